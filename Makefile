@@ -1,0 +1,127 @@
+# make        builds build/chgate and installs nothing.
+# make demo   installs what is missing, starts chgate on the embedded ClickHouse and imports a sample.
+# make engine fetches the embedded ClickHouse and puts it beside build/chgate.
+# make test   installs what is missing and runs every test. ONLY=word picks integration tests.
+# make lint   runs the formatters' checks and the linters. `make format` rewrites the files.
+# make bench  measures chgate beside its peers. ONLY=word picks benchmarks.
+
+MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PYTHON ?= python3
+export CHGATE_CACHE ?= $(CURDIR)/.cache
+
+MODULES := base parser rewriter connectors jobs proxy
+PACKAGES := libevent_core libcurl jansson sqlite3 openssl inih zlib liblz4 libzstd \
+            libbrotlidec liblzma libmongoc-1.0
+
+# Debian 12 has no llhttp library, only its sources.
+LLHTTP_SOURCES ?= /usr/share/llhttp
+LLHTTP_INCLUDE ?= /usr/share/include/llhttp
+ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo yes),yes)
+PACKAGES += libllhttp
+else
+LLHTTP_OBJECTS := $(addprefix $(BUILD)/llhttp/,api.o http.o llhttp.o)
+LLHTTP_FLAGS := -isystem $(LLHTTP_INCLUDE)
+endif
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
+            -Wmissing-prototypes -Wvla -Wno-format-nonliteral
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(LLHTTP_FLAGS) \
+            $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -pthread -ldl -lm
+SANITIZED := BUILD=build/sanitized \
+             CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+SOURCES := $(shell find $(MODULES) -name '*.c')
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+C_FILES := $(shell find $(MODULES) tests bench -name '*.[ch]')
+OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out proxy/main.c,$(SOURCES))) \
+           $(BUILD)/generated/grammar.o $(LLHTTP_OBJECTS)
+UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+VENV := $(CHGATE_CACHE)/venv/bin
+
+.PHONY: all packages tools engine demo test unit lint tidy format bench clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/chgate
+
+$(BUILD)/chgate: $(BUILD)/proxy/main.o $(OBJECTS)
+	@echo "LINK $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/libchgate.a: $(OBJECTS)
+	@rm -f $@ && $(AR) qcsT $@ $^
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libchgate.a
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(BUILD)/%.o: %.c | $(BUILD)/generated/grammar.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/generated/grammar.c: parser/grammar.y
+	@mkdir -p $(@D)
+	lemon -q -c -d$(@D) $<
+
+$(BUILD)/parser/parse.o: $(BUILD)/generated/grammar.c
+
+$(BUILD)/generated/grammar.o: $(BUILD)/generated/grammar.c
+	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/llhttp/%.o: $(LLHTTP_SOURCES)/%.c
+	@mkdir -p $(@D)
+	@$(CC) $(LLHTTP_FLAGS) -DLLHTTP_STRICT_MODE=1 $(CFLAGS) -c -o $@ $<
+
+# These may install libraries, so each builds in a second make that sees them.
+packages:
+	@harness/system-packages.sh build
+
+tools:
+	@harness/system-packages.sh build test
+	@$(PYTHON) -m harness.packages venv
+
+engine:
+	@$(PYTHON) -m harness.packages engine $(BUILD)
+
+demo: packages engine
+	@$(MAKE) --no-print-directory all
+	@$(PYTHON) -m harness.demo
+
+test: tools
+	@$(MAKE) --no-print-directory $(SANITIZED) all $(if $(ONLY),,unit)
+	$(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses=3) $(PYTEST_FLAGS)
+
+unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+lint: tools
+	@clang-format --dry-run -Werror $(C_FILES)
+	$(VENV)/ruff format --check .
+	$(VENV)/ruff check .
+	$(VENV)/mypy
+	@$(PYTHON) -m harness.layers
+	@$(MAKE) --no-print-directory tidy
+
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	@echo "TIDY $<"
+	@clang-tidy --quiet $< -- $(LANGUAGE) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+format: tools
+	@clang-format -i $(C_FILES)
+	$(VENV)/ruff format .
+
+bench: tools
+	@harness/system-packages.sh bench
+	@$(MAKE) --no-print-directory all
+	$(VENV)/python -m bench $(ONLY)
+
+clean:
+	rm -rf build
+
+-include $(patsubst %.c,$(BUILD)/%.d,$(SOURCES) $(UNIT_SOURCES)) $(BUILD)/generated/grammar.d

@@ -1,0 +1,31 @@
+#include "base/json.h"
+
+#include <stdlib.h>
+
+static void release_json(void *value)
+{
+    json_decref(value);
+}
+
+json_t *json_owned(struct arena *arena, json_t *value)
+{
+    arena_defer(arena, release_json, value);
+    return value;
+}
+
+const char *json_to_text(struct arena *arena, const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    arena_defer(arena, free, text);
+    return text;
+}
+
+const char *json_text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+int64_t json_integer_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}

@@ -1,0 +1,15 @@
+/* base/json.h: jansson values that an arena owns. */
+#ifndef BASE_JSON_H
+#define BASE_JSON_H
+#include "base/arena.h"
+
+#include <jansson.h>
+
+/* Gives value's reference to the arena and returns it. Accepts NULL. */
+json_t *json_owned(struct arena *arena, json_t *value);
+/* Compact text. */
+const char *json_to_text(struct arena *arena, const json_t *value);
+/* A member of an object; NULL or 0 where it is absent or of another type. */
+const char *json_text_at(const json_t *object, const char *key);
+int64_t json_integer_at(const json_t *object, const char *key);
+#endif

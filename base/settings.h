@@ -1,0 +1,31 @@
+/* base/settings.h: the operator's configuration. One table yields each flag, INI key and CHGATE_*
+ * variable. A flag beats the environment, which beats the file. */
+#ifndef BASE_SETTINGS_H
+#define BASE_SETTINGS_H
+#include "base/arena.h"
+
+#include <stdio.h>
+
+/* Text settings are NULL when unset. */
+struct settings {
+    const char *listen_http;
+    const char *listen_native;
+    const char *upstream_http;
+    const char *upstream_native;
+    const char *state_dir;
+    const char *embedded_library;
+    int64_t threads;
+    int64_t max_jobs;
+    int64_t retry_seconds;
+    int64_t batch_files;
+    bool allow_remote_passwordless;
+};
+
+enum command { COMMAND_SERVE, COMMAND_HELP, COMMAND_VERSION };
+
+/* The strings live in arena. */
+MUST_CHECK enum status settings_load(struct arena *arena, int argc, char **argv,
+                                     struct settings *settings, enum command *command,
+                                     struct error *err);
+void settings_print_help(FILE *out);
+#endif

@@ -1,0 +1,28 @@
+#include "base/stop.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#define POLL_SECONDS 0.05
+
+void stop_request(struct stop *stop)
+{
+    atomic_store(&stop->requested, true);
+}
+
+bool stop_requested(const struct stop *stop)
+{
+    return stop && atomic_load(&stop->requested);
+}
+
+enum status stop_sleep(const struct stop *stop, double seconds, struct error *err)
+{
+    double deadline = clock_steady() + seconds;
+    while (!stop_requested(stop)) {
+        double left = deadline - clock_steady();
+        if (left <= 0)
+            return ST_OK;
+        clock_sleep(left < POLL_SECONDS ? left : POLL_SECONDS);
+    }
+    return error_stopped(err);
+}

@@ -1,0 +1,16 @@
+/* base/stop.h: how one thread asks another to stop. Long work polls it. Starts zeroed. */
+#ifndef BASE_STOP_H
+#define BASE_STOP_H
+#include "base/base.h"
+
+#include <stdatomic.h>
+
+struct stop {
+    atomic_bool requested;
+};
+
+void stop_request(struct stop *stop);
+bool stop_requested(const struct stop *stop); /* NULL never stops. */
+/* Sleeps, or returns ST_STOPPED soon after the request. */
+MUST_CHECK enum status stop_sleep(const struct stop *stop, double seconds, struct error *err);
+#endif
