@@ -1,0 +1,46 @@
+#include "parser/builder.h"
+
+#include "base/text.h"
+
+static void complain(struct builder *builder, const char *problem)
+{
+    if (!builder->problem)
+        builder->problem = problem;
+}
+
+void builder_once(struct builder *builder, const char **slot, const char *clause, const char *value)
+{
+    if (*slot)
+        complain(builder, arena_printf(builder->arena, "%s is given twice", clause));
+    *slot = value;
+}
+
+void builder_limit(struct builder *builder, const char *count, const char *offset)
+{
+    builder_once(builder, &builder->statement->tail.limit, "LIMIT",
+                 offset ? arena_printf(builder->arena, "%s OFFSET %s", count, offset) : count);
+}
+
+void builder_member(struct builder *builder, const char *name, const char *alias)
+{
+    struct members *members = &builder->statement->members;
+    PUSH(builder->arena, *members, (struct member){.name = name, .alias = alias});
+    builder->shape = &members->items[members->count - 1].shape;
+}
+
+void builder_every(struct builder *builder, const char *count, const char *unit)
+{
+    static const struct {
+        const char *names;
+        double seconds;
+    } units[] = {{"SECOND SECONDS", 1},
+                 {"MINUTE MINUTES", 60},
+                 {"HOUR HOURS", 3600},
+                 {"DAY DAYS", 86400},
+                 {"WEEK WEEKS", 604800}};
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (string_in(unit, units[i].names))
+            builder->statement->every_seconds = strtod(count, NULL) * units[i].seconds;
+    if (builder->statement->every_seconds <= 0)
+        complain(builder, "EVERY takes a positive number and SECOND, MINUTE, HOUR, DAY or WEEK");
+}

@@ -1,0 +1,114 @@
+#include "parser/expression.h"
+
+#include "base/text.h"
+
+static bool completes_operand(struct token token)
+{
+    if (token.kind == TOKEN_SYMBOL)
+        return token_nesting(token) < 0;
+    return token.kind != TOKEN_END &&
+           !token_is_word(token, "AND OR NOT IN LIKE ILIKE REGEXP BETWEEN IS CASE WHEN THEN ELSE "
+                                 "AS INTERVAL DISTINCT FROM MOD DIV GLOBAL BY SET TO WHERE");
+}
+
+static bool starts_clause(struct token previous, struct token token)
+{
+    if (token_is_word(previous, "DELETE") && token_is_word(token, "WHERE"))
+        return false; /* TTL d DELETE WHERE ... */
+    return completes_operand(previous) &&
+           token_is_word(token, "ON COLUMNS WHERE ENGINE PARTITION ORDER TTL TABLES WITH ASYNC "
+                                "SETTINGS FORMAT LIMIT");
+}
+
+static bool ends_here(struct token previous, struct token token, enum expression_end end)
+{
+    return token.kind == TOKEN_END || token_nesting(token) < 0 || token_is_symbol(token, ';') ||
+           (end == ENDS_AT_CLAUSE_OR_COMMA && token_is_symbol(token, ',')) ||
+           (end != ENDS_AT_BRACKET && starts_clause(previous, token));
+}
+
+const char *expression_scan(struct arena *arena, struct span *rest, enum expression_end end,
+                            const char **expected)
+{
+    struct text sql = text_new(arena);
+    char closers[MAX_EXPRESSION_DEPTH];
+    size_t depth = 0;
+    for (struct token previous = {0};; previous = lexer_next(rest)) {
+        struct token token = lexer_peek(*rest);
+        if (!depth && ends_here(previous, token, end)) {
+            *expected = "an expression";
+            bool whole = completes_operand(previous) || token_is_symbol(previous, '*');
+            return whole ? sql.data : NULL;
+        }
+        int nesting = token_nesting(token);
+        bool broken = token.kind == TOKEN_END || token.kind >= TOKEN_UNCLOSED ||
+                      token_is_symbol(token, ';') || memchr(token.text.data, 0, token.text.size);
+        if (broken || (nesting < 0 && token.text.data[0] != closers[depth - 1])) {
+            *expected = depth ? arena_printf(arena, "'%c'", closers[depth - 1]) : "an expression";
+            return NULL;
+        }
+        if (nesting > 0 && depth == MAX_EXPRESSION_DEPTH) {
+            *expected = arena_printf(arena, "at most %d levels of brackets", MAX_EXPRESSION_DEPTH);
+            return NULL;
+        }
+        if (nesting > 0)
+            closers[depth++] = strchr("()[]{}", token.text.data[0])[1];
+        depth -= nesting < 0;
+        if (token.spaced && sql.size)
+            text_add(&sql, " ");
+        text_append(&sql, token.text.data, token.text.size);
+    }
+}
+
+static void skip_operand(struct span *rest)
+{
+    int depth = 0;
+    for (struct token token; (token = lexer_next(rest)).kind != TOKEN_END;)
+        if ((depth += token_nesting(token)) <= 0)
+            return;
+}
+
+bool expression_mentions(struct arena *arena, const char *sql, const char *name)
+{
+    struct span rest = span_of(sql ? sql : "");
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        if (token_is_word(token, "EXCEPT"))
+            skip_operand(&rest);
+        else if (token.kind == TOKEN_WORD ? span_is_nocase(token.text, name)
+                                          : token.kind == TOKEN_QUOTED_NAME &&
+                                                span_is_nocase(token_value(arena, token), name))
+            return true;
+    }
+    return false;
+}
+
+bool expression_has_wildcard(const char *select_list)
+{
+    struct span rest = span_of(select_list);
+    struct token previous = {0};
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END; previous = token) {
+        bool starts_item = previous.kind == TOKEN_END || token_is_symbol(previous, ',');
+        if (starts_item && token_is_symbol(token, '*'))
+            return true;
+        if (token_is_word(previous, "COLUMNS") && token_is_symbol(token, '('))
+            return true;
+    }
+    return false;
+}
+
+struct strings expression_split(struct arena *arena, const char *sql)
+{
+    struct strings parts = {0};
+    struct span rest = span_of(sql);
+    for (int depth = 0;;) {
+        struct token token = lexer_next(&rest);
+        depth += token_nesting(token);
+        if (token.kind != TOKEN_END && (depth || !token_is_symbol(token, ',')))
+            continue;
+        struct span part = span_trim((struct span){sql, (size_t)(token.text.data - sql)});
+        PUSH(arena, parts, arena_copy(arena, part.data, part.size));
+        if (token.kind == TOKEN_END)
+            return parts;
+        sql = rest.data;
+    }
+}
