@@ -1,0 +1,29 @@
+/* connectors/clickhouse/catalog.h: what the server knows of tables, queries and grants. Reads only
+ * the system tables that need no grant. */
+#ifndef CONNECTORS_CLICKHOUSE_CATALOG_H
+#define CONNECTORS_CLICKHOUSE_CATALOG_H
+#include "connectors/clickhouse/client.h"
+#include "rewriter/table.h"
+
+/* A table that is missing, or that the user may not see, has exists == false. */
+MUST_CHECK enum status catalog_table(struct clickhouse *ch, struct arena *arena,
+                                     struct table_name name, struct table *table,
+                                     struct error *err);
+
+/* The columns of a table expression or of a "(SELECT ...)". */
+MUST_CHECK enum status catalog_describe(struct clickhouse *ch, struct arena *arena,
+                                        const char *relation, struct options settings,
+                                        struct fields *columns, struct error *err);
+
+MUST_CHECK enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena,
+                                        struct table_name name, bool *has_rows, struct error *err);
+
+/* Creates the database unless it exists, so that only a missing one needs the grant. */
+MUST_CHECK enum status catalog_ensure_database(struct clickhouse *ch, struct arena *arena,
+                                               const char *database, const char *cluster,
+                                               struct error *err);
+
+/* grant is what follows CHECK GRANT, such as "S3 ON *.*". */
+MUST_CHECK enum status catalog_has_grant(struct clickhouse *ch, struct arena *arena,
+                                         const char *grant, bool *granted, struct error *err);
+#endif

@@ -1,0 +1,8 @@
+/* connectors/clickhouse/exception.h: the server's error text, taken apart and judged. */
+#ifndef CONNECTORS_CLICKHOUSE_EXCEPTION_H
+#define CONNECTORS_CLICKHOUSE_EXCEPTION_H
+#include "base/base.h"
+
+/* Returns ST_RETRY if the same query may succeed later, else ST_FAILED. Changes body. */
+enum status exception_parse(char *body, long http_status, struct error *err);
+#endif

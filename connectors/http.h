@@ -1,0 +1,45 @@
+/* connectors/http.h: blocking HTTP requests, for worker threads. Redirects are not followed. */
+#ifndef CONNECTORS_HTTP_H
+#define CONNECTORS_HTTP_H
+#include "base/arena.h"
+#include "base/stop.h"
+
+#include <stdio.h>
+
+struct http_client;
+
+struct http_request {
+    const char *method; /* NULL means POST. */
+    const char *url;
+    struct strings headers; /* "Name: value" */
+    struct span body[2];    /* Sent one after the other, */
+    FILE *body_file;        /* and then this, from its start. */
+    /* libcurl sends a request again if a reused connection dies before the first byte of the
+     * answer. This takes a new connection, so that it is sent at most once. */
+    bool once;
+    bool direct;          /* Ignore the proxy variables of the environment. */
+    long timeout_seconds; /* 0: wait for as long as the peer is alive. */
+    const struct stop *stop;
+
+    /* Each is optional. on_body replaces response.body; on_wait runs about 20 times a second.
+     * A status other than ST_OK abandons the request. */
+    void (*on_header)(void *context, struct span name, struct span value);
+    enum status (*on_body)(void *context, long status, struct span data, struct error *err);
+    enum status (*on_wait)(void *context, struct error *err);
+    void *context;
+};
+
+struct http_response {
+    long status;
+    struct span body; /* Terminated. Valid until the client's next request. */
+};
+
+void http_start_library(void); /* Once, before any thread starts. */
+
+/* Keeps connections open until arena is freed. One thread at a time. */
+struct http_client *http_client_new(struct arena *arena);
+
+/* Any HTTP status is ST_OK. A network failure is ST_RETRY. */
+MUST_CHECK enum status http_send(struct http_client *client, const struct http_request *request,
+                                 struct http_response *response, struct error *err);
+#endif

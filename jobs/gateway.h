@@ -1,0 +1,58 @@
+/* jobs/gateway.h: the one entry point that both protocols call.
+ *
+ *   text ─► parse ─► identify the caller ─► statement ─► answer rows ─► a SELECT to forward
+ *                                              │
+ *                                              └─► job row ─► scheduler ─► runner thread
+ */
+#ifndef JOBS_GATEWAY_H
+#define JOBS_GATEWAY_H
+#include "base/settings.h"
+#include "connectors/clickhouse/client.h"
+
+struct gateway;
+
+struct progress {
+    int64_t rows;
+    int64_t bytes;
+    double fraction; /* Of the whole job, from 0 to 1. */
+    double elapsed_seconds;
+};
+
+/* A request's body, as it arrives. */
+struct upload {
+    int fd;               /* Blocking. Ends when the body does, */
+    atomic_bool complete; /* and this is set before that unless it was cut. */
+    const char *encoding;
+};
+
+struct caller {
+    struct login login;
+    struct strings session; /* Parameters that give the login its database, roles and readonly. */
+    bool read_only;         /* The request may change nothing, whatever the user may. */
+    const char *query_id;   /* If given, KILL QUERY for it cancels the job. */
+    struct upload *upload;
+
+    struct stop left;      /* The client is gone: stop waiting. A job runs on, */
+    atomic_bool cancelled; /* unless this was set first. */
+    /* Optional. Called on gateway_execute's thread, a few times a second while it waits. */
+    void (*on_progress)(struct caller *caller, const struct progress *progress);
+};
+
+struct reply {
+    struct span sql;         /* To forward in place of the client's query. */
+    struct progress written; /* What the statement stored. */
+};
+
+/* Opens the state folder. It stays open until arena is freed. Borrows settings. */
+MUST_CHECK enum status gateway_open(struct arena *arena, const struct settings *settings,
+                                    struct gateway **out, struct error *err);
+/* Resumes the jobs that were running. Borrows the URL. */
+void gateway_start(struct gateway *gateway, const char *upstream_url);
+/* Stops the jobs where they can resume, and waits for their threads. */
+void gateway_stop(struct gateway *gateway);
+
+/* Runs a query that recognize() called ours. Blocks, so it belongs on a worker thread. */
+MUST_CHECK enum status gateway_execute(struct gateway *gateway, struct arena *arena,
+                                       struct caller *caller, struct span text, struct reply *reply,
+                                       struct error *err);
+#endif

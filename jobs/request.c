@@ -1,0 +1,91 @@
+#include "jobs/request.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "connectors/clickhouse/catalog.h"
+
+static void add_parameter(struct arena *arena, struct login *login, const char *name,
+                          const char *value)
+{
+    PUSH(arena, login->parameters,
+         arena_printf(arena, "%s=%s", name, url_encode(arena, value, "")));
+}
+
+static struct login copy_login(struct arena *arena, struct login login)
+{
+    return login_from_text(arena, login_to_text(arena, login));
+}
+
+enum status request_identify(struct request *request, struct error *err)
+{
+    struct arena *arena = request->arena;
+    struct caller *caller = request->caller;
+    struct login in_session = copy_login(arena, caller->login);
+    EACH (parameter, caller->session)
+        PUSH(arena, in_session.parameters, *parameter);
+    struct clickhouse *ch = request->clickhouse =
+        clickhouse_new(arena, request->gateway->upstream_url, in_session, &caller->left);
+
+    struct rows rows;
+    TRY(clickhouse_select(ch, arena,
+                          "SELECT currentUser(), currentDatabase(), getSetting('readonly'), "
+                          "arrayJoin(emptyArrayToSingle(currentRoles()))",
+                          &rows, err));
+    if (!rows.count || rows.items[0].count != 4)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "The server did not say who you are. Is the setting 'offset' in force?");
+    request->user = rows.items[0].items[0];
+    request->database = rows.items[0].items[1];
+    request->read_only = caller->read_only || !string_equal(rows.items[0].items[2], "0");
+
+    request->login = copy_login(arena, caller->login);
+    add_parameter(arena, &request->login, "database", request->database);
+    EACH (row, rows)
+        if (*row->items[3])
+            add_parameter(arena, &request->login, "role", row->items[3]);
+    ch->login = request->login;
+    return ST_OK;
+}
+
+enum status request_is_manager(struct request *request, bool *manager, struct error *err)
+{
+    return catalog_has_grant(request->clickhouse, request->arena, "ACCESS MANAGEMENT ON *.*",
+                             manager, err);
+}
+
+enum status require_source_grant(struct clickhouse *ch, struct arena *arena, const char *user,
+                                 const char *grant, bool writes, struct error *err)
+{
+    if (!grant)
+        return ST_OK;
+    const char *wanted = arena_printf(arena, "%s ON %s", writes ? "WRITE" : "READ", grant);
+    bool granted;
+    TRY(catalog_has_grant(ch, arena, wanted, &granted, err));
+    if (granted)
+        return ST_OK;
+    return error_set(err, CH_ACCESS_DENIED,
+                     "%s: Not enough privileges. To use this kind of source, it's necessary to "
+                     "have the grant %s",
+                     user, wanted);
+}
+
+/* A line each; a header has a colon before any '=', which an encoded parameter cannot. */
+const char *login_to_text(struct arena *arena, struct login login)
+{
+    return arena_printf(arena, "%s\n%s", strings_join(arena, login.headers, "\n"),
+                        strings_join(arena, login.parameters, "\n"));
+}
+
+struct login login_from_text(struct arena *arena, const char *text)
+{
+    struct login login = {0};
+    struct strings lines = string_split(arena, text, '\n');
+    EACH (line, lines) {
+        if ((*line)[strcspn(*line, ":=")] == ':')
+            PUSH(arena, login.headers, *line);
+        else if (**line)
+            PUSH(arena, login.parameters, *line);
+    }
+    return login;
+}

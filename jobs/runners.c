@@ -1,0 +1,23 @@
+/* Every runner, the most particular first. Its own file defines its table. */
+#include "jobs/job.h"
+
+/* Weak, so that a runner whose file is absent is simply not there. */
+#define RUNNERS(X) \
+    X(verify)      \
+    X(mongo_sync) X(bigquery_sync) X(database) X(mongo_import) X(link) X(export) X(file_load)
+
+#define X(name) extern const struct runner name##_runner __attribute__((weak));
+RUNNERS(X)
+#undef X
+
+const struct runner *runner_find(const struct statement *statement,
+                                 const struct connector *connector)
+{
+#define X(name) &name##_runner,
+    const struct runner *const runners[] = {RUNNERS(X)};
+#undef X
+    for (size_t i = 0; i < COUNT_OF(runners); i++)
+        if (runners[i] && runners[i]->accepts(statement, connector))
+            return runners[i];
+    return NULL;
+}

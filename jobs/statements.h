@@ -1,0 +1,25 @@
+/* jobs/statements.h: the statements about jobs. Each fills request->answer. */
+#ifndef JOBS_STATEMENTS_H
+#define JOBS_STATEMENTS_H
+#include "jobs/request.h"
+
+/* submit.c: IMPORT, SYNC, LINK, EXPORT, VERIFY, and EXPLAIN of them. */
+MUST_CHECK enum status submit_job(struct request *request, struct error *err);
+
+/* show.c */
+MUST_CHECK enum status show_jobs(struct request *request, struct error *err);
+MUST_CHECK enum status show_job(struct request *request, const char *id, struct error *err);
+MUST_CHECK enum status show_create_job(struct request *request, const char *id, struct error *err);
+MUST_CHECK enum status show_job_row(struct request *request, const char *id, struct error *err);
+/* The job that the statement names, among those that the caller may see. */
+MUST_CHECK enum status find_job(struct request *request, const char **id, struct error *err);
+
+/* wait.c: fails unless the job ends well or, for a sync, catches up. */
+MUST_CHECK enum status wait_for_job(struct request *request, const char *id, struct error *err);
+/* Returns when the job has cleaned up, or after a few seconds. */
+void wait_for_cleaning(struct gateway *gateway, const char *id);
+
+/* control.c: PAUSE, RESUME, CANCEL, DROP and ALTER JOB. */
+MUST_CHECK enum status control_job(struct request *request, const char *id, struct error *err);
+MUST_CHECK enum status cancel_job(struct gateway *gateway, const char *id, struct error *err);
+#endif

@@ -1,0 +1,139 @@
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "jobs/records.h"
+#include "jobs/scheduler.h"
+#include "jobs/sources.h"
+#include "jobs/statements.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+#include "rewriter/pinned.h"
+#include "rewriter/quote.h"
+
+static enum status check_settings(struct request *request, struct error *err)
+{
+    struct arena *arena = request->arena;
+    EACH (setting, request->statement->tail.settings) {
+        /* Tools add these two to bound the answer, and they reach nothing else. */
+        if (setting_is_pinned(setting->name) && !string_in(setting->name, "limit offset"))
+            return error_set(err, CH_BAD_ARGUMENTS,
+                             "chgate sets %s itself, to keep values exact and rows loaded once",
+                             setting->name);
+        const char *known;
+        TRY(clickhouse_value(request->clickhouse, arena,
+                             arena_printf(arena, "SELECT 1 FROM system.settings WHERE name = %s",
+                                          sql_string(arena, setting->name)),
+                             &known, err));
+        if (!known)
+            return error_set(err, CH_UNKNOWN_SETTING,
+                             "%s is not a query setting. A setting for the created table goes in "
+                             "WITH (table_settings = '%s = ...')",
+                             setting->name, setting->name);
+    }
+    return ST_OK;
+}
+
+/* table_settings is SQL inside a string, so the statement's parser has not seen it. */
+static enum status check_table_settings(struct job *job, struct error *err)
+{
+    const char *text = options_text(job->source.options, "table_settings", NULL), *expected;
+    if (!text)
+        return ST_OK;
+    struct span rest = span_of(text);
+    const char *sql = expression_scan(job->arena, &rest, ENDS_AT_CLAUSE, &expected);
+    if (!sql || lexer_peek(rest).kind != TOKEN_END || strchr(text, '=') == NULL)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "table_settings takes text such as 'index_granularity = 4096'");
+    job->statement.options =
+        options_with(job->arena, job->statement.options, "table_settings", sql);
+    job->source.options = options_with(job->arena, job->source.options, "table_settings", sql);
+    return ST_OK;
+}
+
+static enum status explain(struct request *request, struct job *job, struct error *err)
+{
+    static const struct answer_column columns[] = {{"statement", "String"}};
+    struct strings statements = {0};
+    TRY(job->runner->explain(job, &statements, err));
+    request->answer = ANSWER_WITH(columns);
+    EACH (statement, statements)
+        PUSH(job->arena, request->answer.cells, source_mask(job->arena, &job->source, *statement));
+    return ST_OK;
+}
+
+/* A label is shared by all who load a table, so only they may learn of its job. */
+static enum status require_insert_grant(struct request *request, const struct job *job,
+                                        struct error *err)
+{
+    struct table_name target = job->statement.target;
+    const char *grant = arena_printf(job->arena, "%s ON %s%s",
+                                     job->statement.kind == STATEMENT_EXPORT ? "SELECT" : "INSERT",
+                                     sql_table(job->arena, target), target.table ? "" : ".*");
+    bool granted;
+    TRY(catalog_has_grant(request->clickhouse, job->arena, grant, &granted, err));
+    return granted ? ST_OK
+                   : error_set(err, CH_ACCESS_DENIED,
+                               "%s: Not enough privileges. It's necessary to have the grant %s",
+                               request->user, grant);
+}
+
+static enum status find_or_add(struct request *request, struct job *job, const char **id,
+                               struct error *err)
+{
+    if (options_find(job->statement.options, "label"))
+        TRY(require_insert_grant(request, job, err));
+    TRY(record_find_twin(job, id, err));
+    if (*id)
+        return ST_OK;
+    if (job->runner->prepare)
+        TRY(job->runner->prepare(job, err));
+    TRY(record_add(job, NULL, id, err));
+    scheduler_poke(request->gateway->scheduler);
+    return ST_OK;
+}
+
+static enum status answer_with_result(struct request *request, const struct runner *runner,
+                                      const char *id, struct error *err)
+{
+    if (!runner->show_result)
+        return show_job_row(request, id, err);
+    struct job saved;
+    TRY(record_load(request->gateway, request->arena, id, &saved, err));
+    return runner->show_result(&saved, &request->answer, err);
+}
+
+static enum status submit_bound(struct request *request, struct job *job, struct error *err)
+{
+    const struct statement *statement = &job->statement;
+    if (job->source.connector && !job->source.stored_name)
+        TRY(require_source_grant(request->clickhouse, job->arena, request->user,
+                                 job->source.connector->grant, statement->kind == STATEMENT_EXPORT,
+                                 err));
+    TRY(check_settings(request, err));
+    TRY(check_table_settings(job, err));
+    if (statement->explain)
+        return explain(request, job, err);
+
+    const char *id;
+    TRY(find_or_add(request, job, &id, err));
+    if (!statement->async && !statement_is_continuous(statement))
+        TRY(wait_for_job(request, id, err));
+    return answer_with_result(request, job->runner, id, err);
+}
+
+enum status submit_job(struct request *request, struct error *err)
+{
+    struct statement *statement = request->statement;
+    if (!statement->target.database)
+        statement->target.database = request->database;
+    struct job job;
+    record_draft(request->gateway, request->arena, request->user, request->login, statement, &job);
+    job.stop = job.clickhouse->stop = &request->caller->left;
+    job.upload = request->caller->upload;
+    TRY(record_bind(&job, err));
+    enum status st = submit_bound(request, &job, err);
+    if (st != ST_OK)
+        source_mask_error(request->arena, &job.source, err);
+    return st;
+}

@@ -1,0 +1,126 @@
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "jobs/records.h"
+#include "jobs/scheduler.h"
+#include "jobs/statements.h"
+
+#define TICK_SECONDS 0.1
+#define CLEANING_SECONDS 10.0
+#define STAND_IN_AFTER_SECONDS 0.5
+
+struct waiter {
+    struct request *request;
+    const char *id;
+    struct arena *scratch;
+    double began;
+    double last_look;
+    bool over;
+    enum status outcome;
+};
+
+void wait_for_cleaning(struct gateway *gateway, const char *id)
+{
+    struct arena *arena = arena_new();
+    struct job_status status;
+    struct error ignored;
+    double deadline = clock_steady() + CLEANING_SECONDS;
+    for (uint64_t seen = 0; clock_steady() < deadline;) {
+        if (record_status(gateway, arena, id, &status, &ignored) != ST_OK || !status.needs_cleaning)
+            break;
+        seen = scheduler_wait(gateway->scheduler, seen, TICK_SECONDS);
+    }
+    arena_free(arena);
+}
+
+/* ST_OK with waiter->over unset means: keep waiting. */
+static enum status look(struct waiter *waiter, struct error *err)
+{
+    struct request *request = waiter->request;
+    const struct statement *statement = request->statement;
+    const char *id = waiter->id;
+    struct job_status status;
+    arena_reset(waiter->scratch);
+    waiter->last_look = clock_steady();
+    TRY(record_status(request->gateway, waiter->scratch, id, &status, err));
+    if (!status.state || string_equal(status.state, "cancelled"))
+        return error_set(err, CH_QUERY_WAS_CANCELLED, "Job %s was cancelled", id);
+    if (string_equal(status.state, "paused"))
+        return error_set(err, CH_ABORTED, "Job %s is paused. RESUME JOB %s continues it", id, id);
+    if (string_equal(status.state, "failed")) {
+        wait_for_cleaning(request->gateway, id);
+        *err = status.error;
+        error_prefix(err, "Job %s failed: ", id);
+        return ST_FAILED;
+    }
+    waiter->over =
+        string_equal(status.state, "done") ||
+        (status.continuous && scheduler_await(request->gateway->scheduler, id, waiter->began));
+    if (statement->kind != STATEMENT_WAIT_JOB)
+        request->written = status.progress;
+    if (waiter->over)
+        return ST_OK;
+    if (statement->has_timeout && waiter->last_look - waiter->began >= statement->timeout_seconds)
+        return error_set(err, CH_TIMEOUT_EXCEEDED, "Job %s is still %s after %g seconds%s%s", id,
+                         status.state, statement->timeout_seconds,
+                         *status.error.message ? ". It is retrying: " : "", status.error.message);
+    if (request->caller->on_progress && waiter->last_look - waiter->began >= TICK_SECONDS)
+        request->caller->on_progress(request->caller, &status.progress);
+    return ST_OK;
+}
+
+static enum status look_during_stand_in(void *context, struct error *err)
+{
+    struct waiter *waiter = context;
+    waiter->outcome = look(waiter, err);
+    return waiter->over || waiter->outcome != ST_OK ? ST_STOPPED : ST_OK;
+}
+
+/* Drivers cancel with KILL QUERY, which goes to the server. So an idle query stands in for the
+ * statement there, under the caller's query id, and the server decides who may kill it. */
+static void wait_with_stand_in(struct waiter *waiter, struct error *err)
+{
+    struct request *request = waiter->request;
+    struct clickhouse_query query = {
+        .sql = arena_printf(request->arena,
+                            "SELECT sleepEachRow(0.05) AS waiting_for_%s FROM numbers(100000000) "
+                            "SETTINGS max_block_size = 1 FORMAT Null",
+                            waiter->id),
+        .id = request->caller->query_id,
+        .on_wait = look_during_stand_in,
+        .context = waiter};
+    enum status st = clickhouse_run(request->clickhouse, &query, err);
+    bool killed = st != ST_STOPPED && st != ST_OK && err->code == CH_QUERY_WAS_CANCELLED;
+
+    /* A server that shuts down cancels its queries too, and then does not answer. */
+    struct error ignored;
+    request->clickhouse->stop = NULL;
+    if (clickhouse_end(request->clickhouse, query.id, &ignored) == ST_OK && killed) {
+        atomic_store(&request->caller->cancelled, true);
+        stop_request(&request->caller->left);
+    }
+}
+
+enum status wait_for_job(struct request *request, const char *id, struct error *err)
+{
+    struct caller *caller = request->caller;
+    struct waiter waiter = {request, id,   arena_child(request->arena), clock_steady(), 0,
+                            false,   ST_OK};
+    bool needs_stand_in = caller->query_id != NULL;
+    for (uint64_t seen = 0; !stop_requested(&caller->left);) {
+        TRY(look(&waiter, err));
+        if (!waiter.over && needs_stand_in &&
+            waiter.last_look - waiter.began > STAND_IN_AFTER_SECONDS) {
+            needs_stand_in = false;
+            wait_with_stand_in(&waiter, err);
+            TRY(waiter.outcome);
+        }
+        if (waiter.over)
+            return ST_OK;
+        seen = scheduler_wait(request->gateway->scheduler, seen, TICK_SECONDS);
+    }
+    if (!atomic_load(&caller->cancelled) || request->statement->kind == STATEMENT_WAIT_JOB)
+        return error_set(err, CH_QUERY_WAS_CANCELLED, "Stopped waiting. Job %s runs on", id);
+    TRY(cancel_job(request->gateway, id, err));
+    return error_set(err, CH_QUERY_WAS_CANCELLED, "Job %s was cancelled", id);
+}
