@@ -1,0 +1,59 @@
+/* proxy/loop.h: one event loop on one thread. A connection lives on one loop for life, so only
+ * loop_post is safe from another thread. Nothing on a loop may block. */
+#ifndef PROXY_LOOP_H
+#define PROXY_LOOP_H
+#include "base/buffer.h"
+#include "base/settings.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+/* What all loops share. It does not change while they run. */
+struct proxy {
+    const struct settings *settings;
+    struct gateway *gateway;
+    struct upstreams *upstreams;
+    bool embedded;
+};
+
+/* Something that a loop visits once a second. That is all the timers there are, so a request
+ * pays for none. The callback may remove its own entry and no other. */
+struct ticker {
+    LIST_ENTRY(ticker) link;
+    void (*tick)(struct ticker *ticker);
+};
+
+enum loop_phase {
+    LOOP_SERVING,
+    LOOP_DRAINING, /* Finish the request at hand, then close. */
+    LOOP_CLOSING,  /* Close now. */
+};
+
+struct loop {
+    const struct proxy *proxy;
+    struct event_base *base;
+    enum loop_phase phase;
+    double now; /* clock_steady() at the last tick. */
+    LIST_HEAD(, ticker) tickers;
+    LIST_HEAD(, upstream_link) idle_links;
+    size_t errands;
+    struct buffer scratch; /* For use within one callback. */
+
+    pthread_t thread;
+    struct event *timer;
+    struct event *doorbell;
+    pthread_mutex_t mail_mutex;
+    STAILQ_HEAD(, mail) mail;
+};
+
+#define CONTAINER_OF(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+MUST_CHECK enum status loop_start(struct loop *loop, const struct proxy *proxy, struct error *err);
+/* Lets requests finish for up to that long, then closes the rest. */
+void loop_begin_stop(struct loop *loop, double grace_seconds);
+void loop_join(struct loop *loop);
+
+/* Runs task(argument) on the loop's thread, in the order of posting. */
+void loop_post(struct loop *loop, void (*task)(void *argument), void *argument);
+#endif

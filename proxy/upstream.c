@@ -1,0 +1,140 @@
+#include "proxy/upstream.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CONNECT_SECONDS 10
+/* A request sent just as the server closes could not be retried, so the pool lets go first. The
+ * loop's clock may be a second behind at either end. */
+#define RETIRE_EARLY_SECONDS 2
+
+enum status upstreams_resolve(struct arena *arena, const char *http_url, const char *native_address,
+                              struct upstreams *upstreams, struct error *err)
+{
+    struct url_parts url;
+    *upstreams = (struct upstreams){.native.name = native_address};
+    if (!url_split(arena, http_url, &url) || !string_equal(url.scheme, "http") || url.userinfo ||
+        strlen(url.path) > 1)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "upstream_http must look like http://HOST:PORT, with no login or path");
+    upstreams->http.name = url.host;
+    TRY(address_resolve(url.host, "80", &upstreams->http.addresses, err));
+    return native_address ? address_resolve(native_address, NULL, &upstreams->native.addresses, err)
+                          : ST_OK;
+}
+
+/* Returns errno, or 0 if an attempt is under way. */
+static int start_attempt(struct upstream_link *link, void (*on_ready)(void *), void *owner)
+{
+    const union address *address = &link->upstream->addresses.items[link->address];
+    link->channel.on_ready = on_ready;
+    link->channel.owner = owner;
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    socket_tune(fd);
+    if (connect(fd, &address->any, address_size(address)) != 0 && errno != EINPROGRESS) {
+        int failure = errno;
+        close(fd);
+        return failure;
+    }
+    channel_open(&link->channel, link->loop, fd, on_ready, owner);
+    link->expires = link->loop->now + CONNECT_SECONDS;
+    return 0;
+}
+
+struct upstream_link *upstream_dial(struct loop *loop, const struct upstream *upstream,
+                                    void (*on_ready)(void *owner), void *owner)
+{
+    struct upstream_link *link = memory_alloc(sizeof *link);
+    *link = (struct upstream_link){
+        .channel = {.on_ready = on_ready, .owner = owner}, .loop = loop, .upstream = upstream};
+    return link;
+}
+
+enum io upstream_connect(struct upstream_link *link, struct error *err)
+{
+    struct channel *channel = &link->channel;
+    void (*on_ready)(void *) = channel->on_ready;
+    void *owner = channel->owner;
+    while (!link->connected) {
+        int failure = ETIMEDOUT;
+        if (!channel_is_open(channel))
+            failure = start_attempt(link, on_ready, owner);
+        else if (channel->writable)
+            getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+        else if (link->loop->now < link->expires)
+            return IO_BLOCKED;
+        link->connected = !failure && channel->writable;
+        if (!failure)
+            continue;
+        channel_close(channel);
+        if (++link->address == link->upstream->addresses.count) {
+            error_fill(err, CH_NETWORK_ERROR, "chgate cannot reach ClickHouse at %s: %s",
+                       link->upstream->name, strerror(failure));
+            return IO_BROKEN;
+        }
+    }
+    return IO_MOVED;
+}
+
+void upstream_close(struct upstream_link *link)
+{
+    if (link)
+        channel_close(&link->channel);
+    free(link);
+}
+
+static void evict(struct upstream_link *link)
+{
+    LIST_REMOVE(link, in_pool);
+    upstream_close(link);
+}
+
+/* An idle connection has nothing to say but goodbye. */
+static void on_idle_event(void *owner)
+{
+    struct upstream_link *link = owner;
+    link->loop->scratch.size = 0;
+    if (link->channel.readable && channel_read(&link->channel, &link->loop->scratch) != IO_BLOCKED)
+        evict(link);
+}
+
+struct upstream_link *upstream_take(struct loop *loop, void (*on_ready)(void *owner), void *owner)
+{
+    struct upstream_link *link = LIST_FIRST(&loop->idle_links);
+    if (!link)
+        return upstream_dial(loop, &loop->proxy->upstreams->http, on_ready, owner);
+    LIST_REMOVE(link, in_pool);
+    link->reused = true;
+    link->channel.on_ready = on_ready;
+    link->channel.owner = owner;
+    return link;
+}
+
+void upstream_give_back(struct upstream_link *link, int keep_alive_seconds)
+{
+    if (keep_alive_seconds <= RETIRE_EARLY_SECONDS) {
+        upstream_close(link);
+        return;
+    }
+    link->expires = link->loop->now + keep_alive_seconds - RETIRE_EARLY_SECONDS;
+    link->channel.on_ready = on_idle_event;
+    link->channel.owner = link;
+    LIST_INSERT_HEAD(&link->loop->idle_links, link, in_pool);
+    on_idle_event(link);
+}
+
+void upstream_retire_idle(struct loop *loop)
+{
+    for (struct upstream_link *link = LIST_FIRST(&loop->idle_links), *next; link; link = next) {
+        next = LIST_NEXT(link, in_pool);
+        if (loop->now >= link->expires || loop->phase != LOOP_SERVING)
+            evict(link);
+    }
+}
