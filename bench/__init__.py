@@ -1,0 +1,1 @@
+"""Benchmarks. Each module here with a run(folder) is one."""

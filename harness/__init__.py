@@ -1,0 +1,1 @@
+"""Starts real servers and chgate, for the tests, the benchmarks and the demo."""

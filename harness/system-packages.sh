@@ -1,0 +1,15 @@
+#!/bin/sh
+# Installs the Debian packages of the named groups (harness/apt/GROUP*.txt) that are missing.
+set -eu
+wanted=$(for group; do cat "$(dirname "$0")/apt/$group"*.txt; done)
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on, in the hope that you have:" $wanted >&2
+    exit 0
+fi
+missing=$(for package in $wanted; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || echo "$package"
+done)
+[ -n "$missing" ] || exit 0
+sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+$sudo apt-get update -qq
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
