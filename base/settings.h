@@ -14,6 +14,8 @@ struct settings {
     const char *upstream_native;
     const char *state_dir;
     const char *embedded_library;
+    const char *mongo_tls_dir;
+    const char *google_identity;
     int64_t threads;
     int64_t max_jobs;
     int64_t retry_seconds;

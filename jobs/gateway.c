@@ -2,9 +2,25 @@
 
 #include "base/error.h"
 #include "connectors/http.h"
+#include "connectors/upload/upload.h"
 #include "jobs/scheduler.h"
 #include "jobs/sources.h"
 #include "jobs/statements.h"
+
+/* What statements had under way when the last process died, before they became jobs. */
+static enum status sweep(struct gateway *gateway, struct arena *arena, struct error *err)
+{
+    struct rows rows;
+    struct strings unfinished = {0};
+    TRY(store_select(gateway->store, arena,
+                     "SELECT id FROM job WHERE state IN ('queued', 'running', 'paused')",
+                     (struct strings){0}, &rows, err));
+    EACH (row, rows)
+        PUSH(arena, unfinished, row->items[0]);
+    upload_sweep(arena, gateway->settings->state_dir, unfinished);
+    return store_run(gateway->store, "DELETE FROM job_file WHERE job NOT IN (SELECT id FROM job)",
+                     (struct strings){0}, err);
+}
 
 enum status gateway_open(struct arena *arena, const struct settings *settings, struct gateway **out,
                          struct error *err)
@@ -14,6 +30,7 @@ enum status gateway_open(struct arena *arena, const struct settings *settings, s
     gateway->scheduler = scheduler_new(arena, gateway);
     http_start_library();
     TRY(store_open(arena, settings->state_dir, &gateway->store, err));
+    TRY(sweep(gateway, arena_child(arena), err));
     const char *sealed;
     TRY(store_value(gateway->store, arena, "SELECT 1 FROM job UNION SELECT 1 FROM source",
                     (struct strings){0}, &sealed, err));

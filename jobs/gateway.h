@@ -7,7 +7,7 @@
 #ifndef JOBS_GATEWAY_H
 #define JOBS_GATEWAY_H
 #include "base/settings.h"
-#include "connectors/clickhouse/client.h"
+#include "connectors/files.h"
 
 struct gateway;
 
@@ -16,13 +16,6 @@ struct progress {
     int64_t bytes;
     double fraction; /* Of the whole job, from 0 to 1. */
     double elapsed_seconds;
-};
-
-/* A request's body, as it arrives. */
-struct upload {
-    int fd;               /* Blocking. Ends when the body does, */
-    atomic_bool complete; /* and this is set before that unless it was cut. */
-    const char *encoding;
 };
 
 struct caller {

@@ -41,10 +41,14 @@ struct runner {
     /* The first runner in runners.c that accepts a statement gets it. connector is NULL for
      * VERIFY. */
     bool (*accepts)(const struct statement *statement, const struct connector *connector);
+    /* Optional, after accepts: false passes the job on to the next runner. */
+    bool (*claims)(struct job *job);
 
     /* On the statement's thread, before the job exists; an error here leaves no job. It may fill
      * the checkpoint and notes, but not save or report. Optional. */
     enum status (*prepare)(struct job *job, struct error *err);
+    /* Undoes prepare, if the job turns out to have a twin after all. Optional. */
+    void (*abandon)(struct job *job);
     /* Like prepare, and instead of it. Changes nothing. Secrets are masked afterwards. */
     enum status (*explain)(struct job *job, struct strings *statements, struct error *err);
 
@@ -64,8 +68,7 @@ struct runner {
 };
 
 /* NULL if that statement is not built for that source. */
-const struct runner *runner_find(const struct statement *statement,
-                                 const struct connector *connector);
+const struct runner *runner_find(struct job *job);
 
 /* Writes checkpoint, counts and notes to disk, and with job_commit also what work changes in the
  * store, all or nothing. */

@@ -79,7 +79,7 @@ enum status record_bind(struct job *job, struct error *err)
     if (statement->source)
         TRY(sources_resolve(job->gateway, job->arena, job->owner, statement, &job->source, err));
     const struct connector *connector = job->source.connector;
-    job->runner = runner_find(statement, connector);
+    job->runner = runner_find(job);
     if (job->runner)
         return ST_OK;
     return error_set(err, CH_NOT_IMPLEMENTED, "This form of %s is not implemented%s%s",
@@ -91,16 +91,21 @@ static const char *fingerprint(struct job *job)
 {
     struct arena *arena = job->arena;
     /* An upload's statement does not say what it holds; its checkpoint does. */
-    const char *content = json_text_at(job->checkpoint, "upload_digest");
+    const char *content = json_text_at(json_object_get(job->checkpoint, "source"), "digest");
     return vault_fingerprint(&job->gateway->vault, arena,
                              arena_printf(arena, "%s %s",
                                           print_statement(arena, &job->statement, PRINT_IDENTITY),
                                           content ? content : ""));
 }
 
-enum status record_find_twin(struct job *job, const char **id, struct error *err)
+enum status record_find_twin(struct job *job, const char *parent, const char **id,
+                             struct error *err)
 {
     const struct statement *statement = &job->statement;
+    if (parent)
+        return store_value(job->gateway->store, job->arena,
+                           "SELECT id FROM job WHERE parent = ?1 AND fingerprint = ?2",
+                           STRINGS(parent, fingerprint(job)), id, err);
     return store_value(
         job->gateway->store, job->arena,
         "SELECT id FROM job WHERE target_database = ?1 AND target_table IS ?2 AND parent IS NULL "
@@ -126,9 +131,7 @@ static enum status insert_row(void *context, struct error *err)
     struct job *job = addition->job;
     struct arena *arena = job->arena;
     const struct statement *statement = &job->statement;
-    *addition->id = NULL;
-    if (!addition->parent)
-        TRY(record_find_twin(job, addition->id, err));
+    TRY(record_find_twin(job, addition->parent, addition->id, err));
     if (*addition->id)
         return ST_OK;
     *addition->id = job->id;

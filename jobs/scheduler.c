@@ -142,6 +142,21 @@ void scheduler_poke(struct scheduler *scheduler)
     pthread_mutex_unlock(&scheduler->mutex);
 }
 
+enum status scheduler_submit(struct job *draft, const char *parent, const char **id,
+                             struct error *err)
+{
+    TRY(record_find_twin(draft, parent, id, err));
+    if (*id)
+        return ST_OK;
+    if (draft->runner->prepare)
+        TRY(draft->runner->prepare(draft, err));
+    enum status st = record_add(draft, parent, id, err);
+    if ((st != ST_OK || !string_equal(*id, draft->id)) && draft->runner->abandon)
+        draft->runner->abandon(draft);
+    scheduler_poke(draft->gateway->scheduler);
+    return st;
+}
+
 void scheduler_stop(struct scheduler *scheduler)
 {
     pthread_mutex_lock(&scheduler->mutex);

@@ -13,6 +13,10 @@
 struct scheduler *scheduler_new(struct arena *arena, struct gateway *gateway);
 void scheduler_stop(struct scheduler *scheduler);
 
+/* Prepares, stores and queues a bound draft, unless it has a twin. id is whichever now stands. */
+MUST_CHECK enum status scheduler_submit(struct job *draft, const char *parent, const char **id,
+                                        struct error *err);
+
 /* Starts what can start. Call it after changing a job's state. */
 void scheduler_poke(struct scheduler *scheduler);
 

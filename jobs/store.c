@@ -29,12 +29,14 @@ static const char *const migrations[] = {
     "CREATE INDEX job_by_parent ON job (parent);"
     "CREATE INDEX job_by_target ON job (target_database, target_table);"
 
-    /* The files that a job found, and how far each got. */
+    /* The files that a job found, and how far each got. EXPLAIN borrows it, without a job. */
     "CREATE TABLE job_file ("
-    "  job TEXT NOT NULL REFERENCES job (id) ON DELETE CASCADE, path TEXT NOT NULL,"
+    "  job TEXT NOT NULL, path TEXT NOT NULL,"
     "  version TEXT NOT NULL, size INTEGER NOT NULL, format TEXT, partition TEXT, layout INTEGER,"
     "  state TEXT NOT NULL, PRIMARY KEY (job, path)) WITHOUT ROWID;"
     "CREATE INDEX job_file_by_state ON job_file (job, state, layout, path);"
+    "CREATE TRIGGER job_dropped AFTER DELETE ON job"
+    "  BEGIN DELETE FROM job_file WHERE job = old.id; END;"
 
     "CREATE TABLE reject ("
     "  job TEXT NOT NULL REFERENCES job (id) ON DELETE CASCADE, file TEXT NOT NULL,"
@@ -185,11 +187,11 @@ enum status store_value(struct store *store, struct arena *arena, const char *sq
     return ST_OK;
 }
 
-enum status store_transaction(struct store *store, store_work_fn *work, void *context,
-                              struct error *err)
+static enum status transact(struct store *store, const char *begin, store_work_fn *work,
+                            void *context, struct error *err)
 {
     pthread_mutex_lock(&store->mutex);
-    enum status st = run_script(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
+    enum status st = run_script(store, begin, err);
     if (st == ST_OK)
         st = work(context, err);
     if (st == ST_OK)
@@ -199,4 +201,15 @@ enum status store_transaction(struct store *store, store_work_fn *work, void *co
     sqlite3_exec(store->db, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
     pthread_mutex_unlock(&store->mutex);
     return st;
+}
+
+enum status store_transaction(struct store *store, store_work_fn *work, void *context,
+                              struct error *err)
+{
+    return transact(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", work, context, err);
+}
+
+enum status store_group(struct store *store, store_work_fn *work, void *context, struct error *err)
+{
+    return transact(store, "BEGIN IMMEDIATE", work, context, err);
 }

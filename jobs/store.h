@@ -24,4 +24,7 @@ MUST_CHECK enum status store_value(struct store *store, struct arena *arena, con
 typedef enum status store_work_fn(void *context, struct error *err);
 MUST_CHECK enum status store_transaction(struct store *store, store_work_fn *work, void *context,
                                          struct error *err);
+/* The same without waiting for the disk, for many changes that can be made again. */
+MUST_CHECK enum status store_group(struct store *store, store_work_fn *work, void *context,
+                                   struct error *err);
 #endif

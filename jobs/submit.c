@@ -83,14 +83,7 @@ static enum status find_or_add(struct request *request, struct job *job, const c
 {
     if (options_find(job->statement.options, "label"))
         TRY(require_insert_grant(request, job, err));
-    TRY(record_find_twin(job, id, err));
-    if (*id)
-        return ST_OK;
-    if (job->runner->prepare)
-        TRY(job->runner->prepare(job, err));
-    TRY(record_add(job, NULL, id, err));
-    scheduler_poke(request->gateway->scheduler);
-    return ST_OK;
+    return scheduler_submit(job, NULL, id, err);
 }
 
 static enum status answer_with_result(struct request *request, const struct runner *runner,

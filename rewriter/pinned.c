@@ -4,8 +4,8 @@
 #include "parser/options.h"
 
 static const char tuning[] = "s3_retry_attempts=2 http_max_tries=2 "
-                             "max_partitions_per_insert_block=0 max_ast_elements=0 "
-                             "max_expanded_ast_elements=0";
+                             "max_partitions_per_insert_block=0 max_ast_elements=5000000 "
+                             "max_expanded_ast_elements=50000000";
 
 static const char pins[] =
     /* An acknowledged insert is stored, whole, whatever was inserted before. */
@@ -24,11 +24,15 @@ static const char pins[] =
     "use_query_cache=0 use_cache_for_count_from_files=0 schema_inference_use_cache_for_file=0 "
     "schema_inference_use_cache_for_s3=0 schema_inference_use_cache_for_hdfs=0 "
     "schema_inference_use_cache_for_url=0 "
+    /* Compiled, which happens on their fourth use, some of our comparisons give wrong answers. */
+    "compile_expressions=0 "
     /* What the generated conversions take for granted. */
     "insert_null_as_default=1 cast_keep_nullable=0 precise_float_parsing=1 "
     "short_circuit_function_evaluation=enable date_time_output_format=simple "
     "date_time_overflow_behavior=ignore data_type_default_nullable=0 transform_null_in=0 "
     "aggregate_functions_null_for_empty=0 enable_analyzer=1 "
+    "enable_named_columns_in_function_tuple=0 output_format_json_quote_denormals=1 "
+    "output_format_json_quote_64bit_integers=0 output_format_json_escape_forward_slashes=0 "
     "output_format_tsv_crlf_end_of_line=0 format_tsv_null_representation=\\N";
 
 struct options settings_of(struct arena *arena, const char *words)

@@ -32,7 +32,7 @@ static struct type number_union(const struct type *a, const struct type *b)
         struct type integer = {.kind = TYPE_INTEGER, .bits = bits, .is_signed = is_signed};
         return bits <= 256 ? integer : text;
     }
-    /* Not every Int64 is a Float64, but the load checks each, and widens to text if one is not. */
+    /* Not every Int64 is a Float64, but the load checks each. */
     if (b->kind == TYPE_FLOAT)
         return (struct type){.kind = TYPE_FLOAT, .bits = 64, .from_text = b->from_text};
     int scale = larger(a->scale, b->scale);
@@ -87,14 +87,13 @@ const struct type *type_union(struct arena *arena, const struct type *a, const s
     return type_copy(arena, &merged);
 }
 
-/* A container cannot be NULL, so where it is absent its fields must be. */
-static const struct type *optional(struct arena *arena, const struct type *type)
+const struct type *type_optional(struct arena *arena, const struct type *type)
 {
     if (type->kind != TYPE_TUPLE || type->nullable)
         return type_nullable(arena, type);
     struct fields fields = {0};
     EACH (field, type->fields)
-        PUSH(arena, fields, (struct field){field->name, optional(arena, field->type)});
+        PUSH(arena, fields, (struct field){field->name, type_optional(arena, field->type)});
     return type_tuple(arena, fields);
 }
 
@@ -104,11 +103,11 @@ struct fields fields_union(struct arena *arena, struct fields a, struct fields b
     EACH (field, a) {
         const struct field *other = fields_counterpart(a, field->name, b);
         const struct type *type =
-            other ? type_union(arena, field->type, other->type) : optional(arena, field->type);
+            other ? type_union(arena, field->type, other->type) : type_optional(arena, field->type);
         PUSH(arena, merged, (struct field){field->name, type});
     }
     EACH (field, b)
         if (!fields_counterpart(b, field->name, a))
-            PUSH(arena, merged, (struct field){field->name, optional(arena, field->type)});
+            PUSH(arena, merged, (struct field){field->name, type_optional(arena, field->type)});
     return merged;
 }

@@ -43,8 +43,12 @@ struct type {
     const char *zone; /* NULL if the type names none. */
     /* A time that is a wall-clock reading, held as if it were UTC. */
     bool naive;
-    /* A float that came from text, or a String that did. See convert.h. */
+    /* A float that was read from decimal text: it is exact, and must not be rounded. */
     bool from_text;
+    /* A String that is text of a type yet to be told: the enum text_kinds that it may turn out. */
+    int text_kinds;
+    /* A String whose values are all expected to be spelled like this. See text_forms.h. */
+    const struct text_form *form;
     const char *name;     /* TYPE_OTHER: the whole spelling. */
     struct fields fields; /* An array's element, a map's key and value, or a tuple's fields. */
 };
@@ -85,6 +89,8 @@ const struct field *fields_find_exact(struct fields fields, const char *name);
 
 /* A type that holds every value of both. Where no better one does, that is String. */
 const struct type *type_union(struct arena *arena, const struct type *a, const struct type *b);
+/* Nullable; or, since a tuple cannot be, with Nullable fields. */
+const struct type *type_optional(struct arena *arena, const struct type *type);
 /* Fields matched by name; one that only a or b has becomes Nullable. */
 struct fields fields_union(struct arena *arena, struct fields a, struct fields b);
 /* The field in others that stands for one of own: an exact name is never matched otherwise. */

@@ -51,6 +51,17 @@ static char *find_last(char *text, const char *part)
     return last;
 }
 
+/* The query is ours, and long enough to crowd out the hint that follows it. */
+static void drop_query_echo(char *message)
+{
+    char *echo = strcasestr(message, " in scope ");
+    if (!echo)
+        return;
+    const char *hint = strstr(echo, ". Maybe you meant");
+    echo -= strchr(".:", echo[-1]) != NULL;
+    memmove(echo, hint ? hint : "", strlen(hint ? hint : "") + 1);
+}
+
 enum status exception_parse(char *body, long http_status, struct error *err)
 {
     char *start = strstr(body, "Code: ");
@@ -67,6 +78,7 @@ enum status exception_parse(char *body, long http_status, struct error *err)
     bool named = name && name[3 + strspn(name + 3, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789")] == ')';
     if (named)
         *name = '\0';
+    drop_query_echo(start);
     static const char marker[] = "DB::Exception: ";
     const char *message = strstr(start, marker);
     message = message ? message + strlen(marker) : start;

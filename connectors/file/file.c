@@ -1,0 +1,72 @@
+/* The source file: what the server's file() can read, on the server's own host. */
+#include "connectors/files.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "rewriter/quote.h"
+
+static enum status resolve(struct arena *arena, struct source *source, struct error *err)
+{
+    TRY(location_under_prefix(arena, source, err));
+    if (*source->location)
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS, "The location is empty");
+}
+
+static const char *listing_of(struct arena *arena, const char *pattern)
+{
+    return arena_printf(arena,
+                        "SELECT _path, concat(_size, ' bytes at ', toString(_time, 'UTC')), _size "
+                        "FROM file(%s, One)",
+                        sql_string(arena, pattern));
+}
+
+static enum status list(struct file_session *session, struct error *err)
+{
+    struct arena *arena = session->arena;
+    const char *pattern = session->source->location, *first;
+    session->origin = "file";
+    /* Of a folder, file() would take only the top level. */
+    bool is_folder = string_ends_with(pattern, "/");
+    if (!is_folder && !has_glob(pattern)) {
+        enum status st = clickhouse_value(
+            session->clickhouse, arena,
+            arena_printf(arena, "%s LIMIT 1", listing_of(arena, pattern)), &first, err);
+        if (st == ST_FAILED && string_in(err->name, "FILE_DOESNT_EXIST CANNOT_STAT"))
+            return ST_OK;
+        TRY(st);
+        const char *name = strrchr(pattern, '/');
+        is_folder = !first || !string_equal(strrchr(first, '/') + 1, name ? name + 1 : pattern);
+    }
+    if (is_folder)
+        pattern = arena_printf(arena, "%s%s**", pattern, string_ends_with(pattern, "/") ? "" : "/");
+    session->state = (void *)pattern;
+    int64_t matches;
+    return files_add_listed(session, listing_of(arena, pattern), pattern, &matches, err);
+}
+
+static enum status read_files(struct file_session *session, struct arena *arena,
+                              const struct read_request *request, struct file_reader *reader,
+                              struct error *err)
+{
+    (void)err;
+    /* An array spares the server listing the glob again, but its entries are globs too. */
+    bool by_glob = request->spread && session->cluster;
+    EACH (path, request->paths)
+        by_glob |= strpbrk(*path, "*?{}") != NULL;
+    const char *paths = !request->structure
+                            ? sql_string(arena, glob_for_path(arena, request->paths.items[0]))
+                        : by_glob ? sql_string(arena, session->state)
+                                  : arena_printf(arena, "[%s]", sql_strings(arena, request->paths));
+    *reader = (struct file_reader){table_function(arena, session, "file", paths, request),
+                                   by_glob ? paths_filter(arena, request->paths) : NULL};
+    return ST_OK;
+}
+
+static const struct file_source_ops files = {.list = list, .read = read_files};
+
+const struct connector file_connector = {.kind = "file",
+                                         .grant = "FILE",
+                                         .check_stored = require_url_option,
+                                         .resolve = resolve,
+                                         .files = &files};

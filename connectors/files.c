@@ -1,0 +1,161 @@
+#include "connectors/files.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "parser/options.h"
+#include "rewriter/quote.h"
+
+#define HIVE_NULL "__HIVE_DEFAULT_PARTITION__"
+
+size_t glob_prefix_size(const char *pattern)
+{
+    return strcspn(pattern, "*?{");
+}
+
+bool has_glob(const char *pattern)
+{
+    return pattern[glob_prefix_size(pattern)] != '\0';
+}
+
+/* The server's globs have no escape character. */
+const char *glob_for_path(struct arena *arena, const char *path)
+{
+    char *pattern = arena_copy(arena, path, strlen(path));
+    for (char *at = pattern; (at = strpbrk(at, "*{}")); at++)
+        *at = '?';
+    return pattern;
+}
+
+const char *paths_filter(struct arena *arena, struct strings paths)
+{
+    return arena_printf(arena, "_path IN (%s)", sql_strings(arena, paths));
+}
+
+/* Whether a part of the pattern starts with that character, and so asks for such names. */
+static bool asks_for(const char *pattern, char first)
+{
+    return *pattern == first || strstr(pattern, (char[]){'/', first, '\0'});
+}
+
+bool path_is_hidden(const char *path, const char *pattern)
+{
+    const char *slash = memrchr(pattern, '/', glob_prefix_size(pattern));
+    size_t folder_size = slash ? (size_t)(slash - pattern) + 1 : 0;
+    /* A relative pattern comes back as an absolute path. */
+    const char *folder = folder_size ? memmem(path, strlen(path), pattern, folder_size) : NULL;
+    const char *name = strrchr(path, '/');
+    const char *part = folder ? folder + folder_size : name ? name + 1 : path;
+    for (; *part; part += *part == '/') {
+        size_t size = strcspn(part, "/");
+        bool is_key = memchr(part, '=', size) && part[size] == '/';
+        if ((*part == '.' || (*part == '_' && !is_key)) && !asks_for(pattern + folder_size, *part))
+            return true;
+        part += size;
+    }
+    return has_glob(pattern) &&
+           (string_ends_with(path, "._COPYING_") || string_ends_with(path, ".tmp") ||
+            string_ends_with(path, "_$folder$")) &&
+           string_ends_with(pattern, "*");
+}
+
+static const char *partition_of(struct arena *arena, const char *path)
+{
+    json_t *values = json_owned(arena, json_object());
+    struct strings parts = string_split(arena, path, '/');
+    parts.count--;
+    EACH (part, parts) {
+        const char *equals = strchr(*part, '=');
+        if (!equals || equals == *part)
+            continue;
+        const char *value = url_decode(arena, span_of(equals + 1), false);
+        json_t *text = string_equal(value, HIVE_NULL) ? json_null() : json_string(value);
+        json_object_set_new(
+            values, url_decode(arena, (struct span){*part, (size_t)(equals - *part)}, false),
+            text ? text : json_string(url_encode(arena, value, "")));
+    }
+    return json_object_size(values) ? json_to_text(arena, values) : NULL;
+}
+
+struct listing {
+    struct file_session *session;
+    const char *pattern;
+    struct arena *scratch;
+    int64_t *matches;
+};
+
+static enum status add_row(void *context, struct strings row, struct error *err)
+{
+    struct listing *listing = context;
+    const char *path = row.items[0];
+    ++*listing->matches;
+    if (string_equal(row.items[2], "0") ||
+        (listing->pattern && path_is_hidden(path, listing->pattern)))
+        return ST_OK;
+    arena_reset(listing->scratch);
+    struct source_file file = {path, row.items[1], integer_of(row.items[2]), NULL,
+                               partition_of(listing->scratch, path)};
+    return listing->session->add_file(listing->session, &file, err);
+}
+
+enum status files_add_listed(struct file_session *session, const char *sql, const char *pattern,
+                             int64_t *matches, struct error *err)
+{
+    struct listing listing = {session, pattern, arena_child(session->arena), matches};
+    *matches = 0;
+    return clickhouse_run(
+        session->clickhouse,
+        &(struct clickhouse_query){.sql = sql, .on_row = add_row, .context = &listing}, err);
+}
+
+enum status require_url_option(struct arena *arena, struct options options, struct error *err)
+{
+    (void)arena;
+    const char *url = options_text(options, "url", "");
+    if (*url && !has_glob(url))
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS,
+                     "This kind of source needs url = '...', a folder without globs that locations "
+                     "are relative to");
+}
+
+enum status location_under_prefix(struct arena *arena, struct source *source, struct error *err)
+{
+    const char *prefix = options_text(source->options, "url", NULL);
+    if (!prefix)
+        return ST_OK;
+    /* "." and ".." could also be put together from a {..} list, or from escapes. */
+    struct text squeezed = text_new(arena);
+    const char *decoded =
+        url_decode(arena, span_of(url_decode(arena, span_of(source->location), false)), false);
+    bool has_list = strchr(decoded, '{') != NULL;
+    for (const char *at = decoded; *at; at++)
+        if (!strchr("{}", *at))
+            text_append(&squeezed, *at == '\\' || (has_list && *at == ',') ? "/" : at, 1);
+    const char *marked = arena_printf(arena, "/%s/", squeezed.data);
+    if (strstr(marked, "/../") || (has_list && strstr(marked, "/./")) || strstr(decoded, "://") ||
+        strstr(decoded, "::") || strchr(decoded, '|'))
+        return error_set(err, CH_ACCESS_DENIED,
+                         "A location in source %s must be a path under its url, without '..'",
+                         source->stored_name);
+    source->location =
+        arena_printf(arena, "%s%s%s", prefix, string_ends_with(prefix, "/") ? "" : "/",
+                     source->location + strspn(source->location, "/"));
+    return ST_OK;
+}
+
+const char *table_function(struct arena *arena, const struct file_session *session,
+                           const char *name, const char *arguments,
+                           const struct read_request *request)
+{
+    struct text sql = text_new(arena);
+    if (request->spread && session->cluster)
+        text_printf(&sql, "%sCluster(%s, ", name, sql_string(arena, session->cluster));
+    else
+        text_printf(&sql, "%s(", name);
+    text_printf(&sql, "%s, %s", arguments, sql_string(arena, request->format));
+    if (request->structure)
+        text_printf(&sql, ", %s", sql_string(arena, request->structure));
+    text_add(&sql, ")");
+    return sql.data;
+}

@@ -1,0 +1,120 @@
+/* connectors/files.h: a source that comes down to files that ClickHouse reads. It supplies a list
+ * of them and the SQL that reads some; jobs/load does the rest, the same for every source. */
+#ifndef CONNECTORS_FILES_H
+#define CONNECTORS_FILES_H
+#include "base/json.h"
+#include "connectors/clickhouse/client.h"
+#include "connectors/connector.h"
+#include "rewriter/layout.h"
+
+struct source_file {
+    const char *path;    /* As the server's _path has it. */
+    const char *version; /* Changes when the content does. */
+    int64_t size;
+    const char *format;    /* NULL: by the option, the name or the content. */
+    const char *partition; /* A JSON object of column names to text or null. NULL for none. */
+};
+
+/* One attempt's use of a source. */
+struct file_session {
+    struct arena *arena;
+    const struct source *source;
+    const struct shape *shape;
+    struct clickhouse *clickhouse;
+    const struct stop *stop;
+    const char *job_id;
+    const char *cluster;       /* Read through the ...Cluster function, or NULL. */
+    struct table_name scratch; /* Tables whose names start like this are dropped afterwards. */
+
+    /* The source's part of the checkpoint. save() puts it on disk. Not encrypted. */
+    json_t *memory;
+    enum status (*save)(struct file_session *session, struct error *err);
+    void (*note)(struct file_session *session, const char *key, const char *text);
+    void (*phase)(struct file_session *session, const char *phase);
+    enum status (*add_file)(struct file_session *session, const struct source_file *file,
+                            struct error *err);
+    /* Set in EXPLAIN: change nothing, and add here what would be done first. */
+    struct strings *script;
+
+    /* Set by list. */
+    void *state;
+    const char *origin;     /* The host that paths are on. NULL if the source is a table. */
+    struct fields declared; /* The source's own schema, if it has one. */
+    struct table_hints hints;
+    bool knows_rows; /* Then its Parquet files must hold expected_rows in all. */
+    int64_t expected_rows;
+};
+
+struct read_request {
+    struct strings paths; /* At most MAX_PATHS_PER_READ. */
+    const char *format;
+    /* NULL: the server infers it from the one path, and the result is only described. */
+    const char *structure;
+    struct options settings;
+    int64_t needed_rows; /* 0: all of them. */
+    bool spread;         /* It is the load itself, worth a cluster's while. */
+};
+
+/* Up to here the server goes straight to the keys in `_path IN (...)`, and a missing one is an
+ * error. Past it, it lists the whole glob and a missing one passes silently. */
+#define MAX_PATHS_PER_READ 1000
+
+/* A table with the structure's columns, _path and _row_number. */
+struct file_reader {
+    const char *table;
+    const char *filter; /* May be NULL. */
+};
+
+/* A request's body, as it arrives. */
+struct upload {
+    int fd;               /* Blocking. Ends when the body does, */
+    atomic_bool complete; /* and this is set before that unless it was cut. */
+    const char *encoding;
+};
+
+struct file_source_ops {
+    bool is_table; /* Importing it twice is refused as a whole, before list. Its origin is NULL. */
+    /* Optional, on the statement's thread: takes the request's body. */
+    enum status (*receive)(struct file_session *session, struct upload *upload, struct error *err);
+    /* Calls add_file for each file that holds data. A table source that is declared and empty
+     * may list none. Repeated at each attempt, and then must give the same paths. */
+    enum status (*list)(struct file_session *session, struct error *err);
+    enum status (*read)(struct file_session *session, struct arena *arena,
+                        const struct read_request *request, struct file_reader *reader,
+                        struct error *err);
+    /* Optional: for a format that only the source knows, leaves the layout's format set. */
+    enum status (*layout)(struct file_session *session, struct arena *arena,
+                          const struct source_file *file, struct layout *layout, struct error *err);
+    /* Optional: mends the layout that a typed file's own schema gave. */
+    void (*adjust)(struct file_session *session, struct arena *arena, struct layout *layout);
+    /* Optional: the job has ended, for good or with a failure. list may not have run. */
+    enum status (*finish)(struct file_session *session, struct error *err);
+};
+
+/* For sources whose location is a path with globs. */
+
+size_t glob_prefix_size(const char *pattern); /* Up to the first glob, or all of it. */
+bool has_glob(const char *pattern);
+/* A pattern that matches this path and next to nothing else. */
+const char *glob_for_path(struct arena *arena, const char *path);
+/* "_path IN (...)" */
+const char *paths_filter(struct arena *arena, struct strings paths);
+
+/* Runs a query for (path, version, size) and adds the files, with their key=value folders as
+ * columns. It leaves out empty files, and those such as _SUCCESS or .crc that the pattern, which
+ * is written as paths are, does not ask for by name. A NULL pattern asks for all. */
+MUST_CHECK enum status files_add_listed(struct file_session *session, const char *sql,
+                                        const char *pattern, int64_t *matches, struct error *err);
+bool path_is_hidden(const char *path, const char *pattern);
+
+/* A stored source's `url` and a statement's location, joined so as to stay under the former. */
+MUST_CHECK enum status location_under_prefix(struct arena *arena, struct source *source,
+                                             struct error *err);
+MUST_CHECK enum status require_url_option(struct arena *arena, struct options options,
+                                          struct error *err);
+
+/* name(arguments, format, structure), or nameCluster(cluster, ...). */
+const char *table_function(struct arena *arena, const struct file_session *session,
+                           const char *name, const char *arguments,
+                           const struct read_request *request);
+#endif

@@ -1,0 +1,130 @@
+#include "connectors/s3/bucket.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "parser/options.h"
+#include "rewriter/quote.h"
+
+/* Where the bucket's name ends in a host such as bucket.s3.eu-west-1.amazonaws.com, else 0. These
+ * are the services whose hosts the server itself reads that way. */
+static size_t bucket_in_host(const char *host)
+{
+    static const char *const services[] = {".s3", ".cos", ".obs", ".oss", ".eos"};
+    size_t size = 0;
+    for (size_t i = 0; i < COUNT_OF(services); i++)
+        for (const char *at = host; (at = strstr(at, services[i])); at++)
+            if (strchr(".-", at[strlen(services[i])]) && at[strlen(services[i])] &&
+                (size_t)(at - host) > size)
+                size = (size_t)(at - host);
+    return size;
+}
+
+static enum status check_keys(struct options options, struct error *err)
+{
+    if (!options_find(options, "access_key_id") != !options_find(options, "secret_access_key"))
+        return error_set(err, CH_BAD_ARGUMENTS, "access_key_id and secret_access_key go together");
+    return ST_OK;
+}
+
+enum status bucket_parse(struct arena *arena, const char *location, const char *endpoint,
+                         struct options options, struct bucket *bucket, struct error *err)
+{
+    struct url_parts url;
+    TRY(check_keys(options, err));
+    if (!url_split(arena, location, &url) ||
+        !string_in(url.scheme, "s3 s3a s3n gs gcs http https") || url.userinfo || !*url.host)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "The location must look like s3://bucket/key, gs://bucket/key or "
+                         "https://host/bucket/key, "
+                         "with any keys in WITH (...)");
+    *bucket =
+        (struct bucket){.name = url.host, .key = url.path + (*url.path == '/'), .options = options};
+    if (*url.scheme != 'h') {
+        if (!endpoint && *url.scheme == 'g')
+            endpoint = "https://storage.googleapis.com";
+        if (endpoint && !string_starts_with(endpoint, "http://") &&
+            !string_starts_with(endpoint, "https://"))
+            return error_set(err, CH_BAD_ARGUMENTS,
+                             "The endpoint must start with http:// or https://");
+        bucket->url = endpoint ? arena_printf(arena, "%s%s%s/", endpoint,
+                                              string_ends_with(endpoint, "/") ? "" : "/", url.host)
+                               : arena_printf(arena, "https://%s.s3.amazonaws.com/", url.host);
+    } else if (bucket_in_host(url.host)) {
+        bucket->name = arena_copy(arena, url.host, bucket_in_host(url.host));
+        bucket->url = arena_printf(arena, "%s://%s/", url.scheme, url.host);
+    } else {
+        bucket->name = arena_copy(arena, bucket->key, strcspn(bucket->key, "/"));
+        bucket->key += strlen(bucket->name) + (bucket->key[strlen(bucket->name)] == '/');
+        bucket->url = arena_printf(arena, "%s://%s/%s/", url.scheme, url.host, bucket->name);
+    }
+    if (!*bucket->name || has_glob(bucket->name))
+        return error_set(err, CH_BAD_ARGUMENTS, "The location must name one bucket, without globs");
+    /* An http URL has escapes, and s3:// names the key as it is. */
+    if (*url.scheme == 'h' && !strchr(bucket->key, '?'))
+        bucket->key = url_decode(arena, span_of(bucket->key), false);
+    return ST_OK;
+}
+
+/* The server decodes a URL's escapes, unless it has a '?', which it then takes for a glob. */
+static const char *key_url(struct arena *arena, const struct bucket *bucket, const char *key)
+{
+    return sql_string(arena,
+                      arena_printf(arena, "%s%s", bucket->url,
+                                   strchr(key, '?') ? key : url_encode(arena, key, "/*{},=")));
+}
+
+static const char *collection_function(struct arena *arena, const struct file_session *session,
+                                       const char *collection, const char *url,
+                                       const struct read_request *request)
+{
+    bool spread = request->spread && session->cluster;
+    return arena_printf(arena, "s3%s%s%s%s, url = %s, format = %s, structure = %s)",
+                        spread ? "Cluster(" : "(",
+                        spread ? sql_string(arena, session->cluster) : "", spread ? ", " : "",
+                        sql_name(arena, collection), url, sql_string(arena, request->format),
+                        sql_string(arena, request->structure ? request->structure : "auto"));
+}
+
+const char *bucket_function(struct arena *arena, const struct file_session *session,
+                            const struct bucket *bucket, const char *key,
+                            const struct read_request *request)
+{
+    const char *url = key_url(arena, bucket, key),
+               *collection = options_text(bucket->options, "named_collection", NULL);
+    if (collection)
+        return collection_function(arena, session, collection, url, request);
+    struct strings keys = {0};
+    static const char *const names[] = {"access_key_id", "secret_access_key", "session_token"};
+    for (size_t i = 0; i < COUNT_OF(names) && options_find(bucket->options, names[i]); i++)
+        PUSH(arena, keys, options_text(bucket->options, names[i], NULL));
+    const char *sql = table_function(
+        arena, session, "s3",
+        arena_printf(arena, "%s, %s", url, keys.count ? sql_strings(arena, keys) : "NOSIGN"),
+        request);
+    if (keys.count || !bucket->bearer_token)
+        return sql;
+    return arena_printf(arena, "%.*s, headers('Authorization' = %s))", (int)strlen(sql) - 1, sql,
+                        sql_string(arena, arena_printf(arena, "Bearer %s", bucket->bearer_token)));
+}
+
+struct file_reader bucket_reader(struct arena *arena, const struct file_session *session,
+                                 const struct bucket *bucket, const struct read_request *request)
+{
+    const char *only =
+        request->paths.count == 1 ? request->paths.items[0] + strlen(bucket->name) + 1 : NULL;
+    if (only && (!request->structure || !strpbrk(only, "*?{}")))
+        return (struct file_reader){
+            bucket_function(arena, session, bucket, glob_for_path(arena, only), request), NULL};
+    return (struct file_reader){bucket_function(arena, session, bucket, bucket->key, request),
+                                paths_filter(arena, request->paths)};
+}
+
+const char *bucket_listing_sql(struct arena *arena, const struct file_session *session,
+                               const struct bucket *bucket, const char *key)
+{
+    return arena_printf(
+        arena, "SELECT _path, trimBoth(_etag, '\"'), _size FROM %s",
+        bucket_function(arena, session, bucket, key,
+                        &(struct read_request){.format = "One", .structure = "dummy UInt8"}));
+}

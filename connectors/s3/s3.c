@@ -1,0 +1,73 @@
+/* The sources s3 and gcs. GCS is read through its S3 interface, with HMAC keys. */
+#include "connectors/s3/bucket.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+
+static enum status parse(struct arena *arena, const char *location, struct options options,
+                         struct bucket *bucket, struct error *err)
+{
+    return bucket_parse(arena, location, options_text(options, "endpoint", NULL), options, bucket,
+                        err);
+}
+
+static enum status check_stored(struct arena *arena, struct options options, struct error *err)
+{
+    struct bucket bucket;
+    TRY(require_url_option(arena, options, err));
+    return parse(arena, options_text(options, "url", NULL), options, &bucket, err);
+}
+
+static enum status resolve(struct arena *arena, struct source *source, struct error *err)
+{
+    struct bucket bucket;
+    TRY(location_under_prefix(arena, source, err));
+    return parse(arena, source->location, source->options, &bucket, err);
+}
+
+static enum status list_key(struct file_session *session, struct bucket *bucket, const char *key,
+                            int64_t *matches, struct error *err)
+{
+    struct arena *arena = session->arena;
+    bucket->key = key;
+    return files_add_listed(session, bucket_listing_sql(arena, session, bucket, key),
+                            arena_printf(arena, "%s/%s", bucket->name, key), matches, err);
+}
+
+static enum status list(struct file_session *session, struct error *err)
+{
+    struct arena *arena = session->arena;
+    struct bucket *bucket = session->state = ARENA_NEW(arena, struct bucket);
+    int64_t matches;
+    TRY(parse(arena, session->source->location, session->source->options, bucket, err));
+    session->origin = bucket->url;
+    const char *key = bucket->key;
+    if (!*key || string_ends_with(key, "/"))
+        return list_key(session, bucket, arena_printf(arena, "%s**", key), &matches, err);
+    enum status st = list_key(session, bucket, key, &matches, err);
+    bool no_such_object =
+        st == ST_FAILED && !has_glob(key) && strstr(err->message, "HTTP response code: 404");
+    return no_such_object
+               ? list_key(session, bucket, arena_printf(arena, "%s/**", key), &matches, err)
+               : st;
+}
+
+static enum status read_files(struct file_session *session, struct arena *arena,
+                              const struct read_request *request, struct file_reader *reader,
+                              struct error *err)
+{
+    (void)err;
+    *reader = bucket_reader(arena, session, session->state, request);
+    return ST_OK;
+}
+
+static const struct file_source_ops files = {.list = list, .read = read_files};
+
+const struct connector s3_connector = {
+    .kind = "s3", .grant = "S3", .check_stored = check_stored, .resolve = resolve, .files = &files};
+const struct connector gcs_connector = {.kind = "gcs",
+                                        .grant = "S3",
+                                        .check_stored = check_stored,
+                                        .resolve = resolve,
+                                        .files = &files};

@@ -1,0 +1,302 @@
+/* Stages and publishes the pending files, a batch at a time.
+ *
+ * A file goes pending ─► loading ─► publishing ─► loaded. It becomes 'publishing' in the commit
+ * that seals the staging, and 'loaded' in the commit that adds it to the table's history. */
+#include "jobs/load/load.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "connectors/clickhouse/catalog.h"
+#include "jobs/load/create.h"
+#include "jobs/load/history.h"
+#include "parser/options.h"
+#include "rewriter/quote.h"
+
+#define BATCH_BYTES (32LL << 30)
+#define CLUSTER_BATCH_BYTES (1024LL << 30)
+/* In the checkpoint: what the sealed staging holds. */
+#define BATCH_KEY "batch"
+
+struct batch {
+    struct load *load;
+    struct arena *arena;
+    struct staging staging;
+    struct outcome outcome;
+};
+
+static enum status move_files(struct job *job, const char *from, const char *to, struct error *err)
+{
+    return store_run(job->gateway->store,
+                     "UPDATE job_file SET state = ?3 WHERE job = ?1 AND state = ?2",
+                     STRINGS(job->id, from, to), err);
+}
+
+/* Replacing in parts would not be atomic, and a sample's rows are counted together. */
+static bool is_one_batch(const struct load *load, struct pending pending)
+{
+    struct options options = load->job->source.options;
+    return publish_mode_of(options) != PUBLISH_APPEND || options_find(options, "max_rows") ||
+           (pending.files <= load->job->gateway->settings->batch_files &&
+            pending.bytes <= (load->session.cluster ? CLUSTER_BATCH_BYTES : BATCH_BYTES));
+}
+
+static enum status choose_files(struct load *load, struct pending pending, struct error *err)
+{
+    struct job *job = load->job;
+    if (is_one_batch(load, pending))
+        return move_files(job, "pending", "loading", err);
+    return store_run(
+        job->gateway->store,
+        "UPDATE job_file SET state = 'loading' WHERE job = ?1 AND path IN (SELECT path FROM "
+        "(SELECT path, "
+        "sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (SELECT path, size FROM "
+        "job_file "
+        "WHERE job = ?1 AND state = 'pending' ORDER BY layout, path LIMIT ?2)) WHERE before < 0 + "
+        "?3)",
+        STRINGS(job->id, string_of_integer(load->arena, job->gateway->settings->batch_files),
+                string_of_integer(load->arena,
+                                  load->session.cluster ? CLUSTER_BATCH_BYTES : BATCH_BYTES)),
+        err);
+}
+
+static enum status begin(struct batch *batch, struct staging_script *script, struct error *err)
+{
+    struct load *load = batch->load;
+    struct job *job = load->job;
+    if (load->target.exists)
+        return staging_begin(job, &load->target, publish_mode_of(job->source.options), script,
+                             &batch->staging, err);
+    if (!script)
+        TRY(catalog_ensure_database(job->clickhouse, batch->arena, job->statement.target.database,
+                                    NULL, err));
+    return staging_begin_table(job, load->columns, load->storage, load->session.hints.comment,
+                               script, &batch->staging, err);
+}
+
+static enum status stage(struct batch *batch, enum guard guard, struct error *err)
+{
+    TRY(begin(batch, NULL, err));
+    job_phase(batch->load->job, "loading");
+    return load_insert(batch->load, batch->staging.entry, guard, NULL, &batch->outcome, err);
+}
+
+static enum status refine(struct load *load, bool *changed, struct error *err)
+{
+    struct job *job = load->job;
+    struct pending pending;
+    TRY(move_files(job, "loading", "pending", err));
+    TRY(load_refine(load, changed, err));
+    TRY(load_count(load, "pending", &pending, err));
+    TRY(choose_files(load, pending, err));
+    return *changed ? load_plan(load, err) : ST_OK;
+}
+
+static bool check_threw(enum status st, const struct error *err)
+{
+    return st == ST_FAILED && strstr(err->message, "chgate: a check failed") &&
+           err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO;
+}
+
+static bool may_be_misread(enum status st, const struct error *err)
+{
+    return check_threw(st, err) ||
+           (st == ST_FAILED && (string_starts_with(err->name, "CANNOT_PARSE") ||
+                                string_starts_with(err->name, "CANNOT_READ") ||
+                                string_in(err->name, "INCORRECT_DATA NOT_FOUND_COLUMN_IN_BLOCK")));
+}
+
+/* Clean data takes the first line alone. */
+static enum status stage_checked(struct batch *batch, struct error *err)
+{
+    struct load *load = batch->load;
+    enum status st = stage(batch, GUARD_ALL, err);
+    if (may_be_misread(st, err) && !load->is_refined) {
+        struct error first = *err;
+        bool changed = false;
+        TRY(refine(load, &changed, err));
+        *err = first;
+        if (changed)
+            st = stage(batch, GUARD_ALL, err);
+    }
+    if (!check_threw(st, err))
+        return st;
+    TRY(load_examine(load, batch->arena, &batch->outcome, err));
+    st = stage(batch, batch->outcome.rejected ? GUARD_SKIPPING : GUARD_FATAL, err);
+    if (check_threw(st, err))
+        error_fill(err, CH_INCORRECT_DATA,
+                   "A value failed its check, and then could not be found. Is a file being written "
+                   "to, or does "
+                   "an expression give another result each time?");
+    return st;
+}
+
+static enum status commit_seal(void *context, struct error *err)
+{
+    struct batch *batch = context;
+    struct job *job = batch->load->job;
+    EACH (reject, batch->outcome.rejects)
+        TRY(job_reject(job, reject, err));
+    TRY(move_files(job, "loading", "publishing", err));
+    return history_publishing(job, true, err);
+}
+
+static enum status seal(struct batch *batch, struct pending before, struct error *err)
+{
+    struct job *job = batch->load->job;
+    struct outcome *outcome = &batch->outcome;
+    struct pending loaded;
+    const char *last_reject;
+    TRY(load_count(batch->load, "loading", &loaded, err));
+    TRY(store_value(job->gateway->store, batch->arena, "SELECT max(rowid) FROM reject",
+                    (struct strings){0}, &last_reject, err));
+    if (batch->staging.fans_out)
+        TRY(staging_rows(job, &outcome->rows, err));
+    TRY(staging_seal(job, err));
+    const char *origin = batch->load->session.origin;
+    json_object_set_new(
+        job->checkpoint, BATCH_KEY,
+        json_pack("{sI sI sI sI sI sb ss* sO}", "rows", (json_int_t)outcome->rows, "bytes",
+                  (json_int_t)loaded.bytes, "files", (json_int_t)loaded.files, "rejected",
+                  (json_int_t)outcome->rejected, "rejects_after",
+                  (json_int_t)integer_of(last_reject), "is_last", loaded.files == before.files,
+                  "origin", origin ? url_mask(batch->arena, origin, NULL) : NULL, "tallies",
+                  outcome->tallies));
+    return job_commit(job, commit_seal, batch, err);
+}
+
+struct publication {
+    struct job *job;
+    struct arena *arena;
+    json_t *batch;
+    const struct table *target;
+};
+
+static enum status commit_published(void *context, struct error *err)
+{
+    const struct publication *done = context;
+    TRY(history_published(done->job, done->target, json_text_at(done->batch, "origin"),
+                          json_integer_at(done->batch, "rows"), err));
+    return move_files(done->job, "publishing", "loaded", err);
+}
+
+static enum status commit_refused(void *context, struct error *err)
+{
+    const struct publication *undone = context;
+    struct job *job = undone->job;
+    TRY(store_run(
+        job->gateway->store, "DELETE FROM reject WHERE job = ?1 AND rowid > 0 + ?2",
+        STRINGS(job->id,
+                string_of_integer(undone->arena, json_integer_at(undone->batch, "rejects_after"))),
+        err));
+    TRY(move_files(job, "publishing", "pending", err));
+    return history_publishing(job, false, err);
+}
+
+static enum status publish(struct load *load, struct error *err)
+{
+    struct job *job = load->job;
+    json_t *batch =
+               json_owned(load->arena, json_incref(json_object_get(job->checkpoint, BATCH_KEY))),
+           *count;
+    struct publication publication = {job, load->arena, batch, &load->target};
+    job_phase(job, "publishing");
+    enum status st = staging_publish(job, err);
+    if (st == ST_FAILED && !staging_is_sealed(job)) {
+        /* The target was altered or created meanwhile: plan again, once. */
+        struct error ignored;
+        bool is_first = !json_object_get(job->checkpoint, "refused");
+        json_object_set_new(job->checkpoint, "refused", json_true());
+        return job_commit(job, commit_refused, &publication, &ignored) != ST_OK || is_first
+                   ? ST_RETRY
+                   : ST_FAILED;
+    }
+    TRY(st);
+    TRY(catalog_table(job->clickhouse, load->arena, job->statement.target, &load->target, err));
+
+    const char *what;
+    json_object_foreach (json_object_get(batch, "tallies"), what, count)
+        job_tally(job, what, json_integer_value(count));
+    job->counts.rows += json_integer_at(batch, "rows");
+    job->counts.bytes += json_integer_at(batch, "bytes");
+    job->counts.files += json_integer_at(batch, "files");
+    job->counts.rejected += json_integer_at(batch, "rejected");
+    json_object_set(job->checkpoint, "complete", json_object_get(batch, "is_last"));
+    json_object_del(job->checkpoint, "refused");
+    json_object_del(job->checkpoint, BATCH_KEY);
+    staging_published(job);
+    return job_commit(job, commit_published, &publication, err);
+}
+
+enum status load_recover(struct load *load, struct error *err)
+{
+    if (staging_is_sealed(load->job))
+        TRY(publish(load, err));
+    return staging_discard(load->job, err);
+}
+
+enum status load_create_target(struct load *load, struct strings *script, struct error *err)
+{
+    struct job *job = load->job;
+    struct strings statements = {0};
+    bool changed = false;
+    if (load->target.exists)
+        return ST_OK;
+    if (!script && !load->is_refined)
+        TRY(load_refine(load, &changed, err));
+    if (changed)
+        TRY(load_plan(load, err));
+    TRY(create_script(job, job->statement.target, load->columns, load->storage,
+                      load->session.hints.comment, NULL, script ? script : &statements, err));
+    if (script)
+        return ST_OK;
+    TRY(create_run(job, statements, err));
+    TRY(catalog_table(job->clickhouse, load->arena, job->statement.target, &load->target, err));
+    return load_plan(load, err);
+}
+
+static enum status explain_batch(struct batch *batch, bool created, struct strings *script,
+                                 struct error *err)
+{
+    struct load *load = batch->load;
+    struct staging_script staging = {0};
+    if (created) /* There is no table yet to derive the staging from. */
+        batch->staging.entry = load->job->statement.target;
+    else
+        TRY(begin(batch, &staging, err));
+    EACH (sql, staging.before)
+        PUSH(load->job->arena, *script, *sql);
+    TRY(load_insert(load, batch->staging.entry, GUARD_ALL, script, &batch->outcome, err));
+    EACH (sql, staging.after)
+        PUSH(load->job->arena, *script, *sql);
+    return ST_OK;
+}
+
+enum status load_batches(struct load *load, struct strings *script, struct error *err)
+{
+    struct job *job = load->job;
+    struct arena *arena = arena_child(load->arena);
+    struct pending pending;
+    TRY(load_count(load, "pending", &pending, err));
+    load->total_bytes = job->counts.bytes + pending.bytes;
+    /* A table that one batch fills appears whole, by a rename. Replicated tables cannot always be
+     * renamed. */
+    bool created =
+        !load->target.exists &&
+        (!pending.files || !is_one_batch(load, pending) ||
+         string_starts_with(load->storage, "ENGINE = Replicated") ||
+         string_starts_with(load->storage, "ENGINE = Shared") || job->statement.shape.cluster);
+    if (created)
+        TRY(load_create_target(load, script, err));
+    for (; pending.files; arena_reset(arena)) {
+        struct batch batch = {load, arena, .outcome.tallies = json_owned(arena, json_object())};
+        TRY(choose_files(load, pending, err));
+        if (script)
+            return explain_batch(&batch, created, script, err);
+        TRY(stage_checked(&batch, err));
+        TRY(seal(&batch, pending, err));
+        TRY(load_recover(load, err));
+        TRY(load_count(load, "pending", &pending, err));
+    }
+    return ST_OK;
+}

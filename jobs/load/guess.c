@@ -1,0 +1,228 @@
+/* Reads groups of files, and guesses what their text holds. */
+#include "jobs/load/load.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+#include "rewriter/pinned.h"
+#include "rewriter/quote.h"
+
+#define SAMPLED_JSON_ROWS 2000
+#define SAMPLED_ROWS 10100 /* The profile's sample, and the rows above a header. */
+#define SAMPLED_FILES 16
+#define SAMPLING_SETTINGS \
+    "input_format_parallel_parsing=0 max_threads=1 max_download_threads=1 max_block_size=2048"
+
+static const char *partition_sql(struct arena *arena, const struct chunk *chunk, const char *key)
+{
+    struct strings values = {0};
+    bool same = true;
+    EACH (partition, chunk->partitions) {
+        const char *value = json_text_at(json_owned(arena, json_loads(*partition, 0, NULL)), key);
+        same &= !values.count || string_equal(values.items[0], value);
+        PUSH(arena, values, value);
+    }
+    if (same)
+        return arena_printf(arena, "materialize(CAST(%s, 'Nullable(String)'))",
+                            sql_string(arena, values.items[0]));
+    return arena_printf(arena,
+                        "CAST(CAST([%s], 'Array(Nullable(String))')[transform(_path, [%s], "
+                        "range(1, %zu), 0)], 'Nullable(String)')",
+                        sql_strings(arena, values), sql_strings(arena, chunk->paths),
+                        values.count + 1);
+}
+
+enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
+                          struct strings raw_sql, int64_t needed_rows, bool spread,
+                          const char **relation, struct error *err)
+{
+    const struct layout *layout = &chunk->group->layout;
+    struct read_request request = {chunk->paths,     layout->format, layout->structure,
+                                   layout->settings, needed_rows,    spread};
+    struct file_reader reader;
+    TRY(load->source->read(&load->session, arena, &request, &reader, err));
+    struct text list = text_new(arena);
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct raw_column *column = &layout->columns.items[i];
+        const char *sql = raw_sql.count ? raw_sql.items[i] : column->sql;
+        if (!column->sql)
+            sql = sql_fill(arena, sql ? sql : "$x", partition_sql(arena, chunk, column->name));
+        else if (!raw_sql.count && layout->is_delimited)
+            sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
+        text_printf(&list, "%s AS %s, ", sql, raw_name(arena, i));
+    }
+    for (size_t i = 0; i < layout->checks.count; i++)
+        text_printf(&list, "%s AS " HIDDEN_PREFIX "bad%zu, %s AS " HIDDEN_PREFIX "shown%zu, ",
+                    layout->checks.items[i].condition, i, layout->checks.items[i].value, i);
+    const char *filter =
+        sql_and(arena, reader.filter ? reader.filter : "1", layout->filter ? layout->filter : "1");
+    *relation = arena_printf(arena,
+                             "(SELECT %s_path AS " HIDDEN_FILE ", _row_number AS " HIDDEN_ROW
+                             " FROM %s WHERE %s)",
+                             list.data, reader.table, filter);
+    return ST_OK;
+}
+
+struct pass {
+    bool is_sample;
+    const struct group *last_group;
+    bool changed;
+    struct json_shape *shape;
+};
+
+/* A sample takes the first few files of each group. */
+static bool pick(struct pass *pass, const struct chunk *chunk, struct chunk *picked)
+{
+    *picked = *chunk;
+    if (!pass->is_sample)
+        return true;
+    bool is_first = pass->last_group != chunk->group;
+    pass->last_group = chunk->group;
+    if (picked->paths.count > SAMPLED_FILES)
+        picked->paths.count = picked->partitions.count = SAMPLED_FILES;
+    return is_first;
+}
+
+static enum status add_skeleton(void *context, struct strings row, struct error *err)
+{
+    struct pass *pass = context;
+    return json_shape_add(pass->shape, row.items[0], &pass->changed, err);
+}
+
+static enum status read_skeletons(struct load *load, struct arena *arena, const struct chunk *whole,
+                                  void *context, struct error *err)
+{
+    struct pass *pass = context;
+    struct chunk chunk;
+    if (!whole->group->json || !pick(pass, whole, &chunk))
+        return ST_OK;
+    struct read_request request = {chunk.paths,
+                                   load->reads_by_line ? "LineAsString" : "JSONAsString",
+                                   "json String",
+                                   {0},
+                                   pass->is_sample ? SAMPLED_JSON_ROWS : 0,
+                                   false};
+    if (pass->is_sample)
+        request.settings = settings_of(arena, SAMPLING_SETTINGS);
+    struct file_reader reader;
+    TRY(load->source->read(&load->session, arena, &request, &reader, err));
+    const char *relation = arena_printf(
+        arena, "(SELECT replaceOne(json, '\\xEF\\xBB\\xBF{', '{') AS json FROM %s WHERE %s%s)",
+        reader.table, reader.filter ? reader.filter : "1",
+        pass->is_sample ? arena_printf(arena, " LIMIT %d", SAMPLED_JSON_ROWS) : "");
+    pass->shape = chunk.group->json;
+    return clickhouse_run(load->job->clickhouse,
+                          &(struct clickhouse_query){.sql = json_skeletons_sql(arena, relation),
+                                                     .settings = request.settings,
+                                                     .id = load->job->id,
+                                                     .on_row = add_skeleton,
+                                                     .context = pass},
+                          err);
+}
+
+static enum status read_traits(struct load *load, struct arena *arena, const struct chunk *whole,
+                               void *context, struct error *err)
+{
+    struct pass *pass = context;
+    struct chunk chunk;
+    struct profile *profile = whole->group->profile;
+    const char *(*write_sql)(struct arena *, const struct profile *, const char *) =
+        pass->is_sample ? profile_sample_sql : profile_misfits_sql;
+    if (!pick(pass, whole, &chunk) || !write_sql(arena, profile, ""))
+        return ST_OK;
+    const char *relation;
+    TRY(load_relation(load, arena, &chunk, (struct strings){0}, pass->is_sample ? SAMPLED_ROWS : 0,
+                      false, &relation, err));
+    /* A row of the wrong shape is a reject, and says nothing of the types. */
+    for (size_t i = 0; i < chunk.group->layout.checks.count; i++)
+        relation = arena_printf(arena, "(SELECT * FROM %s WHERE NOT " HIDDEN_PREFIX "bad%zu)",
+                                relation, i);
+    for (bool again = true; again;) {
+        struct clickhouse_query query = {.sql = write_sql(arena, profile, relation),
+                                         .settings = chunk.group->layout.settings,
+                                         .id = load->job->id};
+        struct rows rows = {0};
+        if (pass->is_sample)
+            query.settings =
+                options_merge(arena, query.settings, settings_of(arena, SAMPLING_SETTINGS));
+        if (query.sql)
+            TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
+        bool changed = profile_learn(profile, rows);
+        pass->changed |= changed;
+        again = changed && (!pass->is_sample || profile_wants_sample(profile));
+    }
+    return ST_OK;
+}
+
+/* A file's own column wins over a folder of the same name. */
+static void start_profile(struct load *load, struct group *group)
+{
+    struct arena *arena = load->arena;
+    struct layout *layout = &group->layout;
+    if (group->json)
+        *layout =
+            json_shape_layout(arena, group->json, load->destination.wanted, load->reads_by_line);
+    EACH (key, group->partition_keys) {
+        bool taken = false;
+        EACH (column, layout->columns)
+            taken |= string_equal_nocase(column->name, *key);
+        if (!taken)
+            PUSH(arena, layout->columns,
+                 (struct raw_column){*key, NULL, layout_text_type(arena, TEXT_ANY)});
+    }
+    group->profile = profile_new(arena, layout, &load->destination);
+}
+
+static enum status guess_in(struct load *load, bool is_sample, bool *changed, struct error *err)
+{
+    const char *state = "pending";
+    struct pass shapes = {.is_sample = is_sample}, traits = {.is_sample = is_sample};
+    TRY(load_each_chunk(load, state, read_skeletons, &shapes, err));
+    EACH (group, load->groups) {
+        if (!(*group)->profile || ((*group)->json && (shapes.changed || load->reads_by_line)))
+            start_profile(load, *group);
+        if ((*group)->json && !*(*group)->layout.structure)
+            return error_set(err, CH_INCORRECT_DATA, "The files hold no JSON object with a key");
+    }
+    TRY(load_each_chunk(load, state, read_traits, &traits, err));
+    /* A guess that a later chunk widened must hold for the earlier ones too. */
+    for (struct pass again = traits; !is_sample && again.changed && load->is_chunked;) {
+        again.changed = false;
+        TRY(load_each_chunk(load, state, read_traits, &again, err));
+    }
+    *changed |= shapes.changed || traits.changed;
+    return ST_OK;
+}
+
+static bool has_json(const struct load *load)
+{
+    EACH (group, load->groups)
+        if ((*group)->json)
+            return true;
+    return false;
+}
+
+enum status load_refine(struct load *load, bool *changed, struct error *err)
+{
+    struct pending pending;
+    TRY(load_count(load, "pending", &pending, err));
+    load->is_chunked = pending.files > 1;
+    job_phase(load->job, "checking every row's types");
+    enum status st = guess_in(load, false, changed, err);
+    if (st == ST_FAILED && has_json(load) && !load->reads_by_line &&
+        options_count(load->job->source.options, "max_bad_records", 0)) {
+        load->reads_by_line = *changed = true;
+        st = guess_in(load, false, changed, err);
+    }
+    load->is_refined = st == ST_OK;
+    return st;
+}
+
+enum status load_guess(struct load *load, struct error *err)
+{
+    bool changed = false;
+    enum status st = guess_in(load, true, &changed, err);
+    /* The two samples of JSON differ in length, so the second may meet a key that the first did
+     * not. */
+    return st == ST_FAILED && has_json(load) ? load_refine(load, &changed, err) : st;
+}

@@ -1,0 +1,207 @@
+#include "jobs/load/history.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+#include "rewriter/quote.h"
+
+#define TABLE_SOURCE "table"
+#define FOLDER_OF(path) "rtrim(" path ", replace(" path ", '/', ''))"
+/* ?1 target, ?2 origin, ?3 job, ?4 location, ?5 shape */
+#define LISTED_AND_LOADED                                                                         \
+    "FROM job_file AS listed JOIN loaded_file AS loaded ON loaded.target = ?1 AND loaded.origin " \
+    "= ?2 AND loaded.path = listed.path WHERE listed.job = ?3 AND listed.state = 'pending'"
+#define VANISHED                                                     \
+    "target = ?1 AND origin = ?2 AND location = ?4 AND path NOT IN " \
+    "(SELECT path FROM job_file WHERE job = ?3)"
+
+static const char *target_key(struct arena *arena, const struct job *job)
+{
+    return plain_table(arena, job->statement.target);
+}
+
+/* The same for texts that differ only in spacing. */
+static void add_tokens(struct text *out, const char *sql)
+{
+    struct span rest = span_of(sql ? sql : "");
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;)
+        text_printf(out, "%.*s ", (int)token.text.size, token.text.data);
+    text_add(out, "\n");
+}
+
+/* Hashed, since either may hold secrets. */
+static struct strings bindings(struct arena *arena, const struct job *job, const char *origin)
+{
+    const struct vault *vault = &job->gateway->vault;
+    struct text shape = text_new(arena);
+    add_tokens(&shape, job->statement.shape.columns);
+    add_tokens(&shape, job->statement.shape.where);
+    struct strings values = {0};
+    PUSH(arena, values, target_key(arena, job));
+    PUSH(arena, values, origin ? url_mask(arena, origin, NULL) : TABLE_SOURCE);
+    PUSH(arena, values, job->id);
+    PUSH(arena, values,
+         vault_fingerprint(vault, arena,
+                           arena_printf(arena, "%s %s %s", job->source.connector->kind,
+                                        url_mask(arena, job->source.location, NULL),
+                                        options_text(job->source.options, "query", ""))));
+    PUSH(arena, values, vault_fingerprint(vault, arena, shape.data));
+    return values;
+}
+
+static enum status open_in(struct job *job, struct arena *arena, const struct table *target,
+                           struct error *err)
+{
+    struct store *store = job->gateway->store;
+    struct rows rows;
+    TRY(store_select(
+        store, arena,
+        "SELECT identity, rows, (SELECT id FROM job WHERE id = publishing_job AND id != ?2) "
+        "FROM loaded_table WHERE target = ?1",
+        STRINGS(target_key(arena, job), job->id), &rows, err));
+    if (!rows.count)
+        return ST_OK;
+    const char **cell = rows.items[0].items;
+    if (cell[2])
+        return error_transient(
+            err, CH_ABORTED,
+            "Job %s has not finished publishing to this table. Resume or cancel it", cell[2]);
+    bool stands = target->exists && string_equal(target->identity, cell[0]);
+    bool keeps_rows =
+        stands && (table_is_merge_tree(target) ||
+                   string_in(target->engine, "Distributed Memory Log TinyLog StripeLog"));
+    if (keeps_rows && integer_of(cell[1]) > 0)
+        TRY(catalog_has_rows(job->clickhouse, arena, target->name, &stands, err));
+    if (stands)
+        return ST_OK;
+    return store_run(store, "DELETE FROM loaded_table WHERE target = ?1",
+                     STRINGS(target_key(arena, job)), err);
+}
+
+enum status history_open(struct job *job, const struct table *target, struct error *err)
+{
+    struct arena *arena = arena_new();
+    enum status st = open_in(job, arena, target, err);
+    arena_free(arena);
+    return st;
+}
+
+static enum status refuse_if_found(struct job *job, struct arena *arena, struct strings values,
+                                   const char *sql, const char *problem, struct error *err)
+{
+    const char *path;
+    TRY(store_value(job->gateway->store, arena, sql, values, &path, err));
+    if (!path)
+        return ST_OK;
+    error_fill(err, CH_BAD_ARGUMENTS, problem, path, values.items[0]);
+    error_append(
+        err,
+        ". %s WITH (mode = 'replace') to load everything anew, mode = 'replace_partitions' for "
+        "only the partitions that get rows, or mode = 'append' to add the rows regardless",
+        job->statement.kind == STATEMENT_SYNC ? "Before you resume the sync, run an IMPORT"
+                                              : "Choose");
+    return ST_FAILED;
+}
+
+static enum status sort_in(struct job *job, struct arena *arena, const char *origin,
+                           struct error *err)
+{
+    struct strings values = bindings(arena, job, origin);
+    TRY(refuse_if_found(job, arena, values,
+                        "SELECT listed.path " LISTED_AND_LOADED
+                        " AND loaded.version != listed.version LIMIT 1",
+                        "The file %s has changed since it was loaded into %s", err));
+    TRY(refuse_if_found(job, arena, values,
+                        "SELECT listed.path " LISTED_AND_LOADED " AND loaded.shape != ?5 LIMIT 1",
+                        "The file %s was loaded into %s with another WHERE or COLUMNS", err));
+    TRY(store_run(job->gateway->store,
+                  "UPDATE job_file SET state = 'already loaded' WHERE job = ?3 AND path IN (SELECT "
+                  "listed.path " LISTED_AND_LOADED ")",
+                  values, err));
+    /* A whole key=value folder that expires cannot have been rewritten into another one. */
+    return refuse_if_found(job, arena, values,
+                           "WITH new AS MATERIALIZED (SELECT DISTINCT " FOLDER_OF(
+                               "path") " AS folder FROM job_file WHERE job = ?3 "
+                                       "AND state = 'pending') SELECT path FROM loaded_file WHERE "
+                                       "EXISTS (SELECT 1 FROM new) AND " VANISHED
+                                       " AND (" FOLDER_OF("path") " NOT LIKE '%=%' OR " FOLDER_OF(
+                                           "path") " IN new) LIMIT 1",
+                           "The file %s, which was loaded into %s, is gone and new files have "
+                           "come. They may hold the same "
+                           "rows, as after a rewrite or a compaction",
+                           err);
+}
+
+enum status history_sort_files(struct job *job, const char *origin, struct error *err)
+{
+    if (options_find(job->source.options, "mode"))
+        return ST_OK;
+    struct arena *arena = arena_new();
+    enum status st = sort_in(job, arena, origin, err);
+    arena_free(arena);
+    return st;
+}
+
+enum status history_refuse_repeat(struct job *job, struct error *err)
+{
+    if (options_find(job->source.options, "mode"))
+        return ST_OK;
+    return refuse_if_found(
+        job, job->arena, bindings(job->arena, job, NULL),
+        "SELECT 'This source' FROM loaded_file WHERE target = ?1 AND origin = ?2 AND "
+        "path = ?4 AND version != ?3",
+        "%s was imported into %s before", err);
+}
+
+enum status history_publishing(struct job *job, bool publishing, struct error *err)
+{
+    struct arena *arena = arena_new();
+    enum status st =
+        store_run(job->gateway->store,
+                  "INSERT INTO loaded_table VALUES (?1, '', 0, ?2) ON CONFLICT DO UPDATE SET "
+                  "publishing_job = ?2",
+                  STRINGS(target_key(arena, job), publishing ? job->id : NULL), err);
+    arena_free(arena);
+    return st;
+}
+
+static enum status record_in(struct job *job, struct arena *arena, const struct table *target,
+                             const char *origin, int64_t rows, struct error *err)
+{
+    struct store *store = job->gateway->store;
+    struct options options = job->source.options;
+    struct strings values = bindings(arena, job, origin);
+    if (options_is(options, "mode", "replace"))
+        TRY(store_run(store, "DELETE FROM loaded_table WHERE target = ?1", values, err));
+    TRY(store_run(store,
+                  "INSERT INTO loaded_table VALUES (?1, ?2, ?3, NULL) ON CONFLICT DO UPDATE SET "
+                  "identity = ?2, "
+                  "rows = rows + ?3, publishing_job = NULL",
+                  STRINGS(values.items[0], target->exists ? target->identity : "",
+                          string_of_integer(arena, rows)),
+                  err));
+    if (options_find(options, "max_rows"))
+        return ST_OK;
+    if (!origin) /* The version is the job, which may publish it in parts. */
+        return store_run(store, "REPLACE INTO loaded_file VALUES (?1, ?2, ?4, ?3, ?4, ?5)", values,
+                         err);
+    if (options_find(options, "mode")) /* The user has answered for the files that are gone. */
+        TRY(store_run(store, "DELETE FROM loaded_file WHERE " VANISHED, values, err));
+    return store_run(
+        store,
+        "REPLACE INTO loaded_file SELECT ?1, ?2, path, version, ?4, ?5 FROM job_file WHERE "
+        "job = ?3 AND state = 'publishing'",
+        values, err);
+}
+
+enum status history_published(struct job *job, const struct table *target, const char *origin,
+                              int64_t rows, struct error *err)
+{
+    struct arena *arena = arena_new();
+    enum status st = record_in(job, arena, target, origin, rows, err);
+    arena_free(arena);
+    return st;
+}

@@ -1,0 +1,26 @@
+/* jobs/load/history.h: what a table already holds, so that running a statement again never
+ * duplicates and never silently skips. Call these while holding the job's target. */
+#ifndef JOBS_LOAD_HISTORY_H
+#define JOBS_LOAD_HISTORY_H
+#include "jobs/job.h"
+#include "rewriter/table.h"
+
+/* Forgets the history of a table that is missing, emptied or re-created. ST_RETRY while another
+ * job has left a publication unfinished. */
+MUST_CHECK enum status history_open(struct job *job, const struct table *target, struct error *err);
+
+/* Marks as 'already loaded' the job's 'pending' files that the table holds, or fails with the mode
+ * to choose. origin is where the paths are: the source's host. Does nothing if a mode is given. */
+MUST_CHECK enum status history_sort_files(struct job *job, const char *origin, struct error *err);
+/* For a source that is a table: fails if it was imported before and no mode is given. */
+MUST_CHECK enum status history_refuse_repeat(struct job *job, struct error *err);
+
+/* The rest only change the store: call them inside job_commit. */
+
+/* With the commit that seals a staging, and with false if it is unsealed again. */
+MUST_CHECK enum status history_publishing(struct job *job, bool publishing, struct error *err);
+/* With the commit after publishing. target is as it is now. Records the job's 'publishing' files,
+ * or with a NULL origin the table source itself. A sample (max_rows) is not recorded. */
+MUST_CHECK enum status history_published(struct job *job, const struct table *target,
+                                         const char *origin, int64_t rows, struct error *err);
+#endif

@@ -1,0 +1,193 @@
+/* Runs the checked inserts, and finds out why a check failed. */
+#include "jobs/load/load.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+#include "rewriter/print.h"
+#include "rewriter/quote.h"
+
+#define MAX_KEPT_REJECTS 10000
+
+struct inserting {
+    struct table_name into;
+    enum guard guard;
+    struct strings *script;
+    struct outcome *outcome;
+    const struct job *job;
+    int64_t total_bytes;
+    struct job_counts done; /* Before the running query. */
+    int64_t chunk_bytes;
+};
+
+static void on_progress(void *context, const struct clickhouse_progress *progress)
+{
+    const struct inserting *inserting = context;
+    struct job_counts live = inserting->done;
+    double fraction = progress->total_rows_to_read
+                          ? (double)progress->read_rows / (double)progress->total_rows_to_read
+                          : 0;
+    live.rows += progress->read_rows;
+    live.bytes += (int64_t)((fraction < 1 ? fraction : 1) * (double)inserting->chunk_bytes);
+    job_report(inserting->job, live,
+               inserting->total_bytes ? (double)live.bytes / (double)inserting->total_bytes : 0);
+}
+
+static struct options insert_settings(struct load *load, struct arena *arena,
+                                      const struct chunk *chunk)
+{
+    /* libcurl takes 300 KB of headers, about 1,500 progress lines, so longer queries report less
+     * often. */
+    int failures = load->job->failures < 4 ? load->job->failures : 4;
+    int64_t interval = (200 + chunk->bytes / 4000000) << (2 * failures);
+    struct options settings =
+        options_with(arena, chunk->group->layout.settings, "http_headers_progress_interval_ms",
+                     string_of_integer(arena, interval));
+    if (options_find(load->job->statement.tail.settings, "max_insert_threads"))
+        return settings;
+    return options_with(arena, settings, "max_insert_threads",
+                        string_of_integer(arena, load->insert_threads));
+}
+
+/* False once max_rows is reached. */
+static bool limit_rows(const struct load *load, int64_t taken, struct projection *projection)
+{
+    int64_t most = options_count(load->job->source.options, "max_rows", 0);
+    projection->max_rows = most ? most - taken : 0;
+    return !most || taken < most;
+}
+
+static enum status insert_chunk(struct load *load, struct arena *arena, const struct chunk *chunk,
+                                void *context, struct error *err)
+{
+    struct inserting *inserting = context;
+    struct projection projection = chunk->group->projection;
+    const char *relation;
+    projection.arena = arena;
+    if (!limit_rows(load, inserting->outcome->rows, &projection))
+        return ST_OK;
+    TRY(load_relation(load, arena, chunk, chunk->group->raw_sql, 0, true, &relation, err));
+    struct clickhouse_query query = {
+        .sql = projection_insert(&projection, inserting->into, relation, inserting->guard),
+        .settings = insert_settings(load, arena, chunk),
+        .id = load->job->id,
+        .once = true,
+        .on_progress = on_progress,
+        .context = inserting};
+    if (inserting->script) {
+        const char *settings = print_options(arena, chunk->group->layout.settings, PRINT_WHOLE);
+        PUSH(load->job->arena, *inserting->script,
+             arena_printf(load->job->arena, "%s SETTINGS %s", query.sql, settings));
+        return ST_OK;
+    }
+    inserting->chunk_bytes = chunk->bytes;
+    TRY(clickhouse_run(load->job->clickhouse, &query, err));
+    inserting->outcome->rows += query.summary.written_rows;
+    inserting->done.rows += query.summary.written_rows;
+    inserting->done.bytes += chunk->bytes;
+    inserting->done.files += (int64_t)chunk->paths.count;
+    on_progress(inserting, &(struct clickhouse_progress){0});
+    return ST_OK;
+}
+
+enum status load_insert(struct load *load, struct table_name into, enum guard guard,
+                        struct strings *script, struct outcome *outcome, struct error *err)
+{
+    struct inserting inserting = {
+        into, guard, script, outcome, load->job, load->total_bytes, load->job->counts, 0};
+    outcome->rows = 0;
+    return load_each_chunk(load, "loading", insert_chunk, &inserting, err);
+}
+
+struct examining {
+    struct load *load;
+    struct arena *arena; /* Outlives the chunks. */
+    struct outcome *outcome;
+    const struct checks *checks;
+    int64_t allowed;
+};
+
+static enum status refuse(const struct examining *examining, const struct reject *reject,
+                          struct error *err)
+{
+    struct arena *arena = examining->arena;
+    const char *ambiguity = reject->value ? text_ambiguity(reject->value) : NULL;
+    error_fill(err, CH_INCORRECT_DATA, "File %s", reject->file);
+    if (reject->row)
+        error_append(err, ", row %lld", (long long)reject->row);
+    if (*reject->column)
+        error_append(err, ", column %s: the value %s %s", reject->column,
+                     sql_string(arena, reject->value), reject->reason);
+    else
+        error_append(err, ": the row %s%s%s", reject->value ? sql_string(arena, reject->value) : "",
+                     reject->value ? " " : "", reject->reason);
+    if (ambiguity && *reject->column)
+        error_append(err, ". %s", ambiguity);
+    int64_t most = options_count(examining->load->job->source.options, "max_bad_records", 0);
+    if (most)
+        error_append(err, ". That is one bad record more than max_bad_records = %lld",
+                     (long long)most);
+    return ST_FAILED;
+}
+
+static enum status take_reject(void *context, struct strings row, struct error *err)
+{
+    struct examining *examining = context;
+    struct arena *arena = examining->arena;
+    struct outcome *outcome = examining->outcome;
+    const struct check *check = &examining->checks->items[integer_of(row.items[2])];
+    struct reject reject = {row.items[0], integer_of(row.items[1]), check->column, row.items[3],
+                            check->reason};
+    if (++outcome->rejected > examining->allowed)
+        return refuse(examining, &reject, err);
+    if (examining->load->job->counts.rejected + outcome->rejected > MAX_KEPT_REJECTS)
+        return ST_OK;
+    reject.file = arena_strdup(arena, reject.file);
+    reject.value = arena_strdup(arena, reject.value);
+    PUSH(arena, outcome->rejects, reject);
+    return ST_OK;
+}
+
+static enum status examine_chunk(struct load *load, struct arena *arena, const struct chunk *chunk,
+                                 void *context, struct error *err)
+{
+    struct examining *examining = context;
+    struct projection projection = chunk->group->projection;
+    const char *relation;
+    projection.arena = arena;
+    limit_rows(load, 0, &projection);
+    examining->checks = &projection.checks;
+    TRY(load_relation(load, arena, chunk, chunk->group->raw_sql, 0, false, &relation, err));
+    struct clickhouse_query query = {
+        .sql = projection_find(&projection, relation,
+                               examining->allowed - examining->outcome->rejected + 1),
+        .settings = chunk->group->layout.settings,
+        .id = load->job->id,
+        .on_row = take_reject,
+        .context = examining};
+    TRY(clickhouse_run(load->job->clickhouse, &query, err));
+
+    struct rows counts = {0};
+    query.sql = projection_tally(&projection, relation);
+    if (query.sql)
+        TRY(clickhouse_collect(load->job->clickhouse, arena, query, &counts, err));
+    json_t *tallies = examining->outcome->tallies;
+    for (size_t i = 0; counts.count && i < projection.checks.count; i++) {
+        const char *what = projection.checks.items[i].reason;
+        json_object_set_new_nocheck(
+            tallies, what,
+            json_integer(json_integer_at(tallies, what) + integer_of(counts.items[0].items[i])));
+    }
+    return ST_OK;
+}
+
+enum status load_examine(struct load *load, struct arena *arena, struct outcome *outcome,
+                         struct error *err)
+{
+    int64_t most = options_count(load->job->source.options, "max_bad_records", 0);
+    int64_t allowed = most < INT64_MAX / 2 ? most - load->job->counts.rejected : INT64_MAX / 2;
+    job_phase(load->job, "examining values");
+    return load_each_chunk(
+        load, "loading", examine_chunk,
+        &(struct examining){load, arena, outcome, NULL, allowed > 0 ? allowed : 0}, err);
+}

@@ -1,0 +1,156 @@
+/* The job's files, as rows of the store. */
+#include "jobs/load/load.h"
+
+#include "base/text.h"
+#include "parser/options.h"
+
+#define FILES_PER_WRITE 5000
+#define MAX_CHUNK_BYTES (16LL << 30)
+#define MAX_CLUSTER_CHUNK_BYTES (256LL << 30)
+
+struct listing {
+    struct arena *arena;
+    struct {
+        struct source_file *items;
+        size_t count;
+    } files;
+};
+
+static struct load *load_of(struct file_session *session)
+{
+    return (struct load *)(void *)((char *)session - offsetof(struct load, session));
+}
+
+static enum status write_files(void *context, struct error *err)
+{
+    struct load *load = context;
+    struct listing *listing = load->listing;
+    EACH (file, listing->files)
+        TRY(store_run(
+            load->job->gateway->store,
+            "INSERT OR IGNORE INTO job_file VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, 'pending')",
+            STRINGS(load->job->id, file->path, file->version,
+                    string_of_integer(listing->arena, file->size), file->format, file->partition),
+            err));
+    arena_reset(listing->arena);
+    *listing = (struct listing){.arena = listing->arena};
+    return ST_OK;
+}
+
+static enum status add_file(struct file_session *session, const struct source_file *file,
+                            struct error *err)
+{
+    struct load *load = load_of(session);
+    struct arena *arena = load->listing->arena;
+    PUSH(arena, load->listing->files,
+         (struct source_file){arena_strdup(arena, file->path), arena_strdup(arena, file->version),
+                              file->size, arena_strdup(arena, file->format),
+                              arena_strdup(arena, file->partition)});
+    if (load->listing->files.count < FILES_PER_WRITE)
+        return ST_OK;
+    return store_group(load->job->gateway->store, write_files, load, err);
+}
+
+static enum status save(struct file_session *session, struct error *err)
+{
+    struct job *job = load_of(session)->job;
+    json_object_set(job->checkpoint, "source", session->memory);
+    return job->active ? job_save(job, err) : ST_OK;
+}
+
+static void note(struct file_session *session, const char *key, const char *text)
+{
+    job_note(load_of(session)->job, key, "%s", text);
+}
+
+static void phase(struct file_session *session, const char *text)
+{
+    job_phase(load_of(session)->job, text);
+}
+
+void load_open(struct job *job, struct arena *arena, struct load *load)
+{
+    json_t *memory = json_object_get(job->checkpoint, "source");
+    *load = (struct load){.job = job, .arena = arena, .source = job->source.connector->files};
+    load->session = (struct file_session){
+        .arena = arena,
+        .source = &job->source,
+        .shape = &job->statement.shape,
+        .clickhouse = job->clickhouse,
+        .stop = job->stop,
+        .job_id = job->id,
+        .cluster = options_text(job->source.options, "cluster", job->statement.shape.cluster),
+        .scratch = {job->statement.target.database,
+                    arena_printf(arena, "_chgate_%s_scratch", job->id)},
+        .memory = json_owned(arena, memory ? json_incref(memory) : json_object()),
+        .save = save,
+        .note = note,
+        .phase = phase,
+        .add_file = add_file};
+}
+
+enum status load_list(struct load *load, struct error *err)
+{
+    struct job *job = load->job;
+    load->listing = ARENA_NEW(load->arena, struct listing);
+    load->listing->arena = arena_child(load->arena);
+    /* A sync goes by the table's history alone, so that it sees files change and vanish. */
+    TRY(store_run(job->gateway->store,
+                  "DELETE FROM job_file WHERE job = ?1 AND (state != 'loaded' OR ?2 = 'all')",
+                  STRINGS(job->id, job->statement.kind == STATEMENT_SYNC ? "all" : ""), err));
+    TRY(load->source->list(&load->session, err));
+    return store_group(job->gateway->store, write_files, load, err);
+}
+
+enum status load_count(struct load *load, const char *state, struct pending *pending,
+                       struct error *err)
+{
+    struct rows rows;
+    TRY(store_select(load->job->gateway->store, load->arena,
+                     "SELECT count(), sum(size) FROM job_file WHERE job = ?1 AND state = ?2",
+                     STRINGS(load->job->id, state), &rows, err));
+    *pending =
+        (struct pending){integer_of(rows.items[0].items[0]), integer_of(rows.items[0].items[1])};
+    return ST_OK;
+}
+
+static enum status next_chunk(struct load *load, struct arena *arena, const char *state,
+                              size_t group, const char *after, struct chunk *chunk,
+                              struct error *err)
+{
+    struct rows rows;
+    TRY(store_select(load->job->gateway->store, arena,
+                     "SELECT path, partition, size FROM job_file INDEXED BY job_file_by_state "
+                     "WHERE job = ?1 AND state = ?2 AND "
+                     "layout = ?3 AND path > ?4 ORDER BY path LIMIT ?5",
+                     STRINGS(load->job->id, state, string_of_integer(arena, (int64_t)group), after,
+                             string_of_integer(arena, MAX_PATHS_PER_READ)),
+                     &rows, err));
+    *chunk = (struct chunk){.group = load->groups.items[group]};
+    EACH (row, rows) {
+        PUSH(arena, chunk->paths, row->items[0]);
+        PUSH(arena, chunk->partitions, row->items[1]);
+        chunk->bytes += integer_of(row->items[2]);
+        if (chunk->bytes >= (load->session.cluster ? MAX_CLUSTER_CHUNK_BYTES : MAX_CHUNK_BYTES))
+            break;
+    }
+    return ST_OK;
+}
+
+enum status load_each_chunk(struct load *load, const char *state, chunk_fn *visit, void *context,
+                            struct error *err)
+{
+    struct arena *arena = arena_child(load->arena);
+    for (size_t group = 0; group < load->groups.count; group++) {
+        for (const char *after = "";;) {
+            struct chunk chunk;
+            arena_reset(arena);
+            TRY(next_chunk(load, arena, state, group, after, &chunk, err));
+            if (!chunk.paths.count)
+                break;
+            after = arena_strdup(load->arena, chunk.paths.items[chunk.paths.count - 1]);
+            TRY(visit(load, arena, &chunk, context, err));
+        }
+    }
+    return ST_OK;
+}

@@ -1,0 +1,123 @@
+/* jobs/load/load.h: the one load protocol of every file source.
+ *
+ *   list ─► drop what the table holds ─► survey the files ─► plan ─┬─► stage a batch ─► publish ─┐
+ *   listing.c      history.c              survey.c          plan.c └───────── batch.c ◄──────────┘
+ *
+ * The files are rows of the store, so memory does not grow with their number. Everything else is
+ * worked out again at each attempt. */
+#ifndef JOBS_LOAD_LOAD_H
+#define JOBS_LOAD_LOAD_H
+#include "jobs/load/staging.h"
+#include "rewriter/json_shape.h"
+#include "rewriter/profile.h"
+
+/* Files that are read the same way. */
+struct group {
+    const char *key;
+    struct layout layout;
+    struct strings partition_keys;
+    struct json_shape *json; /* NULL unless the layout comes from it. */
+    struct profile *profile;
+
+    /* Set by load_plan. */
+    struct strings raw_sql; /* What column i is read as. NULL for a key=value folder. */
+    struct projection projection;
+};
+
+struct load {
+    struct job *job;
+    struct arena *arena;
+    const struct file_source_ops *source;
+    struct file_session session;
+    struct listing *listing;
+
+    struct table target;
+    struct destination destination;
+    struct strings known_names;
+    int64_t insert_threads;
+
+    struct {
+        struct group **items; /* job_file.layout is the index. */
+        size_t count;
+    } groups;
+    int64_t surveyed_rows; /* Of the Parquet files. */
+    bool is_refined;       /* The guesses hold for every row. */
+    bool is_chunked;       /* There may be more than one chunk. */
+    bool reads_by_line;
+
+    struct columns columns; /* The target's, or the ones that it will have. */
+    const char *storage;    /* Of a target that is to be created. */
+    int64_t total_bytes;    /* What the job will have loaded, for progress. */
+};
+
+/* Some of one group's files. */
+struct chunk {
+    struct group *group;
+    struct strings paths;
+    struct strings partitions;
+    int64_t bytes;
+};
+
+struct pending {
+    int64_t files;
+    int64_t bytes;
+};
+
+/* listing.c */
+void load_open(struct job *job, struct arena *arena, struct load *load);
+/* Makes the job's files those of the source, 'pending' unless this job has loaded them. */
+MUST_CHECK enum status load_list(struct load *load, struct error *err);
+MUST_CHECK enum status load_count(struct load *load, const char *state, struct pending *pending,
+                                  struct error *err);
+/* Calls visit for the files in that state, a chunk at a time, each in an arena of its own. */
+typedef enum status chunk_fn(struct load *load, struct arena *arena, const struct chunk *chunk,
+                             void *context, struct error *err);
+MUST_CHECK enum status load_each_chunk(struct load *load, const char *state, chunk_fn *visit,
+                                       void *context, struct error *err);
+
+/* survey.c: gives each pending file its group. */
+MUST_CHECK enum status load_survey(struct load *load, struct error *err);
+
+/* guess.c */
+/* The chunk's rows, with the columns raw_name(i), the layout's checks, HIDDEN_FILE and HIDDEN_ROW.
+ * raw_sql is the group's, or empty for the layout's own. */
+MUST_CHECK enum status load_relation(struct load *load, struct arena *arena,
+                                     const struct chunk *chunk, struct strings raw_sql,
+                                     int64_t needed_rows, bool spread, const char **relation,
+                                     struct error *err);
+/* Guesses the types of text from a sample, and mends the guesses from all pending files. */
+MUST_CHECK enum status load_guess(struct load *load, struct error *err);
+MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct error *err);
+
+/* plan.c */
+/* Looks up the target and the schema option. */
+MUST_CHECK enum status load_aim(struct load *load, struct error *err);
+/* From the guesses to the target's columns and each group's projection. */
+MUST_CHECK enum status load_plan(struct load *load, struct error *err);
+
+/* batch.c */
+/* Loads and publishes the pending files. With a script, only adds the SQL that it would run. */
+MUST_CHECK enum status load_batches(struct load *load, struct strings *script, struct error *err);
+/* Creates the target if it is missing, with columns that hold every pending file's values. */
+MUST_CHECK enum status load_create_target(struct load *load, struct strings *script,
+                                          struct error *err);
+/* Finishes the publication that an earlier attempt began, if any, and drops its staging. */
+MUST_CHECK enum status load_recover(struct load *load, struct error *err);
+
+/* insert.c: fills staging with the 'loading' files. */
+struct outcome {
+    int64_t rows;
+    int64_t rejected;
+    struct {
+        struct reject *items;
+        size_t count;
+    } rejects;
+    json_t *tallies;
+};
+/* Fails with the first row that cannot be stored, unless max_bad_records allows them all. */
+MUST_CHECK enum status load_examine(struct load *load, struct arena *arena, struct outcome *outcome,
+                                    struct error *err);
+MUST_CHECK enum status load_insert(struct load *load, struct table_name into, enum guard guard,
+                                   struct strings *script, struct outcome *outcome,
+                                   struct error *err);
+#endif

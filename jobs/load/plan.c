@@ -1,0 +1,305 @@
+/* From what the files hold to what the table gets. */
+#include "jobs/load/load.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+#include "rewriter/quote.h"
+
+#define MAX_INSERT_THREADS 8
+
+static enum status ask_server(struct load *load, struct error *err)
+{
+    struct arena *arena = load->arena;
+    const char *zone = options_text(load->job->source.options, "timezone", NULL);
+    struct rows rows;
+    TRY(clickhouse_select(
+        load->job->clickhouse, arena,
+        arena_printf(arena,
+                     "SELECT timezone(), toUInt64(getSetting('max_threads')), toDateTime(0, %s)",
+                     sql_string(arena, zone ? zone : "UTC")),
+        &rows, err));
+    load->destination = (struct destination){.shape = &load->job->statement.shape,
+                                             .timezone = zone,
+                                             .server_zone = rows.items[0].items[0]};
+    int64_t cores = integer_of(rows.items[0].items[1]);
+    load->insert_threads = options_count(load->job->source.options, "parallelism",
+                                         cores < MAX_INSERT_THREADS ? cores : MAX_INSERT_THREADS);
+    return ST_OK;
+}
+
+static enum status read_schema_option(struct load *load, struct fields *declared, struct error *err)
+{
+    const char *schema = options_text(load->job->source.options, "schema", NULL);
+    if (!schema)
+        return ST_OK;
+    /* The server spells the types its own way: INT becomes Int32. */
+    const char *relation =
+        arena_printf(load->arena, "format(JSONEachRow, %s, '')", sql_string(load->arena, schema));
+    enum status st = catalog_describe(load->job->clickhouse, load->arena, relation,
+                                      (struct options){0}, declared, err);
+    if (st == ST_FAILED)
+        error_prefix(err, "In the schema option: ");
+    return st;
+}
+
+enum status load_aim(struct load *load, struct error *err)
+{
+    struct arena *arena = load->arena;
+    struct destination *destination = &load->destination;
+    TRY(ask_server(load, err));
+    destination->wanted = load->session.declared;
+    TRY(read_schema_option(load, &destination->wanted, err));
+    destination->is_declared = destination->wanted.count > 0;
+    EACH (field, destination->wanted)
+        PUSH(arena, load->known_names, field->name);
+    EACH (column, load->target.columns) {
+        PUSH(arena, load->known_names, column->name);
+        if (!destination->is_declared)
+            PUSH(arena, destination->wanted, (struct field){column->name, column->type});
+    }
+    return ST_OK;
+}
+
+static const struct type *zoned(struct arena *arena, const struct type *leaf, void *zone)
+{
+    if (leaf->kind != TYPE_TIME || leaf->zone)
+        return leaf;
+    struct type *time = type_copy(arena, leaf);
+    time->zone = zone;
+    time->naive = false;
+    return time;
+}
+
+/* A declared time without a zone takes the option's, or else that of the column it goes to. */
+static struct fields declared_fields(struct load *load)
+{
+    struct fields fields = {0};
+    EACH (field, load->destination.wanted) {
+        const char *zone = load->destination.timezone;
+        EACH (column, load->target.columns)
+            if (!zone && column->type->kind == TYPE_TIME &&
+                string_equal_nocase(column->name, field->name))
+                zone = column->type->zone ? column->type->zone : load->destination.server_zone;
+        const struct type *type =
+            type_map_leaves(load->arena, field->type, zoned, (void *)(zone ? zone : "UTC"));
+        PUSH(load->arena, fields, (struct field){field->name, type});
+    }
+    return fields;
+}
+
+static const struct type *dated(struct arena *arena, const struct type *declared,
+                                const struct type *found)
+{
+    if (declared->kind == TYPE_DATE && found->kind == TYPE_TIME)
+        return declared->nullable ? type_nullable(arena, found) : type_plain(arena, found);
+    struct type *copy = type_copy(arena, declared);
+    copy->fields = (struct fields){0};
+    for (size_t i = 0; i < declared->fields.count; i++) {
+        struct field field = declared->fields.items[i];
+        const struct field *other = field.name ? fields_find(found->fields, field.name)
+                                    : i < found->fields.count ? &found->fields.items[i]
+                                                              : NULL;
+        field.type = other ? dated(arena, field.type, other->type) : field.type;
+        PUSH(arena, copy->fields, field);
+    }
+    return copy;
+}
+
+static enum status source_fields(struct load *load, struct fields *fields, struct error *err)
+{
+    struct arena *arena = load->arena;
+    struct fields found = {0};
+    for (size_t i = 0; i < load->groups.count; i++) {
+        struct fields own = profile_fields(arena, load->groups.items[i]->profile);
+        found = i ? fields_union(arena, found, own) : own;
+    }
+    *fields = load->destination.is_declared ? declared_fields(load) : found;
+    if (!load->destination.is_declared)
+        return ST_OK;
+    if (!options_find(load->job->source.options, "schema")) {
+        /* A source's own DATE may lie outside Date32, and then widens as an inferred one does. */
+        EACH (field, *fields) {
+            const struct field *own = fields_find(found, field->name);
+            field->type = own ? dated(arena, field->type, own->type) : field->type;
+        }
+        return ST_OK;
+    }
+    EACH (field, found) {
+        bool is_folder = load->groups.count &&
+                         strings_contain(load->groups.items[0]->partition_keys, field->name);
+        if (fields_find(*fields, field->name))
+            continue;
+        if (is_folder)
+            PUSH(arena, *fields, *field);
+        else if (!options_flag(load->job->source.options, "ignore_unknown_values", false))
+            return error_set(err, CH_INCORRECT_DATA,
+                             "The files have a column %s that the schema lacks. Add it, or choose "
+                             "ignore_unknown_values = true",
+                             field->name);
+    }
+    return ST_OK;
+}
+
+static bool takes_blank_as_empty(const struct load *load, const char *name)
+{
+    const struct field *wanted = fields_find(load->destination.wanted, name);
+    EACH (column, load->target.columns)
+        if (!load->destination.is_declared && column->has_default &&
+            string_equal_nocase(column->name, name))
+            return false;
+    return wanted && type_is_string(wanted->type) && !wanted->type->nullable;
+}
+
+/* A guess that fails must be mended, not clamped, so only a declared type takes the options. */
+static enum status add_input(struct load *load, struct group *group, struct fields own,
+                             struct fields all, const struct field *field, struct error *err)
+{
+    struct arena *arena = load->arena;
+    const struct field *match = fields_counterpart(all, field->name, own);
+    struct converter converter =
+        converter_of(arena, load->job->source.options, load->destination.server_zone);
+    if (!load->destination.is_declared)
+        converter.out_of_range = RANGE_ERROR;
+    struct input input = {field->name, field->type, "NULL", !match, false, false};
+    const struct type *from = type_parse(arena, "Nullable(Nothing)");
+    if (match) {
+        size_t index = (size_t)(match - own.items);
+        const char *sql = group->layout.columns.items[index].sql;
+        bool is_cell = sql && group->layout.is_delimited,
+             fills = is_cell && takes_blank_as_empty(load, field->name);
+        if (is_cell)
+            sql = sql_fill(arena, fills ? "nullIf(ifNull($x, ''), '\\\\N')" : "nullIf($x, '\\\\N')",
+                           sql);
+        struct reading reading =
+            profile_reading(arena, group->profile, index, sql ? sql : "$x", field->type);
+        group->raw_sql.items[index] = reading.sql;
+        from = reading.from;
+        input.sql = raw_name(arena, index);
+        input.blank_is_empty = is_cell && !fills;
+    }
+    struct conversion conversion;
+    TRY(convert(&converter, field->name, input.sql, from, field->type, &conversion, err));
+    checks_add(arena, &group->projection.input_checks, &conversion, field->name, input.sql,
+               field->type);
+    if (converter.skipped.count && options_find(load->job->source.options, "schema") &&
+        !options_flag(load->job->source.options, "ignore_unknown_values", false))
+        return error_set(err, CH_INCORRECT_DATA,
+                         "The files have a field %s that the schema lacks. Add it, or choose "
+                         "ignore_unknown_values = true",
+                         converter.skipped.items[0]);
+    input.sql = string_equal(conversion.value, input.sql) && match
+                    ? input.sql
+                    : arena_printf(arena, "CAST(%s, %s)", conversion.value,
+                                   sql_string(arena, type_print(arena, field->type)));
+    PUSH(arena, group->projection.inputs, input);
+    return ST_OK;
+}
+
+static void add_virtual(struct load *load, struct projection *projection, struct fields fields,
+                        const char *name, const char *sql)
+{
+    struct arena *arena = load->arena;
+    if (!fields_find(fields, name) && (expression_mentions(arena, projection->columns, name) ||
+                                       expression_mentions(arena, projection->where, name)))
+        PUSH(arena, projection->inputs,
+             (struct input){name, type_parse(arena, "String"), sql, false, false, true});
+}
+
+static enum status plan_inputs(struct load *load, struct group *group, struct fields fields,
+                               struct error *err)
+{
+    struct arena *arena = load->arena;
+    const struct shape *shape = &load->job->statement.shape;
+    struct projection *projection = &group->projection;
+    struct fields own = {0};
+    *projection =
+        (struct projection){.arena = arena, .columns = shape->columns, .where = shape->where};
+    group->raw_sql = (struct strings){0};
+    EACH (column, group->layout.columns) {
+        PUSH(arena, own, (struct field){column->name, column->type});
+        PUSH(arena, group->raw_sql, column->sql);
+    }
+    for (size_t i = 0; i < group->layout.checks.count; i++) {
+        struct check check = group->layout.checks.items[i];
+        check.condition = arena_printf(arena, HIDDEN_PREFIX "bad%zu", i);
+        check.value = arena_printf(arena, HIDDEN_PREFIX "shown%zu", i);
+        PUSH(arena, projection->input_checks, check);
+    }
+    EACH (field, fields)
+        TRY(add_input(load, group, own, fields, field, err));
+    add_virtual(load, projection, fields, "_path", "CAST(" HIDDEN_FILE ", 'String')");
+    add_virtual(load, projection, fields, "_file", "CAST(basename(" HIDDEN_FILE "), 'String')");
+    return ST_OK;
+}
+
+static bool holds_tuple(const struct type *type)
+{
+    EACH (field, type->fields)
+        if (holds_tuple(field->type))
+            return true;
+    return type->kind == TYPE_TUPLE && !type->nullable;
+}
+
+static void write_notes(struct load *load, const struct projection *projection)
+{
+    struct arena *arena = load->arena;
+    struct strings structs = {0};
+    if (projection->skipped.count)
+        job_note(load->job, "skipped", "skipped, since the table lacks them: %s",
+                 strings_join(arena, projection->skipped, ", "));
+    EACH (input, projection->inputs)
+        if (holds_tuple(input->type) && strings_contain(projection->targets, input->name))
+            PUSH(arena, structs, input->name);
+    if (structs.count)
+        job_note(load->job, "structs", "a NULL struct is stored as a struct of NULLs in: %s",
+                 strings_join(arena, structs, ", "));
+}
+
+static enum status find_outputs(struct load *load, const struct projection *projection,
+                                struct fields *outputs, struct error *err)
+{
+    const char *probe = projection_probe(projection);
+    struct fields described = {0};
+    if (probe)
+        TRY(catalog_describe(load->job->clickhouse, load->arena, probe, (struct options){0},
+                             &described, err));
+    return projection_outputs(projection, described, outputs, err);
+}
+
+enum status load_plan(struct load *load, struct error *err)
+{
+    struct arena *arena = load->arena;
+    struct job *job = load->job;
+    struct fields fields, outputs;
+    struct group none = {0}; /* A declared source may have no files, and still makes its table. */
+    TRY(source_fields(load, &fields, err));
+    EACH (group, load->groups)
+        TRY(plan_inputs(load, *group, fields, err));
+    if (!load->groups.count)
+        TRY(plan_inputs(load, &none, fields, err));
+    TRY(find_outputs(load,
+                     load->groups.count ? &load->groups.items[0]->projection : &none.projection,
+                     &outputs, err));
+
+    load->columns = load->target.columns;
+    if (!load->target.exists) {
+        /* A hint may name a column that COLUMNS leaves out. */
+        struct table_hints hints = load->session.hints;
+        if (job->statement.shape.columns)
+            hints.partition_by = hints.order_by = NULL;
+        load->columns = table_design(arena, outputs, &job->statement.shape, &hints);
+        load->storage =
+            table_storage_sql(arena, load->columns, &job->statement.shape, &hints,
+                              options_text(job->source.options, "table_settings", NULL));
+    }
+    EACH (group, load->groups) {
+        struct converter converter =
+            converter_of(arena, job->source.options, load->destination.server_zone);
+        TRY(projection_match(&(*group)->projection, &converter, outputs, load->columns, err));
+        write_notes(load, &(*group)->projection);
+    }
+    return ST_OK;
+}

@@ -1,0 +1,261 @@
+/* IMPORT and SYNC TABLE from a file source. A sync is an import that runs again and again. */
+#include "jobs/load/runner.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "jobs/load/history.h"
+#include "jobs/load/load.h"
+#include "jobs/sources.h"
+#include "parser/options.h"
+#include "rewriter/quote.h"
+
+#define SYNC_INTERVAL_SECONDS 30
+
+static bool accepts(const struct statement *statement, const struct connector *connector)
+{
+    bool syncs = statement->kind == STATEMENT_SYNC && connector && connector->files &&
+                 !connector->files->receive;
+    return connector && connector->files && statement->target.table &&
+           (syncs || statement->kind == STATEMENT_IMPORT);
+}
+
+static enum status check_mode(struct load *load, struct error *err)
+{
+    struct job *job = load->job;
+    const struct shape *shape = &job->statement.shape;
+    bool has_rows = false;
+    if (!load->target.exists)
+        return ST_OK;
+    if (shape->engine || shape->partition_by || shape->order_by || shape->ttl ||
+        options_find(job->source.options, "table_settings"))
+        if (!job->counts.files && job->statement.kind == STATEMENT_IMPORT)
+            job_note(job, "existing", "the table exists, so its definition stays as it is");
+    if (publish_mode_of(job->source.options) == PUBLISH_REPLACE && shape->where)
+        TRY(catalog_has_rows(job->clickhouse, load->arena, load->target.name, &has_rows, err));
+    if (!has_rows)
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS,
+                     "mode = 'replace' with a WHERE would also remove the rows that the WHERE does "
+                     "not select. Use mode = "
+                     "'replace_partitions', or truncate the table first");
+}
+
+static enum status sort_files(struct load *load, struct pending *pending, struct error *err)
+{
+    struct job *job = load->job;
+    struct pending listed, loaded;
+    TRY(load_count(load, "pending", &listed, err));
+    bool is_empty_table = load->session.declared.count && !load->session.origin;
+    if (!listed.files && !job->counts.files && !is_empty_table &&
+        !options_flag(job->source.options, "allow_empty", job->statement.kind == STATEMENT_SYNC))
+        return error_set(err, CH_FILE_DOESNT_EXIST,
+                         "No file with data matches %s. If that is fine, choose allow_empty = true",
+                         job->source.location);
+    if (load->session.origin)
+        TRY(history_sort_files(job, load->session.origin, err));
+    TRY(load_count(load, "already loaded", &loaded, err));
+    if (loaded.files && job->statement.kind == STATEMENT_IMPORT)
+        job_note(job, "known", "%lld of the files were already in the table",
+                 (long long)loaded.files);
+    return load_count(load, "pending", pending, err);
+}
+
+/* Everything up to the first change. *has_work says whether there is one to make. */
+static enum status look(struct load *load, bool *has_work, struct error *err)
+{
+    struct job *job = load->job;
+    struct pending pending;
+    *has_work = false;
+    TRY(catalog_table(job->clickhouse, load->arena, job->statement.target, &load->target, err));
+    TRY(check_mode(load, err));
+    TRY(history_open(job, &load->target, err));
+    if (load->source->is_table && job->statement.kind == STATEMENT_IMPORT)
+        TRY(history_refuse_repeat(job, err));
+    job_phase(job, "listing");
+    TRY(load_list(load, err));
+    TRY(sort_files(load, &pending, err));
+    if (!pending.files && (load->target.exists || !load->session.declared.count))
+        return ST_OK;
+
+    job_phase(job, "reading schemas");
+    TRY(load_aim(load, err));
+    TRY(load_survey(load, err));
+    if (load->session.knows_rows && !job->counts.files &&
+        load->surveyed_rows != load->session.expected_rows)
+        return error_set(err, CH_INCORRECT_DATA,
+                         "The source has %lld rows, but its files hold %lld",
+                         (long long)load->session.expected_rows, (long long)load->surveyed_rows);
+    if (!load->groups.count && !load->session.declared.count)
+        return options_flag(job->source.options, "allow_empty",
+                            job->statement.kind == STATEMENT_SYNC)
+                   ? ST_OK
+                   : error_set(err, CH_INCORRECT_DATA, "The files at %s hold only blank lines",
+                               job->source.location);
+    TRY(load_guess(load, err));
+    *has_work = true;
+    return load_plan(load, err);
+}
+
+static enum status drop_scratch(struct load *load, struct error *err)
+{
+    struct clickhouse *ch = load->job->clickhouse;
+    struct rows tables;
+    if (!load->source->receive)
+        return ST_OK;
+    TRY(clickhouse_end(ch, load->job->id, err));
+    TRY(clickhouse_select(
+        ch, load->arena,
+        arena_printf(load->arena,
+                     "SELECT database, name FROM system.tables WHERE startsWith(name, %s)",
+                     sql_string(load->arena, load->session.scratch.table)),
+        &tables, err));
+    EACH (row, tables)
+        TRY(clickhouse_execute(
+            ch,
+            arena_printf(load->arena, "DROP TABLE IF EXISTS %s SYNC",
+                         sql_table(load->arena, (struct table_name){row->items[0], row->items[1]})),
+            err));
+    return ST_OK;
+}
+
+static enum status finish_source(struct load *load, struct error *err)
+{
+    TRY(drop_scratch(load, err));
+    return load->source->finish ? load->source->finish(&load->session, err) : ST_OK;
+}
+
+static enum status load_once(struct load *load, struct error *err)
+{
+    struct job *job = load->job;
+    bool has_work = false;
+    TRY(job_hold_target(job, err));
+    TRY(load_recover(load, err));
+    if (load->source->receive)
+        TRY(catalog_ensure_database(job->clickhouse, load->arena, job->statement.target.database,
+                                    NULL, err));
+    if (job->statement.kind == STATEMENT_SYNC ||
+        !json_is_true(json_object_get(job->checkpoint, "complete")))
+        TRY(look(load, &has_work, err));
+    if (has_work)
+        TRY(load_batches(load, NULL, err));
+    job_release_target(job);
+    return finish_source(load, err);
+}
+
+enum status file_load_once(struct job *job, struct error *err)
+{
+    /* A sync's rounds must not pile up in the attempt's arena. */
+    struct arena *attempt = job->arena;
+    struct load load;
+    job->arena = arena_new();
+    load_open(job, job->arena, &load);
+    enum status st = load_once(&load, err);
+    job_release_target(job);
+    arena_free(job->arena);
+    job->arena = attempt;
+    return st;
+}
+
+static enum status run(struct job *job, struct error *err)
+{
+    for (;;) {
+        double began = clock_steady();
+        TRY(file_load_once(job, err));
+        if (job->statement.kind == STATEMENT_IMPORT)
+            return ST_OK;
+        TRY(job_save(job, err));
+        job_phase(job, "watching");
+        job_report(job, job->counts, 1);
+        job_caught_up(job, began);
+        TRY(job_idle(job, options_seconds(job->source.options, "interval", SYNC_INTERVAL_SECONDS),
+                     err));
+    }
+}
+
+enum status file_load_clean(struct job *job, bool cancelled, struct error *err)
+{
+    struct load load;
+    load_open(job, job->arena, &load);
+    /* Once publishing has begun, the only way out that repeats and loses nothing is forward. */
+    enum status st = staging_is_sealed(job) && !cancelled ? ST_OK : load_recover(&load, err);
+    if (st == ST_FAILED && cancelled && staging_is_sealed(job)) {
+        job_note(job, "torn", "the last batch was published only in part");
+        staging_published(job);
+        TRY(history_publishing(job, false, err));
+    } else if (st != ST_OK && staging_is_sealed(job)) {
+        return st;
+    }
+    if (!staging_is_sealed(job))
+        TRY(staging_discard(job, err));
+    TRY(clickhouse_end(job->clickhouse, job->id, err));
+    TRY(store_run(job->gateway->store,
+                  "UPDATE job_file SET state = 'pending' WHERE job = ?1 AND state = 'loading'",
+                  STRINGS(job->id), err));
+    return finish_source(&load, err);
+}
+
+static enum status receive(struct load *load, struct error *err)
+{
+    if (!load->source->receive)
+        return ST_OK;
+    TRY(load->source->receive(&load->session, load->job->upload, err));
+    return load->session.save(&load->session, err);
+}
+
+/* Before there is a job, the files are listed under its id and then forgotten. */
+static enum status preview(struct job *job, struct strings *script, struct error *err)
+{
+    struct load load;
+    struct error ignored;
+    bool has_work = false;
+    load_open(job, job->arena, &load);
+    load.session.script = script;
+    load.session.scratch.database = NULL; /* The target's may not exist yet. */
+    enum status st = receive(&load, err);
+    if (st == ST_OK)
+        st = look(&load, &has_work, err);
+    if (st == ST_OK && has_work)
+        st = script ? load_batches(&load, script, err) : load_create_target(&load, NULL, err);
+    if (store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1", STRINGS(job->id),
+                  &ignored) != ST_OK ||
+        (load.source->receive && finish_source(&load, &ignored) != ST_OK))
+        log_warning("job", "Cannot tidy up after a preview: %s",
+                    source_mask(job->arena, &job->source, ignored.message));
+    return st;
+}
+
+static enum status prepare(struct job *job, struct error *err)
+{
+    struct load load;
+    if (job->statement.kind == STATEMENT_SYNC)
+        return preview(job, NULL, err);
+    load_open(job, job->arena, &load);
+    return receive(&load, err);
+}
+
+static void abandon(struct job *job)
+{
+    struct load load;
+    struct error ignored;
+    load_open(job, job->arena, &load);
+    if (load.source->receive && load.source->finish(&load.session, &ignored) != ST_OK)
+        log_warning("job", "%s", ignored.message);
+}
+
+enum status file_load_explain(struct job *job, struct strings *statements, struct error *err)
+{
+    TRY(preview(job, statements, err));
+    if (!statements->count)
+        PUSH(job->arena, *statements, "-- There is nothing to load.");
+    return ST_OK;
+}
+
+const struct runner file_load_runner = {.accepts = accepts,
+                                        .prepare = prepare,
+                                        .abandon = abandon,
+                                        .explain = file_load_explain,
+                                        .run = run,
+                                        .clean = file_load_clean};

@@ -1,0 +1,317 @@
+/* Finds out how each file is read. Every file is looked at: one with another header, separator or
+ * schema would otherwise be misread without a word. */
+#include "jobs/load/load.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/options.h"
+#include "rewriter/pinned.h"
+#include "rewriter/quote.h"
+
+#define MAX_GROUPS 1000
+#define HEAD_LINES 50
+#define HEAD_BYTES 131072
+/* Smaller files are read whole, many in one query; of a larger one only the start is. */
+#define SMALL_FILE_BYTES (512 * 1024)
+
+struct candidate {
+    struct source_file file;
+    const char *head;
+    const char *signature; /* Equal for Parquet files of one schema. */
+    const char *clocks;    /* JSON: their top-level columns that hold a time of day or only NULL. */
+    int64_t index;         /* Of the group; -1 for a file without rows. */
+};
+
+struct page {
+    struct load *load;
+    struct arena *arena;
+    struct candidate *items;
+    size_t count;
+    json_t *by_path;
+    json_t *described; /* Signature and keys to group, across pages. */
+};
+
+static struct candidate *find_candidate(const struct page *page, const char *path)
+{
+    const json_t *index = json_object_get(page->by_path, url_encode(page->arena, path, "/"));
+    return index ? &page->items[json_integer_value(index)] : NULL;
+}
+
+static enum status select_from(struct page *page, const struct read_request *request,
+                               const char *template, struct rows *rows, struct error *err)
+{
+    struct load *load = page->load;
+    struct file_reader reader;
+    TRY(load->source->read(&load->session, page->arena, request, &reader, err));
+    const char *from =
+        arena_printf(page->arena, "%s WHERE %s", reader.table, reader.filter ? reader.filter : "1");
+    return clickhouse_collect(
+        load->job->clickhouse, page->arena,
+        (struct clickhouse_query){.sql = sql_fill(page->arena, template, from),
+                                  .settings = request->settings},
+        rows, err);
+}
+
+static enum status read_heads(struct page *page, struct strings paths, bool small,
+                              struct error *err)
+{
+    if (!paths.count)
+        return ST_OK;
+    struct arena *arena = page->arena;
+    /* One block for each small file, so that its lines stay in order. */
+    struct read_request request = {
+        paths,
+        "LineAsString",
+        "line String",
+        settings_of(arena, small ? "input_format_parallel_parsing=0 max_block_size=1000000"
+                                 : "input_format_parallel_parsing=0 max_block_size=64 "
+                                   "max_threads=1 max_download_threads=1"),
+        HEAD_LINES,
+        false};
+    const char *template = arena_printf(
+        arena,
+        "SELECT _path, substring(arrayStringConcat(groupArray(%d)(line), '\\n'), 1, %d) FROM "
+        "(SELECT _path, line FROM $x%s) GROUP BY _path",
+        HEAD_LINES, HEAD_BYTES, small ? "" : arena_printf(arena, " LIMIT %d", HEAD_LINES));
+    struct rows rows;
+    TRY(select_from(page, &request, template, &rows, err));
+    EACH (row, rows) {
+        struct candidate *candidate = paths.count == 1 ? find_candidate(page, paths.items[0])
+                                                       : find_candidate(page, row->items[0]);
+        if (candidate)
+            candidate->head = row->items[1];
+    }
+    return ST_OK;
+}
+
+static enum status settle_formats(struct page *page, struct error *err)
+{
+    struct arena *arena = page->arena;
+    const char *given = options_text(page->load->job->source.options, "format", NULL);
+    struct strings small = {0};
+    EACH (candidate, *page) {
+        struct source_file *file = &candidate->file;
+        file->format = file->format ? file->format
+                       : given      ? given
+                                    : format_from_name(arena, file->path);
+        if (file->format && !format_is_delimited(file->format))
+            continue;
+        candidate->head = "";
+        if (file->size <= SMALL_FILE_BYTES && page->count > 1)
+            PUSH(arena, small, file->path);
+        else
+            TRY(read_heads(page, STRINGS(file->path), false, err));
+    }
+    TRY(read_heads(page, small, true, err));
+    EACH (candidate, *page) {
+        const char *found;
+        if (candidate->head && format_from_content(candidate->head, &found, err) != ST_OK) {
+            error_prefix(err, "The file %s ", candidate->file.path);
+            return ST_FAILED;
+        }
+        if (candidate->head && !candidate->file.format)
+            candidate->file.format = found;
+    }
+    return ST_OK;
+}
+
+/* One query reads every footer, and then one file of each schema is described. */
+static enum status read_parquet_footers(struct page *page, struct error *err)
+{
+    struct read_request request = {.format = "ParquetMetadata", .structure = "auto"};
+    EACH (candidate, *page)
+        if (string_equal_nocase(candidate->file.format, "Parquet"))
+            PUSH(page->arena, request.paths, candidate->file.path);
+    if (!request.paths.count)
+        return ST_OK;
+    struct rows rows;
+    enum status st = select_from(
+        page, &request,
+        "SELECT _path, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
+        "columns.max_definition_level, columns.max_repetition_level)), num_rows, "
+        "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$)'), "
+        "mapFromArrays(columns.path, columns.logical_type))) FROM $x",
+        &rows, err);
+    if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */
+        return st == ST_FAILED ? ST_OK : st;
+    EACH (row, rows) {
+        struct candidate *candidate =
+            find_candidate(page, request.paths.count == 1 ? request.paths.items[0] : row->items[0]);
+        if (!candidate)
+            continue;
+        candidate->signature = row->items[1];
+        candidate->clocks = row->items[3];
+        page->load->surveyed_rows += integer_of(row->items[2]);
+    }
+    return ST_OK;
+}
+
+static enum status describe(struct page *page, const struct candidate *candidate,
+                            struct layout *layout, struct error *err)
+{
+    struct load *load = page->load;
+    struct arena *arena = page->arena;
+    const char *format = candidate->file.format;
+    struct read_request request = {STRINGS(candidate->file.path), format, NULL,
+                                   layout_typed_settings(arena),  0,      false};
+    struct file_reader reader;
+    struct fields fields;
+    TRY(load->source->read(&load->session, arena, &request, &reader, err));
+    enum status st = catalog_describe(load->job->clickhouse, arena, reader.table, request.settings,
+                                      &fields, err);
+    if (st != ST_OK) {
+        error_prefix(err, "File %s: ", candidate->file.path);
+        return st;
+    }
+
+    /* The server would make a time of day a moment in 1970, and a column of NULLs an integer. */
+    json_t *clocks =
+        json_owned(arena, json_loads(candidate->clocks ? candidate->clocks : "{}", 0, NULL));
+    EACH (field, fields) {
+        const char *logical = json_text_at(clocks, field->name);
+        if (logical)
+            field->type =
+                type_parse(arena, *logical == 'N' ? "Nullable(Nothing)"
+                                                  : arena_printf(arena, "Nullable(Time64(%d))",
+                                                                 field->type->scale));
+    }
+    *layout = layout_of_typed(arena, format, fields);
+    if (load->source->adjust)
+        load->source->adjust(&load->session, arena, layout);
+    return ST_OK;
+}
+
+static enum status find_layout(struct page *page, const struct candidate *candidate,
+                               struct layout *layout, struct error *err)
+{
+    struct load *load = page->load;
+    const struct source_file *file = &candidate->file;
+    *layout = (struct layout){0};
+    if (load->source->layout)
+        TRY(load->source->layout(&load->session, page->arena, file, layout, err));
+    if (layout->format)
+        return ST_OK;
+    if (format_is_json(file->format)) { /* Its columns come with the guesses. */
+        *layout = (struct layout){.format = "JSONEachRow", .structure = ""};
+        return ST_OK;
+    }
+    if (!format_is_delimited(file->format))
+        return describe(page, candidate, layout, err);
+    struct delimited_clues clues = {candidate->head,
+                                    file->format,
+                                    options_find(load->job->source.options, "format") != NULL,
+                                    load->job->statement.tail.settings,
+                                    load->destination.is_declared ? load->destination.wanted
+                                                                  : (struct fields){0},
+                                    load->known_names};
+    enum status st = layout_of_delimited(page->arena, &clues, layout, err);
+    if (st != ST_OK)
+        error_prefix(err, "The file %s ", file->path);
+    return st;
+}
+
+static struct strings partition_keys(struct arena *arena, const char *partition)
+{
+    struct strings keys = {0};
+    const char *key;
+    json_t *values = partition ? json_owned(arena, json_loads(partition, 0, NULL)) : NULL, *value;
+    json_object_foreach (values, key, value)
+        PUSH(arena, keys, key);
+    return keys;
+}
+
+static enum status intern(struct page *page, const struct layout *layout, struct strings keys,
+                          int64_t *index, struct error *err)
+{
+    struct load *load = page->load;
+    const char *key = arena_printf(page->arena, "%s/%s", layout_key(page->arena, layout),
+                                   sql_names(page->arena, keys));
+    for (*index = 0; (size_t)*index < load->groups.count; ++*index)
+        if (string_equal(load->groups.items[*index]->key, key))
+            return ST_OK;
+    if (load->groups.count == MAX_GROUPS)
+        return error_set(err, CH_LIMIT_EXCEEDED, "The files have more than %d different layouts",
+                         MAX_GROUPS);
+    struct group *group = ARENA_NEW(load->arena, struct group);
+    *group = (struct group){.key = arena_strdup(load->arena, key),
+                            .layout = layout_copy(load->arena, layout)};
+    EACH (name, keys)
+        PUSH(load->arena, group->partition_keys, arena_strdup(load->arena, *name));
+    if (!*layout->structure && !layout->columns.count)
+        group->json = json_shape_new(load->arena);
+    if (layout->remark)
+        job_note(load->job, layout->remark, "%s", layout->remark);
+    PUSH(load->arena, load->groups, group);
+    return ST_OK;
+}
+
+static enum status assign_group(struct page *page, struct candidate *candidate, struct error *err)
+{
+    struct strings keys = partition_keys(page->arena, candidate->file.partition);
+    const char *seen_as =
+        candidate->signature
+            ? arena_printf(page->arena, "%s %s", candidate->signature, sql_names(page->arena, keys))
+            : NULL;
+    const json_t *known = seen_as ? json_object_get(page->described, seen_as) : NULL;
+    candidate->index = known ? json_integer_value(known) : -1;
+    if (known)
+        return ST_OK;
+    struct layout layout;
+    TRY(find_layout(page, candidate, &layout, err));
+    if (layout.format)
+        TRY(intern(page, &layout, keys, &candidate->index, err));
+    if (seen_as)
+        json_object_set_new(page->described, seen_as, json_integer(candidate->index));
+    return ST_OK;
+}
+
+static enum status write_groups(void *context, struct error *err)
+{
+    struct page *page = context;
+    EACH (candidate, *page)
+        TRY(store_run(page->load->job->gateway->store,
+                      "UPDATE job_file SET layout = ?3, state = iif(?3 = '-1', 'empty', state) "
+                      "WHERE job = ?1 AND path = ?2",
+                      STRINGS(page->load->job->id, candidate->file.path,
+                              string_of_integer(page->arena, candidate->index)),
+                      err));
+    return ST_OK;
+}
+
+static enum status survey_page(struct page *page, struct error *err)
+{
+    struct job *job = page->load->job;
+    struct rows rows;
+    TRY(store_select(
+        job->gateway->store, page->arena,
+        "SELECT path, version, size, format, partition FROM job_file INDEXED BY job_file_by_state "
+        "WHERE job = ?1 AND state = 'pending' AND layout IS NULL LIMIT ?2",
+        STRINGS(job->id, string_of_integer(page->arena, MAX_PATHS_PER_READ)), &rows, err));
+    page->by_path = json_owned(page->arena, json_object());
+    EACH (row, rows) {
+        const char **cell = row->items;
+        json_object_set_new(page->by_path, url_encode(page->arena, cell[0], "/"),
+                            json_integer((json_int_t)page->count));
+        PUSH(page->arena, *page,
+             (struct candidate){.file = {cell[0], cell[1], integer_of(cell[2]), cell[3], cell[4]}});
+    }
+    TRY(settle_formats(page, err));
+    TRY(read_parquet_footers(page, err));
+    EACH (candidate, *page)
+        TRY(assign_group(page, candidate, err));
+    return store_group(job->gateway->store, write_groups, page, err);
+}
+
+enum status load_survey(struct load *load, struct error *err)
+{
+    struct arena *arena = arena_child(load->arena);
+    json_t *described = json_owned(load->arena, json_object());
+    for (size_t count = MAX_PATHS_PER_READ; count == MAX_PATHS_PER_READ; arena_reset(arena)) {
+        struct page page = {.load = load, .arena = arena, .described = described};
+        TRY(survey_page(&page, err));
+        count = page.count;
+    }
+    return ST_OK;
+}

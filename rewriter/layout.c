@@ -1,0 +1,219 @@
+#include "rewriter/layout.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+#include "rewriter/pinned.h"
+#include "rewriter/print.h"
+#include "rewriter/quote.h"
+
+#include <ctype.h>
+
+const struct type *layout_text_type(struct arena *arena, enum text_kinds kinds)
+{
+    return type_copy(
+        arena, &(struct type){.kind = TYPE_STRING, .nullable = true, .text_kinds = (int)kinds});
+}
+
+const char *layout_read_name(struct arena *arena, const char *name)
+{
+    if (!string_in(name, "_path _file _row_number") || !islower((unsigned char)name[1]))
+        return name;
+    return arena_printf(arena, "_%c%s", toupper((unsigned char)name[1]), name + 2);
+}
+
+/* A day number is spelled Int32, and a time without a zone as one in UTC. */
+static const struct type *add_meaning(struct arena *arena, const struct type *leaf, void *key)
+{
+    (void)arena;
+    text_printf(key, " %d.%d", leaf->kind, leaf->naive);
+    return leaf;
+}
+
+const char *layout_key(struct arena *arena, const struct layout *layout)
+{
+    struct text key = text_new(arena);
+    text_printf(&key, "%s %s %s %s", layout->format,
+                print_options(arena, layout->settings, PRINT_WHOLE), layout->structure,
+                layout->filter ? layout->filter : "");
+    EACH (column, layout->columns) {
+        text_printf(&key, " %s %s", sql_name(arena, column->name), column->sql ? column->sql : "");
+        type_map_leaves(arena, column->type, add_meaning, &key);
+    }
+    return key.data;
+}
+
+static const struct type *copy_type(struct arena *arena, const struct type *type)
+{
+    struct type *copy = type_copy(arena, type);
+    copy->zone = arena_strdup(arena, type->zone);
+    copy->name = arena_strdup(arena, type->name);
+    copy->fields = (struct fields){0};
+    EACH (field, type->fields) {
+        struct field own = {arena_strdup(arena, field->name), copy_type(arena, field->type)};
+        PUSH(arena, copy->fields, own);
+    }
+    return copy;
+}
+
+struct layout layout_copy(struct arena *arena, const struct layout *layout)
+{
+    struct layout copy = {.format = arena_strdup(arena, layout->format),
+                          .structure = arena_strdup(arena, layout->structure),
+                          .filter = arena_strdup(arena, layout->filter),
+                          .is_delimited = layout->is_delimited,
+                          .remark = arena_strdup(arena, layout->remark)};
+    EACH (setting, layout->settings)
+        PUSH(arena, copy.settings,
+             option_of(arena_strdup(arena, setting->name), arena_strdup(arena, setting->text)));
+    EACH (column, layout->columns)
+        PUSH(arena, copy.columns,
+             (struct raw_column){arena_strdup(arena, column->name),
+                                 arena_strdup(arena, column->sql), copy_type(arena, column->type)});
+    EACH (check, layout->checks)
+        PUSH(arena, copy.checks,
+             (struct check){arena_strdup(arena, check->condition), check->flaw,
+                            arena_strdup(arena, check->column), arena_strdup(arena, check->value),
+                            arena_strdup(arena, check->reason)});
+    return copy;
+}
+
+struct options layout_typed_settings(struct arena *arena)
+{
+    return settings_of(arena,
+                       "schema_inference_make_columns_nullable=auto schema_inference_mode=default "
+                       "input_format_parquet_local_time_as_utc=0 "
+                       "input_format_parquet_enable_json_parsing=0 "
+                       "input_format_parquet_allow_geoparquet_parser=0 "
+                       "input_format_parquet_allow_missing_columns=0 "
+                       "input_format_orc_allow_missing_columns=0 "
+                       "input_format_orc_dictionary_as_low_cardinality=0 "
+                       "input_format_orc_reader_time_zone_name=GMT");
+}
+
+static const struct type *readable(struct arena *arena, const struct type *type, const char *format)
+{
+    struct type *read = type_copy(arena, type);
+    if (type_is_container(type)) {
+        read->fields = (struct fields){0};
+        EACH (field, type->fields) {
+            /* A NULL struct must not read as one of zeros. */
+            const struct type *inner = readable(arena, field->type, format);
+            PUSH(arena, read->fields,
+                 (struct field){field->name,
+                                type->kind == TYPE_TUPLE ? type_nullable(arena, inner) : inner});
+        }
+    } else if (type->kind == TYPE_DATE && type->bits == 32 &&
+               string_in(format, "Parquet ORC Avro")) {
+        read->kind = TYPE_DAY_NUMBER; /* As a Date32, 9999-12-31 would fail the whole read. */
+    } else if (type->kind == TYPE_TIME && !type->zone) {
+        read->naive = string_in(format, "Parquet ORC Arrow ArrowStream");
+        read->zone = string_in(format, "Avro") ? "UTC" : NULL;
+    }
+    return read;
+}
+
+struct layout layout_of_typed(struct arena *arena, const char *format, struct fields described)
+{
+    struct layout layout = {.format = format, .settings = layout_typed_settings(arena)};
+    struct fields structure = {0};
+    EACH (field, described) {
+        struct field read = {layout_read_name(arena, field->name),
+                             readable(arena, field->type, format)};
+        if (read.type->kind == TYPE_NOTHING) {
+            PUSH(arena, layout.columns, (struct raw_column){field->name, "NULL", read.type});
+            continue;
+        }
+        PUSH(arena, structure, read);
+        PUSH(arena, layout.columns,
+             (struct raw_column){field->name, sql_name(arena, read.name), read.type});
+        if (read.name != field->name)
+            layout.settings = options_merge(
+                arena, layout.settings,
+                settings_of(arena, "input_format_parquet_case_insensitive_column_matching=1 "
+                                   "input_format_orc_case_insensitive_column_matching=1"));
+    }
+    layout.structure = fields_print(arena, structure);
+    return layout;
+}
+
+struct by_extension {
+    const char *extensions;
+    const char *meaning;
+};
+
+static const char *look_up(const struct by_extension *table, const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    for (; dot && table->extensions; table++)
+        if (string_in(dot + 1, table->extensions))
+            return table->meaning;
+    return NULL;
+}
+
+const char *compression_from_name(const char *path)
+{
+    static const struct by_extension compressions[] = {
+        {"gz gzip", "gzip"},    {"zst zstd", "zstd"}, {"xz lzma", "xz"},
+        {"bz2", "bz2"},         {"lz4", "lz4"},       {"br", "br"},
+        {"deflate", "deflate"}, {"snappy", "snappy"}, {NULL, NULL}};
+    return look_up(compressions, path);
+}
+
+const char *format_from_name(struct arena *arena, const char *path)
+{
+    static const struct by_extension formats[] = {{"parquet parq pq", "Parquet"},
+                                                  {"orc", "ORC"},
+                                                  {"avro", "Avro"},
+                                                  {"arrow feather", "Arrow"},
+                                                  {"native", "Native"},
+                                                  {"json jsonl ndjson", "JSONEachRow"},
+                                                  {"csv", "CSV"},
+                                                  {"tsv tab", "TSV"},
+                                                  {NULL, NULL}};
+    if (compression_from_name(path))
+        path = arena_copy(arena, path, (size_t)(strrchr(path, '.') - path));
+    return look_up(formats, path);
+}
+
+enum status format_from_content(const char *head, const char **format, struct error *err)
+{
+    static const struct {
+        const char *magic;
+        const char *format;
+        const char *problem;
+    } signatures[] = {
+        {"PAR1", "Parquet", NULL},
+        {"Obj\x01", "Avro", NULL},
+        {"ARROW1", "Arrow", NULL},
+        {"\x1F\x8B", NULL, "is compressed with gzip, so its name must end in .gz"},
+        {"\x28\xB5\x2F\xFD", NULL, "is compressed with zstd, so its name must end in .zst"},
+        {"PK\x03\x04", NULL, "is a zip archive or a spreadsheet. Unpack it, or save it as CSV"},
+        {"\xFF\xFE", NULL, "is in UTF-16. Save it as UTF-8"},
+        {"\xFE\xFF", NULL, "is in UTF-16. Save it as UTF-8"},
+    };
+    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+        if (!string_starts_with(head, signatures[i].magic))
+            continue;
+        *format = signatures[i].format;
+        return *format ? ST_OK : error_set(err, CH_INCORRECT_DATA, "%s", signatures[i].problem);
+    }
+    bool is_binary = strstr(head, "\\0") || strpbrk(head, "\x01\x02\x03\x04\x05\x06\x07\x08");
+    head += string_starts_with(head, "\xEF\xBB\xBF") ? 3 : 0;
+    const char *first = head + strspn(head, " \t\r\n[");
+    *format = string_starts_with(head, "ORC") && is_binary ? "ORC"
+              : *first == '{'                              ? "JSONEachRow"
+                                                           : DELIMITED;
+    return ST_OK;
+}
+
+bool format_is_delimited(const char *format)
+{
+    return string_equal(format, DELIMITED) || strncasecmp(format, "CSV", 3) == 0 ||
+           strncasecmp(format, "TSV", 3) == 0 || strncasecmp(format, "TabSeparated", 12) == 0;
+}
+
+bool format_is_json(const char *format)
+{
+    return string_in(format, "JSONEachRow JSONLines JSONL NDJSON JSON");
+}

@@ -1,0 +1,342 @@
+/* Tells the separator and the header of a CSV or TSV file from its first lines. The server does
+ * the reading: every cell as text, by position, so that any header works. */
+#include "rewriter/layout.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+#include "rewriter/pinned.h"
+#include "rewriter/quote.h"
+
+#include <ctype.h>
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define MAX_COLUMNS 5000
+/* What a cell reads as when the row ends before it. */
+#define MISSING "'\\x01missing'"
+
+struct sheet {
+    char separator;
+    struct rows records; /* Cells are unquoted and trimmed. */
+    size_t usual_width;
+    size_t agreeing; /* Records of that width. */
+    bool has_quotes;
+    bool pads_quotes; /* As in: a, "b" */
+};
+
+static const char *read_cell(struct arena *arena, const char **at, struct sheet *sheet)
+{
+    struct text cell = text_new(arena);
+    const char *start = *at;
+    *at += strspn(*at, " ");
+    if (**at == '"') {
+        sheet->has_quotes = true;
+        sheet->pads_quotes |= *at > start;
+        for (++*at; **at && (**at != '"' || *++*at == '"'); ++*at)
+            text_append(&cell, *at, 1);
+    }
+    size_t size = strcspn(*at, (char[]){sheet->separator, '\n', '\r', '\0'});
+    text_append(&cell, *at, size);
+    *at += size;
+    struct span trimmed = span_trim((struct span){cell.data, cell.size});
+    return arena_copy(arena, trimmed.data, trimmed.size);
+}
+
+static size_t count_filled(struct strings record)
+{
+    size_t filled = 0;
+    EACH (cell, record)
+        filled += **cell != '\0';
+    return filled;
+}
+
+static size_t width_without_blank_end(struct strings record)
+{
+    while (record.count && !*record.items[record.count - 1])
+        record.count--;
+    return record.count;
+}
+
+static struct sheet read_sheet(struct arena *arena, const char *at, char separator)
+{
+    struct sheet sheet = {.separator = separator};
+    while (*at) {
+        struct strings record = {0};
+        do {
+            const char *cell = read_cell(arena, &at, &sheet);
+            PUSH(arena, record, cell);
+        } while (*at == separator && at++);
+        PUSH(arena, sheet.records, record);
+        at += *at == '\r';
+        at += *at == '\n';
+    }
+    EACH (record, sheet.records) {
+        size_t agreeing = 0;
+        EACH (other, sheet.records)
+            agreeing += other->count == record->count && count_filled(*other);
+        if (record->count > 1 && count_filled(*record) &&
+            (agreeing > sheet.agreeing ||
+             (agreeing == sheet.agreeing && record->count > sheet.usual_width))) {
+            sheet.agreeing = agreeing;
+            sheet.usual_width = record->count;
+        }
+    }
+    return sheet;
+}
+
+static bool looks_like_value(const char *cell)
+{
+    return strpbrk(cell, "0123456789") && !cell[strspn(cell, "0123456789+-.,:/ TZeE")] &&
+           !isalpha((unsigned char)*cell);
+}
+
+static bool holds_values(struct strings record)
+{
+    EACH (cell, record)
+        if (looks_like_value(*cell))
+            return true;
+    return false;
+}
+
+/* The first record that is not blank or part of a title. */
+static size_t find_first_row(const struct sheet *sheet)
+{
+    struct rows records = sheet->records;
+    for (size_t i = 0; i < records.count; i++) {
+        struct strings record = records.items[i];
+        size_t filled = count_filled(record), width = sheet->usual_width;
+        bool before_gap = i + 1 < records.count && !count_filled(records.items[i + 1]);
+        bool is_narrow =
+            record.count < width && (filled <= width / 2 || before_gap || **record.items == '#');
+        bool is_lone_cell = filled == 1 && *record.items[0] && width > 1 && i + 1 < records.count &&
+                            !holds_values(records.items[i + 1]);
+        bool is_title = is_narrow || is_lone_cell || strncasecmp(record.items[0], "sep=", 4) == 0;
+        if (filled && !is_title)
+            return i;
+    }
+    size_t first = 0;
+    while (first < records.count && !count_filled(records.items[first]))
+        first++;
+    return first;
+}
+
+/* One column of decimal commas, or of text with a stray separator, is no reason to split. */
+static bool is_plausible(const struct sheet *sheet)
+{
+    size_t first = find_first_row(sheet), filled = 0;
+    EACH (record, sheet->records)
+        filled += count_filled(*record) > 0;
+    if (!sheet->usual_width || first == sheet->records.count)
+        return false;
+    bool skips_rows = false;
+    for (size_t i = 0; i < first; i++)
+        skips_rows |= count_filled(sheet->records.items[i]) > 0;
+    return sheet->records.items[first].count > 1 &&
+           (!skips_rows ||
+            (2 * sheet->agreeing >= filled - first && !holds_values(sheet->records.items[first])));
+}
+
+static struct sheet choose_separator(struct arena *arena, const struct delimited_clues *clues,
+                                     const char *head)
+{
+    const char *given = options_text(clues->settings, "format_csv_delimiter", NULL);
+    bool says_tabs = toupper((unsigned char)*clues->format) == 'T';
+    if (given || (says_tabs && clues->format_is_given))
+        return read_sheet(arena, head, *(given ? given : "\t"));
+    struct sheet best = {0};
+    const char *candidates = says_tabs ? "\t,;|" : ",;\t|";
+    for (const char *separator = candidates; *separator; separator++) {
+        struct sheet sheet = read_sheet(arena, head, *separator);
+        if (is_plausible(&sheet) &&
+            (sheet.agreeing > best.agreeing ||
+             (sheet.agreeing == best.agreeing && sheet.usual_width > best.usual_width)))
+            best = sheet;
+    }
+    return best.separator ? best : read_sheet(arena, head, '\x1F'); /* A single column. */
+}
+
+static bool names_known_column(const struct delimited_clues *clues, struct strings record)
+{
+    EACH (cell, record)
+        EACH (name, clues->known_names)
+            if (string_equal_nocase(*cell, *name))
+                return true;
+    return false;
+}
+
+static enum status decide_header(const struct delimited_clues *clues, const struct sheet *sheet,
+                                 size_t first, bool *has_header, struct error *err)
+{
+    struct strings record = sheet->records.items[first];
+    bool values_follow = false, differs_from_data = false;
+    for (size_t row = first + 1; row < sheet->records.count; row++) {
+        struct strings data = sheet->records.items[row];
+        for (size_t i = 0; i < record.count && i < data.count; i++) {
+            values_follow |= looks_like_value(data.items[i]);
+            differs_from_data |= looks_like_value(data.items[i]) && *record.items[i] &&
+                                 !looks_like_value(record.items[i]);
+        }
+    }
+    *has_header = strcasestr(clues->format, "WithNames") || names_known_column(clues, record);
+    if (*has_header || clues->declared.count)
+        return ST_OK;
+    if (clues->format_is_given) {
+        *has_header = values_follow && !holds_values(record);
+        return ST_OK;
+    }
+    *has_header = true;
+    if (!holds_values(record) || differs_from_data)
+        return ST_OK;
+    return error_set(
+        err, CH_INCORRECT_DATA,
+        "starts with a row that looks like data, not like names. Give schema = 'name Type, ...' "
+        "or format = 'CSV' if it has no header, or format = 'CSVWithNames' if that is one");
+}
+
+static const char *unique_name(struct arena *arena, const struct layout *layout, const char *wanted)
+{
+    const char *name = wanted;
+    for (size_t i = 0, copy = 2; i < layout->columns.count; i++) {
+        if (string_equal(layout->columns.items[i].name, name)) {
+            name = arena_printf(arena, "%s_%zu", wanted, copy++);
+            i = SIZE_MAX;
+        }
+    }
+    return name;
+}
+
+/* ClickHouse and databases write \t and \\ in TSV; spreadsheets quote cells and escape nothing. */
+static bool uses_escapes(const char *head)
+{
+    for (const char *at = head; (at = strchr(at, '\\')); at += 2)
+        if (!at[1] || !strchr("\\tnrbf0'N\n", at[1]))
+            return false;
+    return true;
+}
+
+static void choose_reader(struct arena *arena, const struct delimited_clues *clues,
+                          const struct sheet *sheet, struct layout *layout)
+{
+    bool says_tabs = clues->format_is_given && toupper((unsigned char)*clues->format) == 'T';
+    bool is_tsv = says_tabs || (sheet->separator == '\t' && !sheet->has_quotes &&
+                                !clues->format_is_given && !strchr(clues->head, '\r'));
+    if (is_tsv) {
+        bool raw =
+            says_tabs ? strcasestr(clues->format, "Raw") != NULL : !uses_escapes(clues->head);
+        layout->format = raw ? "TSVRaw" : "TSV";
+        layout->settings = settings_of(
+            arena, "input_format_tsv_detect_header=0 input_format_tsv_empty_as_default=0 "
+                   "input_format_tsv_allow_variable_number_of_columns=1");
+        if (strstr(clues->head, "\r\n"))
+            layout->settings =
+                options_with(arena, layout->settings, "input_format_tsv_crlf_end_of_line", "1");
+        return;
+    }
+    layout->format = "CSV";
+    layout->is_delimited = true;
+    layout->settings = settings_of(
+        arena,
+        arena_printf(
+            arena,
+            "input_format_csv_detect_header=0 input_format_csv_empty_as_default=0 "
+            "format_csv_null_representation= input_format_csv_allow_variable_number_of_columns=1 "
+            "input_format_csv_allow_whitespace_or_tab_as_delimiter=%d "
+            "input_format_csv_allow_cr_end_of_line=1 input_format_csv_skip_first_lines=0 "
+            "input_format_csv_trim_whitespaces=%d",
+            isblank((unsigned char)sheet->separator) || !sheet->pads_quotes, sheet->pads_quotes));
+    layout->settings = options_with(arena, layout->settings, "format_csv_delimiter",
+                                    arena_copy(arena, &sheet->separator, 1));
+}
+
+/* Two cells more than the header has are read, to see whether a row runs over. */
+static void describe_rows(struct arena *arena, size_t header_rows, struct layout *layout)
+{
+    size_t width = layout->columns.count;
+    struct text structure = text_new(arena), blank = text_new(arena), cells = text_new(arena);
+    for (size_t i = 1; i <= width + 2; i++) {
+        bool tells_length = (i == width && i > 1) || i == width + 2;
+        text_item(&structure, ", ", "c%zu Nullable(String)%s", i,
+                  tells_length ? " DEFAULT " MISSING : "");
+        text_item(&cells, ", ", tells_length ? "nullIf(c%zu, " MISSING ")" : "c%zu", i);
+        text_item(&blank, " AND ",
+                  tells_length ? "ifNull(c%zu, '') IN ('', " MISSING ")" : "ifNull(empty(c%zu), 1)",
+                  i);
+    }
+    layout->structure = structure.data;
+    /* A quoted empty string in a file of one column is a value. */
+    layout->filter = arena_printf(arena,
+                                  "_row_number >= %zu + throwIf(isNull(_row_number), 'The server "
+                                  "does not number rows') AND NOT (%s%s)",
+                                  header_rows, blank.data,
+                                  width == 1 && layout->is_delimited ? " AND isNull(c1)" : "");
+    const char *row = arena_printf(arena, "arrayStringConcat([%s], ', ')", cells.data);
+    if (width > 1)
+        PUSH(arena, layout->checks,
+             (struct check){arena_printf(arena, "ifNull(c%zu = " MISSING ", 0)", width),
+                            FLAW_INVALID, "", row,
+                            arena_printf(arena, "has fewer than the file's %zu fields", width)});
+    PUSH(arena, layout->checks,
+         (struct check){arena_printf(arena,
+                                     "ifNull(notEmpty(c%zu), 0) OR ifNull(c%zu != " MISSING ", 1)",
+                                     width + 1, width + 2),
+                        FLAW_INVALID, "", row,
+                        arena_printf(arena, "has more than the file's %zu fields", width)});
+}
+
+static size_t count_columns(const struct delimited_clues *clues, const struct sheet *sheet,
+                            size_t first, bool has_header)
+{
+    struct strings record = sheet->records.items[first];
+    if (!has_header)
+        return clues->declared.count ? clues->declared.count : record.count;
+    size_t width = width_without_blank_end(record);
+    for (size_t row = first + 1; row < sheet->records.count;
+         row++) { /* A last column without a name. */
+        size_t used = width_without_blank_end(sheet->records.items[row]);
+        width = used > width && used <= record.count ? used : width;
+    }
+    return width;
+}
+
+enum status layout_of_delimited(struct arena *arena, const struct delimited_clues *clues,
+                                struct layout *layout, struct error *err)
+{
+    bool marked = string_starts_with(clues->head, BYTE_ORDER_MARK), has_header;
+    struct sheet sheet = choose_separator(arena, clues, clues->head + (marked ? 3 : 0));
+    size_t skipped =
+        (size_t)(options_count(clues->settings, "input_format_csv_skip_first_lines", 0) +
+                 options_count(clues->settings, "input_format_tsv_skip_first_lines", 0));
+    size_t first = skipped ? skipped : find_first_row(&sheet);
+    *layout = (struct layout){0};
+    if (first >= sheet.records.count)
+        return ST_OK;
+    TRY(decide_header(clues, &sheet, first, &has_header, err));
+    if (!has_header &&
+        !skipped) /* Without a header, a short first row is a bad row and no title. */
+        for (first = 0; !count_filled(sheet.records.items[first]);)
+            first++;
+    size_t width = count_columns(clues, &sheet, first, has_header);
+    if (width > MAX_COLUMNS)
+        return error_set(err, CH_LIMIT_EXCEEDED, "has more than %d columns", MAX_COLUMNS);
+
+    choose_reader(arena, clues, &sheet, layout);
+    layout->settings =
+        options_with(arena, layout->settings, "input_format_tsv_skip_first_lines", "0");
+    for (size_t i = 0; i < width; i++) {
+        const char *cell = arena_printf(arena, "c%zu", i + 1);
+        const char *name = has_header              ? sheet.records.items[first].items[i]
+                           : clues->declared.count ? clues->declared.items[i].name
+                                                   : "";
+        struct raw_column column = {unique_name(arena, layout, *name ? name : cell), cell,
+                                    layout_text_type(arena, TEXT_ANY)};
+        if (marked && !has_header && i == 0)
+            column.sql = "if(_row_number = 0, trimBoth(substring(c1, 4), '\"'), c1)";
+        PUSH(arena, layout->columns, column);
+    }
+    describe_rows(arena, first + has_header + (strcasestr(clues->format, "AndTypes") != NULL),
+                  layout);
+    for (size_t i = 0; i < first; i++)
+        if (count_filled(sheet.records.items[i]))
+            layout->remark = "text above the header was skipped";
+    return ST_OK;
+}

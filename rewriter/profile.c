@@ -1,0 +1,361 @@
+#include "rewriter/profile.h"
+
+#include "base/text.h"
+#include "parser/expression.h"
+
+#include <stdlib.h>
+
+#define SAMPLE_ROWS 10000
+#define VALUES_PER_LEAF 300
+/* Clear in a value that has padding, or is a word such as N/A. */
+#define TIDY_BIT (1ULL << 63)
+
+struct leaf {
+    size_t column;
+    const char *values; /* A template that yields an array of them, from the column. */
+    const struct type *wanted;
+    enum text_kinds kinds; /* 0 for a day number. */
+    bool may_rewrite;
+
+    text_traits shared;
+    text_traits shared_by_known; /* Leaving out the values that are nothing we know. */
+    text_traits rewritten;
+    bool has_far_date;
+
+    const struct text_form *form;
+    const struct text_dialect *dialect;
+    const struct text_dialect *tied;
+    bool tidies;
+};
+
+struct profile {
+    struct arena *arena;
+    const struct layout *layout;
+    const struct destination *destination;
+    struct {
+        struct leaf *items;
+        size_t count;
+    } leaves;
+};
+
+const char *raw_name(struct arena *arena, size_t column)
+{
+    return arena_printf(arena, HIDDEN_PREFIX "raw%zu", column);
+}
+
+/* The part of `wanted` that field `index` of `type` goes to. */
+static const struct type *wanted_inside(const struct type *type, size_t index,
+                                        const struct type *wanted)
+{
+    if (!wanted || wanted->kind != type->kind)
+        return NULL;
+    const char *name = type->fields.items[index].name;
+    const struct field *field = name                           ? fields_find(wanted->fields, name)
+                                : index < wanted->fields.count ? &wanted->fields.items[index]
+                                                               : NULL;
+    return field ? field->type : NULL;
+}
+
+static const struct type *wanted_for(const struct profile *profile, size_t column)
+{
+    const struct field *field =
+        fields_find(profile->destination->wanted, profile->layout->columns.items[column].name);
+    return field ? field->type : NULL;
+}
+
+static bool is_guessed(const struct type *type)
+{
+    return type->text_kinds || type->kind == TYPE_DAY_NUMBER;
+}
+
+/* Text that is bound for a String keeps its spelling; only an integer's is the same either way. */
+static enum text_kinds kinds_for(const struct type *type, const struct type *wanted,
+                                 bool in_expression)
+{
+    int allowed = TEXT_ANY;
+    if (wanted && type_is_number(wanted))
+        allowed = in_expression ? TEXT_ANY : TEXT_NUMBER;
+    else if (wanted && wanted->kind == TYPE_DATE)
+        allowed = in_expression ? TEXT_ANY : TEXT_TIME;
+    else if (wanted && wanted->kind != TYPE_TIME)
+        allowed = in_expression ? TEXT_INTEGER : 0;
+    return (enum text_kinds)(type->text_kinds & allowed);
+}
+
+static void choose(struct leaf *leaf)
+{
+    bool typed_target =
+        leaf->wanted && (type_is_number(leaf->wanted) || type_is_temporal(leaf->wanted));
+    bool untidy = !(leaf->shared & TIDY_BIT),
+         only_blanks = (leaf->shared | TIDY_BIT) == TRAITS_OF_NO_VALUE;
+    leaf->form = text_form_choose(only_blanks ? TRAITS_OF_NO_VALUE : leaf->shared, leaf->kinds);
+    leaf->dialect = leaf->tied = NULL;
+    if (untidy && (!leaf->may_rewrite || (only_blanks && !typed_target)))
+        leaf->form = NULL;
+    if (!leaf->form && leaf->may_rewrite && !only_blanks) {
+        const struct text_dialect *tied;
+        leaf->dialect = text_dialect_choose(typed_target ? leaf->shared_by_known : leaf->shared,
+                                            leaf->kinds, &tied);
+        leaf->tied = typed_target ? tied : NULL;
+    }
+    if (leaf->dialect)
+        leaf->form = text_form_choose(leaf->rewritten, leaf->kinds);
+    leaf->tidies = leaf->may_rewrite && (leaf->form ? untidy || leaf->dialect : typed_target);
+}
+
+struct walk {
+    struct profile *profile;
+    size_t column;
+    bool in_expression;
+    bool may_rewrite;
+};
+
+/* `values` yields an array of the values of `type`. */
+static void find_leaves(const struct walk *walk, const char *values, const struct type *type,
+                        const struct type *wanted)
+{
+    struct arena *arena = walk->profile->arena;
+    if (is_guessed(type)) {
+        struct leaf leaf = {walk->column,
+                            values,
+                            wanted,
+                            kinds_for(type, wanted, walk->in_expression),
+                            walk->may_rewrite && string_equal(values, "[$x]"),
+                            .shared = TRAITS_OF_NO_VALUE,
+                            .shared_by_known = TRAITS_OF_NO_VALUE,
+                            .rewritten = TRAITS_OF_NO_VALUE};
+        leaf.may_rewrite &= leaf.kinds > TEXT_INTEGER;
+        if (leaf.kinds)
+            choose(&leaf);
+        else if (type->kind == TYPE_DAY_NUMBER)
+            leaf.form = text_form_of_nothing();
+        PUSH(arena, walk->profile->leaves, leaf);
+    }
+    for (size_t i = 0; i < type->fields.count; i++) {
+        /* arrayFlatten would flatten every level at once. */
+        const char *template =
+            type->kind == TYPE_TUPLE ? arena_printf(arena, "arrayMap(t -> t.%zu, %%s)", i + 1)
+            : type->kind == TYPE_ARRAY
+                ? "arrayReduce('groupArrayArray', arrayMap(a -> arrayMap(e -> tuple(e), a), %s)).1"
+            : i == 0 ? "arrayReduce('groupArrayArray', arrayMap(m -> arrayMap(e -> tuple(e), "
+                       "mapKeys(m)), %s)).1"
+                     : "arrayReduce('groupArrayArray', arrayMap(m -> arrayMap(e -> tuple(e), "
+                       "mapValues(m)), %s)).1";
+        find_leaves(walk, arena_printf(arena, template, values), type->fields.items[i].type,
+                    wanted_inside(type, i, wanted));
+    }
+}
+
+struct profile *profile_new(struct arena *arena, const struct layout *layout,
+                            const struct destination *destination)
+{
+    struct profile *profile = ARENA_NEW(arena, struct profile);
+    *profile = (struct profile){arena, layout, destination, {0}};
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const char *name = layout->columns.items[i].name;
+        bool computed = !destination->is_declared &&
+                        expression_mentions(arena, destination->shape->columns, name);
+        bool filtered = !destination->is_declared &&
+                        expression_mentions(arena, destination->shape->where, name);
+        /* An expression that parses a column itself expects the text as it is in the file. */
+        bool parsed = computed && (strcasestr(destination->shape->columns, "parseDateTime") ||
+                                   strcasestr(destination->shape->columns, "replaceAll"));
+        struct walk walk = {profile, i, computed || filtered, !parsed};
+        find_leaves(&walk, "[$x]", layout->columns.items[i].type, wanted_for(profile, i));
+    }
+    return profile;
+}
+
+static bool is_day(const struct leaf *leaf)
+{
+    return !leaf->kinds && leaf->form;
+}
+
+/* A condition on the value v that says the guess is wrong, or NULL if it cannot be. */
+static const char *misfit(struct arena *arena, const struct leaf *leaf)
+{
+    if (is_day(leaf))
+        return leaf->has_far_date ? NULL : "v NOT BETWEEN -25567 AND 120529";
+    if (leaf->tied)
+        return sql_fill(arena,
+                        arena_printf(arena, "%s != %s", leaf->tied->test, leaf->tied->rival_test),
+                        "trim(v)");
+    if (!leaf->form)
+        return NULL;
+    const char *fails =
+        sql_fill(arena, arena_printf(arena, "isNotNull(w) AND NOT (%s)", leaf->form->test),
+                 "assumeNotNull(w)");
+    return arena_printf(arena, "arrayExists(w -> %s, [%s])", fails,
+                        leaf->tidies ? text_tidy_sql(arena, "v", leaf->dialect) : "v");
+}
+
+/* Turns the leaves into rows of (slot, value), so that the server compiles the tests only once.
+ * Slot 2i is leaf i as it stands, and slot 2i + 1 the same in its dialect. */
+static const char *traits_query(struct arena *arena, const struct profile *profile,
+                                const char *relation, bool misfits)
+{
+    struct text slots = text_new(arena), lists = text_new(arena);
+    for (size_t i = 0; i < profile->leaves.count; i++) {
+        const struct leaf *leaf = &profile->leaves.items[i];
+        const char *picks = misfits ? misfit(arena, leaf) : leaf->kinds ? "1" : NULL;
+        if (!picks)
+            continue;
+        const char *list =
+            arena_printf(arena, "arrayFilter(v -> ifNull(isNotNull(v) AND %s, 0), %s)", picks,
+                         sql_fill(arena, leaf->values, raw_name(arena, leaf->column)));
+        text_item(&slots, ", ", "%zu", 2 * i);
+        text_item(&lists, ", ", "CAST(%s, 'Array(Nullable(String))')", list);
+        if (leaf->dialect) {
+            text_item(&slots, ", ", "%zu", 2 * i + 1);
+            text_item(&lists, ", ", "arrayMap(v -> %s, %s)",
+                      text_tidy_sql(arena, "v", leaf->dialect), list);
+        }
+    }
+    if (!slots.size)
+        return NULL;
+    if (!misfits)
+        relation = arena_printf(arena, "(SELECT * FROM %s LIMIT %d)", relation, SAMPLE_ROWS);
+    const char *values = arena_printf(
+        arena,
+        "SELECT slot, assumeNotNull(value) AS given, ifNull(%s, '') AS tidy FROM (SELECT slot, "
+        "arrayJoin(list) AS value FROM %s "
+        "ARRAY JOIN [%s] AS slot, [%s] AS list) WHERE isNotNull(value) LIMIT %d BY slot",
+        text_tidy_sql(arena, "given", NULL), relation, slots.data, lists.data, VALUES_PER_LEAF);
+    return arena_printf(arena,
+                        "SELECT slot, groupBitAnd(traits), groupBitAnd(if(bitAnd(traits, %llu) = "
+                        "0, %llu, traits)) FROM "
+                        "(SELECT slot, if(empty(tidy), toUInt64(%llu), bitOr(%s, if(tidy = given, "
+                        "%llu, 0))) AS traits "
+                        "FROM (%s)) GROUP BY slot",
+                        ~TIDY_BIT & ~(unsigned long long)text_traits_of_anything(),
+                        (unsigned long long)TRAITS_OF_NO_VALUE, ~TIDY_BIT,
+                        text_traits_sql(arena, "tidy"), TIDY_BIT, values);
+}
+
+const char *profile_sample_sql(struct arena *arena, const struct profile *profile,
+                               const char *relation)
+{
+    return traits_query(arena, profile, relation, false);
+}
+
+const char *profile_misfits_sql(struct arena *arena, const struct profile *profile,
+                                const char *relation)
+{
+    return traits_query(arena, profile, relation, true);
+}
+
+bool profile_learn(struct profile *profile, struct rows rows)
+{
+    bool changed = false;
+    EACH (row, rows) {
+        size_t slot = (size_t)integer_of(row->items[0]);
+        struct leaf *leaf = &profile->leaves.items[slot / 2];
+        changed |= is_day(leaf) && !leaf->has_far_date;
+        leaf->has_far_date = is_day(leaf);
+        *(slot % 2 ? &leaf->rewritten : &leaf->shared) &= strtoull(row->items[1], NULL, 10);
+        if (slot % 2 == 0)
+            leaf->shared_by_known &= strtoull(row->items[2], NULL, 10);
+    }
+    EACH (leaf, profile->leaves) {
+        struct leaf before = *leaf;
+        if (!leaf->kinds)
+            continue;
+        choose(leaf);
+        if (leaf->dialect != before.dialect) {
+            leaf->rewritten = TRAITS_OF_NO_VALUE;
+            choose(leaf);
+        }
+        changed |= leaf->form != before.form || leaf->dialect != before.dialect ||
+                   leaf->tidies != before.tidies;
+    }
+    return changed;
+}
+
+bool profile_wants_sample(const struct profile *profile)
+{
+    EACH (leaf, profile->leaves)
+        if (leaf->dialect && leaf->rewritten == TRAITS_OF_NO_VALUE)
+            return true;
+    return false;
+}
+
+static const char *zone_for(const struct destination *destination, const struct type *wanted)
+{
+    if (destination->timezone)
+        return destination->timezone;
+    if (wanted && wanted->kind == TYPE_TIME)
+        return wanted->zone ? wanted->zone : destination->server_zone;
+    return "UTC";
+}
+
+struct retyping {
+    struct arena *arena;
+    const struct profile *profile;
+    const struct leaf *next;
+    bool as_read; /* Text stays text, with its form. */
+};
+
+static const struct type *retype(struct retyping *retyping, const struct type *type,
+                                 const struct type *wanted)
+{
+    struct arena *arena = retyping->arena;
+    const struct destination *destination = retyping->profile->destination;
+    const struct leaf *leaf = is_guessed(type) ? retyping->next++ : NULL;
+    struct type *result = type_copy(arena, type);
+    result->fields = (struct fields){0};
+    for (size_t i = 0; i < type->fields.count; i++) {
+        struct field field = {
+            type->fields.items[i].name,
+            retype(retyping, type->fields.items[i].type, wanted_inside(type, i, wanted))};
+        PUSH(arena, result->fields, field);
+    }
+    if (retyping->as_read) {
+        result->form = leaf && leaf->kinds ? leaf->form : NULL;
+        return result;
+    }
+    if (leaf && is_day(leaf))
+        *result = *type_parse(arena, leaf->has_far_date ? "DateTime64(0)" : "Date32");
+    else if (leaf && leaf->form)
+        *result = *text_form_type(arena, leaf->form);
+    result->nullable = type->nullable;
+    result->text_kinds = 0;
+    if (result->kind == TYPE_TIME && (leaf || result->naive || destination->timezone))
+        result->zone = zone_for(destination, wanted);
+    result->naive = false;
+    return result;
+}
+
+static const struct leaf *first_leaf(const struct profile *profile, size_t column)
+{
+    EACH (leaf, profile->leaves)
+        if (leaf->column == column)
+            return leaf;
+    return NULL;
+}
+
+struct fields profile_fields(struct arena *arena, const struct profile *profile)
+{
+    struct fields fields = {0};
+    struct retyping retyping = {arena, profile, profile->leaves.items, false};
+    for (size_t i = 0; i < profile->layout->columns.count; i++) {
+        const struct raw_column *column = &profile->layout->columns.items[i];
+        struct field field = {column->name,
+                              retype(&retyping, column->type, wanted_for(profile, i))};
+        PUSH(arena, fields, field);
+    }
+    return fields;
+}
+
+struct reading profile_reading(struct arena *arena, const struct profile *profile, size_t column,
+                               const char *sql, const struct type *to)
+{
+    const struct raw_column *raw = &profile->layout->columns.items[column];
+    const struct leaf *leaf = first_leaf(profile, column);
+    struct retyping retyping = {arena, profile, leaf, true};
+    struct reading reading = {sql, retype(&retyping, raw->type, NULL)};
+    /* Where another file has made the column text, this one's values stay as they are too. */
+    if (leaf && leaf->tidies &&
+        (!type_is_string(to) || (leaf->wanted && !type_is_string(leaf->wanted))))
+        reading.sql = text_tidy_sql(arena, sql, leaf->dialect);
+    return reading;
+}

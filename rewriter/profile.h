@@ -1,0 +1,47 @@
+/* rewriter/profile.h: the types of a layout's text and dates, learnt from their values.
+ *
+ * A guess starts from a sample. The load checks every value against it, so a wrong guess costs a
+ * second try and never a value. To mend one, ask for the values that break it, and learn from those
+ * until there are none. No I/O: the caller runs the queries. */
+#ifndef REWRITER_PROFILE_H
+#define REWRITER_PROFILE_H
+#include "rewriter/layout.h"
+
+struct profile;
+
+/* What is known of where the columns go. */
+struct destination {
+    struct fields wanted; /* The declared schema, or else the existing table's columns. */
+    bool is_declared;
+    const struct shape *shape;
+    const char *timezone; /* The option, or NULL. */
+    const char *server_zone;
+};
+
+/* Borrows both. In the relation given to the functions below, column i is raw_name(i). */
+struct profile *profile_new(struct arena *arena, const struct layout *layout,
+                            const struct destination *destination);
+const char *raw_name(struct arena *arena, size_t column);
+
+/* NULL if there is nothing to learn. The sample reads only the start of the relation. */
+const char *profile_sample_sql(struct arena *arena, const struct profile *profile,
+                               const char *relation);
+const char *profile_misfits_sql(struct arena *arena, const struct profile *profile,
+                                const char *relation);
+/* Takes the rows of either query. Returns whether a guess changed. */
+bool profile_learn(struct profile *profile, struct rows rows);
+/* Whether a second sample would tell more than the first. */
+bool profile_wants_sample(const struct profile *profile);
+
+/* The layout's columns, with the types that they have turned out to have. */
+struct fields profile_fields(struct arena *arena, const struct profile *profile);
+
+/* How to read a column as type `to`: sql over the table function's columns replaces the layout's,
+ * and has type `from` for convert(). */
+struct reading {
+    const char *sql;
+    const struct type *from;
+};
+struct reading profile_reading(struct arena *arena, const struct profile *profile, size_t column,
+                               const char *sql, const struct type *to);
+#endif

@@ -1,0 +1,214 @@
+#include "rewriter/text_forms.h"
+
+#include "base/text.h"
+#include "rewriter/convert.h"
+
+#include <regex.h>
+
+#define INTEGER(type)                                                                 \
+    {                                                                                 \
+#type, "toString(to" #type "OrZero($x)) = $x", "to" #type "OrZero($x)", false \
+    }
+
+#define TIME_TEXT(size) "replaceOne(substring($x, 1, " #size "), 'T', ' ')"
+#define TIME_READ_0(size) TIME_OF(SECONDS_OF(TIME_TEXT(size), "'UTC'"))
+#define TIME_READ_3(size) "toDateTime64OrZero(" TIME_TEXT(size) ", 3, 'UTC')"
+#define TIME_READ_6(size) "toDateTime64OrZero(" TIME_TEXT(size) ", 6, 'UTC')"
+#define TIME_READ(scale, size) TIME_READ_##scale(size)
+#define TIME(scale, size, after, suffix)                                                           \
+    {                                                                                              \
+        "DateTime64(" #scale ", 'UTC')",                                                           \
+            "toString(" TIME_READ(scale, size) ") = " TIME_TEXT(size) " AND substring($x, " #after \
+                                                                      ") = '" suffix "'",          \
+            TIME_READ(scale, size), sizeof(suffix) == 1                                            \
+    }
+
+#define DATE_TEXT "replaceAll(substring($x, 1, 10), '/', '-')"
+#define ANY_TIME(scale, years)                                                             \
+    {                                                                                      \
+        "DateTime64(" #scale ", 'UTC')",                                                   \
+            "match($x, '" ISO_TIME_PATTERN(                                                \
+                #scale) "') AND substring($x, 1, 4) BETWEEN " years                        \
+                        " AND startsWith(toString(toDateTime64OrZero(concat(" DATE_TEXT    \
+                        ", ' 00:00:00'), 3, 'UTC')), " DATE_TEXT                           \
+                        ") AND NOT match(substring($x, 12, 8), '^(2[4-9]|[3-9])|:[6-9]')", \
+            NULL, true                                                                     \
+    }
+
+/* The narrowest first. */
+static const struct text_form forms[] = {
+    INTEGER(Int64),
+    INTEGER(UInt64),
+    INTEGER(Int128),
+    INTEGER(Int256),
+    /* Only text that the double's shortest spelling equals. A double holds any 15 digits. */
+    {"Float64",
+     "toString(toFloat64OrZero($x)) = $x OR (match($x, '^-?((0|[1-9][0-9]*)([.][0-9]+)?"
+     "([eE][+-]?0?[0-9]{1,2})?|Infinity)$|^NaN$') AND (length($x) <= 15 OR " SIGNIFICANT_DIGITS(
+         "$x") " = " SIGNIFICANT_DIGITS("toString(toFloat64OrZero($x))") "))",
+     "toFloat64OrZero($x)", false},
+    {"Decimal(38, 18)", "match($x, '^-?(0|[1-9][0-9]{0,19})([.][0-9]{1,18})?$')",
+     "toDecimal128OrZero($x, 18)", false},
+    {"Decimal(76, 38)", "match($x, '^-?(0|[1-9][0-9]{0,37})([.][0-9]{1,38})?$')",
+     "toDecimal256OrZero($x, 38)", false},
+    {"Bool", "lower($x) IN ('true', 'false')", "CAST(lower($x) = 'true', 'Bool')", false},
+    {"Date32", "toString(toDate32OrZero($x)) = $x", "toDate32OrZero($x)", false},
+    TIME(0, 19, 20, ""),
+    TIME(0, 19, 20, "Z"),
+    TIME(3, 23, 24, ""),
+    TIME(3, 23, 24, "Z"),
+    TIME(6, 26, 27, ""),
+    TIME(6, 26, 27, "Z"),
+    ANY_TIME(3, "'0001' AND '9999'"),
+    ANY_TIME(6, "'0001' AND '9999'"),
+    ANY_TIME(9, "'1678' AND '2261'"),
+};
+enum { FIRST_WIDE_INTEGER = 1, FIRST_TEMPORAL = 8 };
+
+static const struct text_form nothing = {"Nothing", "0", "NULL", false};
+
+#define GROUPED(separator, point) \
+    "match($x, '^-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(" separator "[0-9]{3})+)(" point "[0-9]+)?$')"
+#define POINT_NUMBER GROUPED("(?:[, \\']|\\xC2\\xA0|\\xE2\\x80\\xAF|\\xE2\\x80\\x99)", "[.]")
+#define COMMA_NUMBER GROUPED("(?:[. \\']|\\xC2\\xA0|\\xE2\\x80\\xAF|\\xE2\\x80\\x99)", ",")
+
+#define DAY "(0?[1-9]|[12][0-9]|3[01])"
+#define MONTH "(0?[1-9]|1[0-2])"
+#define MONTH_NAME                                                                   \
+    "(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|" \
+    "sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)[.]?"
+#define YEAR "([0-9]{4})"
+#define CLOCK                                                                                      \
+    "(?:,?[ T]([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?) ?([ap]m)?(z| ?[+-][0-9:]{2,5}| " \
+    "?utc)?)?"
+#define DATE_PATTERN(date) "'(?i)^" date CLOCK "$'"
+#define DATE_TEST(date) "match($x, " DATE_PATTERN(date) ")"
+#define DATE_REWRITE(date, year, month, day)                                                   \
+    "arrayMap(g -> concat(g[" #year "], '-', leftPad(toString(toUInt8OrZero(g[" #month "]) + " \
+    "indexOf(['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', "   \
+    "'dec'], "                                                                                 \
+    "lower(substring(g[" #month "], 1, 3)))), 2, '0'), '-', leftPad(g[" #day "], 2, '0'), "    \
+    "if(empty(g[4]), '', concat(' ', leftPad(toString(toUInt8OrZero(g[4]) + "                  \
+    "12 * (lower(g[6]) = 'pm') - 12 * (g[4] = '12' AND notEmpty(g[6]))), 2, '0'), g[5], "      \
+    "if(length(g[5]) = 3, ':00', ''), upper(g[7])))), "                                        \
+    "[extractGroups($x, " DATE_PATTERN(date) ")])[1]"
+#define DATES(date, year, month, day, rival)                               \
+    {                                                                      \
+        DATE_TEST(date), DATE_REWRITE(date, year, month, day), true, rival \
+    }
+#define DAY_FIRST DAY "[-/.]" MONTH "[-/.]" YEAR
+#define MONTH_FIRST MONTH "[-/]" DAY "[-/]" YEAR /* Nobody writes these with dots. */
+
+static const struct text_dialect dialects[] = {
+    {POINT_NUMBER, "replaceRegexpAll($x, '[^-0-9.]', '')", false, COMMA_NUMBER},
+    {COMMA_NUMBER, "replaceOne(replaceRegexpAll($x, '[^-0-9,]', ''), ',', '.')", false,
+     POINT_NUMBER},
+    DATES(DAY_FIRST, 3, 2, 1, DATE_TEST(MONTH_FIRST)),
+    DATES(MONTH_FIRST, 3, 1, 2, DATE_TEST(DAY_FIRST)),
+    DATES(YEAR "[-/.]" MONTH "[-/.]" DAY, 1, 2, 3, NULL),
+    DATES(DAY "[- ]" MONTH_NAME "[-, ]+" YEAR, 3, 2, 1, NULL),
+    DATES(MONTH_NAME " " DAY ",? " YEAR, 3, 1, 2, NULL),
+};
+
+#define DIALECT_BIT(index) (1ULL << (COUNT_OF(forms) + (index)))
+/* Clear in a value with a comma or point, which the two dialects of numbers read differently. */
+#define NO_POINT_BIT DIALECT_BIT(COUNT_OF(dialects))
+
+const char *text_traits_sql(struct arena *arena, const char *text)
+{
+    struct text bits = text_new(arena);
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        text_item(&bits, " + ", "%llu * (%s)", 1ULL << i, forms[i].test);
+    for (size_t i = 0; i < COUNT_OF(dialects); i++)
+        text_item(&bits, " + ", "%llu * %s", DIALECT_BIT(i), dialects[i].test);
+    text_item(&bits, " + ", "%llu * match($x, '^-?[0-9][^,./-]*$')", NO_POINT_BIT);
+    return sql_fill(arena, arena_printf(arena, "toUInt64(%s)", bits.data), text);
+}
+
+text_traits text_traits_of_anything(void)
+{
+    return NO_POINT_BIT;
+}
+
+const struct text_form *text_form_of_nothing(void)
+{
+    return &nothing;
+}
+
+const struct text_form *text_form_choose(text_traits shared, enum text_kinds kinds)
+{
+    if (shared == TRAITS_OF_NO_VALUE)
+        return &nothing;
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        enum text_kinds needed = i < FIRST_WIDE_INTEGER ? TEXT_INTEGER
+                                 : i < FIRST_TEMPORAL   ? TEXT_NUMBER
+                                                        : TEXT_TIME;
+        if ((shared >> i & 1) && (kinds & needed) == needed)
+            return &forms[i];
+    }
+    return NULL;
+}
+
+const struct type *text_form_type(struct arena *arena, const struct text_form *form)
+{
+    struct type *type = type_copy(arena, type_parse(arena, form->type));
+    type->naive = form->naive;
+    type->from_text = true;
+    return type;
+}
+
+const struct text_dialect *text_dialect_choose(text_traits shared, enum text_kinds kinds,
+                                               const struct text_dialect **tied)
+{
+    *tied = NULL;
+    for (size_t i = 0; i < COUNT_OF(dialects) && shared != TRAITS_OF_NO_VALUE; i++) {
+        enum text_kinds needed = dialects[i].temporal ? TEXT_TIME : TEXT_NUMBER;
+        if (!(shared & DIALECT_BIT(i)) || (kinds & needed) != needed)
+            continue;
+        bool rival_fits = dialects[i].rival_test && (shared & DIALECT_BIT(i ^ 1));
+        if (!rival_fits || (!dialects[i].temporal && (shared & NO_POINT_BIT)))
+            return &dialects[i];
+        *tied = &dialects[i];
+        break;
+    }
+    return NULL;
+}
+
+const char *text_tidy_sql(struct arena *arena, const char *text, const struct text_dialect *dialect)
+{
+    const char *tidy = sql_fill(arena,
+                                "if(trim($x) IN ('', 'NULL', 'null', 'Null', 'None', 'NA', 'N/A', "
+                                "'n/a', '#N/A'), NULL, trim($x))",
+                                text);
+    if (!dialect)
+        return tidy;
+    const char *rewritten =
+        sql_fill(arena, arena_printf(arena, "if(%s, %s, t)", dialect->test, dialect->rewrite),
+                 "assumeNotNull(t)");
+    return arena_printf(arena, "arrayMap(t -> %s, [%s])[1]", rewritten, tidy);
+}
+
+static bool matches(const char *pattern, const char *value)
+{
+    regex_t compiled;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        return false;
+    bool found = regexec(&compiled, value, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return found;
+}
+
+const char *text_ambiguity(const char *value)
+{
+    if (matches("^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}([^0-9]|$)", value))
+        return "A year of two digits is ambiguous. Say what it means in COLUMNS, with "
+               "parseDateTime";
+    if (matches("^" MONTH "[-/]" MONTH "[-/]" YEAR, value))
+        return "It is ambiguous: the column does not show whether the day or the month comes "
+               "first. "
+               "Say which in COLUMNS, as in parseDateTime(d, '%d/%m/%Y') AS d";
+    if (matches("^-?[1-9][0-9]{0,2},[0-9]{3}$", value))
+        return "It is ambiguous: the column does not show whether the comma groups thousands or "
+               "starts a fraction. Say which in COLUMNS, as in replaceAll(n, ',', '') AS n";
+    return NULL;
+}
