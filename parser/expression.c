@@ -31,7 +31,7 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
                             const char **expected)
 {
     struct text sql = text_new(arena);
-    char closers[MAX_EXPRESSION_DEPTH];
+    char closers[MAX_EXPRESSION_DEPTH] = "";
     size_t depth = 0;
     for (struct token previous = {0};; previous = lexer_next(rest)) {
         struct token token = lexer_peek(*rest);
@@ -43,7 +43,7 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
         int nesting = token_nesting(token);
         bool broken = token.kind == TOKEN_END || token.kind >= TOKEN_UNCLOSED ||
                       token_is_symbol(token, ';') || memchr(token.text.data, 0, token.text.size);
-        if (broken || (nesting < 0 && token.text.data[0] != closers[depth - 1])) {
+        if (broken || (nesting < 0 && depth && token.text.data[0] != closers[depth - 1])) {
             *expected = depth ? arena_printf(arena, "'%c'", closers[depth - 1]) : "an expression";
             return NULL;
         }

@@ -175,7 +175,7 @@ enum status embedded_start(struct arena *arena, const struct settings *settings,
                                library,
                                arena_printf(arena, "--config-file=%s", config),
                                arena_printf(arena, "--path=%s/data", folder),
-                               "--query=" SERVE_QUERY,
+                               arena_printf(arena, "--query=%s", SERVE_QUERY),
                                NULL};
     embedded->arguments = memcpy(arena_alloc(arena, sizeof arguments), arguments, sizeof arguments);
     embedded->log_path = arena_printf(arena, "%s/log", folder);

@@ -413,7 +413,9 @@ static enum step step_linger(struct http_session *session)
 static enum step take_step(struct http_session *session)
 {
     struct exchange *exchange = session->exchange;
-    if (exchange && flow_has_output(&exchange->down)) {
+    if (!exchange)
+        return session->state == SESSION_LINGER ? step_linger(session) : step_head(session);
+    if (flow_has_output(&exchange->down)) {
         enum io io = flow_flush(&exchange->down, &session->client);
         if (io == IO_BROKEN)
             return STEP_CLOSE;
@@ -434,7 +436,7 @@ static enum step take_step(struct http_session *session)
     case SESSION_LINGER:
         break;
     }
-    return step_linger(session);
+    return STEP_CLOSE;
 }
 
 void http_session_advance(void *owner)
@@ -452,7 +454,7 @@ void http_session_advance(void *owner)
 static bool waits_for_client(const struct http_session *session)
 {
     const struct exchange *exchange = session->exchange;
-    if (session->state != SESSION_RELAY && session->state != SESSION_WORK)
+    if (!exchange || (session->state != SESSION_RELAY && session->state != SESSION_WORK))
         return true;
     return flow_has_output(&exchange->down) ||
            (!exchange->request_complete && !flow_has_output(&exchange->up) && !exchange->body.size);
@@ -477,7 +479,7 @@ static void on_tick(struct ticker *ticker)
     /* libevent does not tell a reset from plain readiness, so one that came with the last bytes
      * would go unnoticed. */
     session->client.readable = true;
-    if (exchange->link && exchange->link->connected)
+    if (session->state == SESSION_RELAY && exchange->link->connected)
         exchange->link->channel.readable = true;
     http_session_advance(session);
 }

@@ -85,7 +85,7 @@ struct http_session {
 };
 
 /* http_session.c */
-void http_session_advance(void *session);
+void http_session_advance(void *owner);
 /* Frames more of the request's body. STEP_WAIT if there is none yet. */
 enum step http_session_read_body(struct http_session *session);
 void http_session_send_continue(struct http_session *session);

@@ -13,8 +13,9 @@ const char *digits_shift(struct arena *arena, const char *digits, int places)
     int size = (int)strlen(digits) + places;
     if (size <= (*digits == '-') || string_equal(digits, "0"))
         return "0";
-    char *shifted = memset(arena_alloc(arena, (size_t)size + 1), '0', (size_t)size);
-    return memcpy(shifted, digits, places < 0 ? (size_t)size : strlen(digits));
+    if (places <= 0)
+        return arena_copy(arena, digits, (size_t)size);
+    return arena_printf(arena, "%s%0*d", digits, places, 0);
 }
 
 /* Both have the same sign, or are zero. */

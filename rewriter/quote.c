@@ -43,7 +43,7 @@ typedef const char *quote_fn(struct arena *arena, const char *text);
 static const char *qualified(struct arena *arena, struct table_name name, quote_fn *quote)
 {
     if (!name.database || !name.table)
-        return quote(arena, name.table ? name.table : name.database);
+        return quote(arena, name.table ? name.table : name.database ? name.database : "");
     return arena_printf(arena, "%s.%s", quote(arena, name.database), quote(arena, name.table));
 }
 

@@ -22,7 +22,7 @@ static const char *partition_sql(struct arena *arena, const struct chunk *chunk,
         same &= !values.count || string_equal(values.items[0], value);
         PUSH(arena, values, value);
     }
-    if (same)
+    if (same && values.count)
         return arena_printf(arena, "materialize(CAST(%s, 'Nullable(String)'))",
                             sql_string(arena, values.items[0]));
     return arena_printf(arena,

@@ -165,7 +165,7 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         converter.out_of_range = RANGE_ERROR;
     struct input input = {field->name, field->type, "NULL", !match, false, false};
     const struct type *from = type_parse(arena, "Nullable(Nothing)");
-    if (match) {
+    if (match && group->raw_sql.count) {
         size_t index = (size_t)(match - own.items);
         const char *sql = group->layout.columns.items[index].sql;
         bool is_cell = sql && group->layout.is_delimited,

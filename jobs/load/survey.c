@@ -14,7 +14,7 @@
 #define HEAD_LINES 50
 #define HEAD_BYTES 131072
 /* Smaller files are read whole, many in one query; of a larger one only the start is. */
-#define SMALL_FILE_BYTES (512 * 1024)
+#define SMALL_FILE_BYTES (512L * 1024)
 
 struct candidate {
     struct source_file file;

@@ -102,8 +102,8 @@ def test_all_formats_at_once_into_an_existing_table(sql, folder):
     for name, content in FILES.items():
         folder.write(name, content)
     sql.text(
-        "CREATE TABLE t (DAY Date32, ID UInt8, price Nullable(Decimal(5, 2)), added UInt8 DEFAULT 7)"
-        " ENGINE = MergeTree ORDER BY ID"
+        "CREATE TABLE t (DAY Date32, ID UInt8, price Nullable(Decimal(5, 2)),"
+        " added UInt8 DEFAULT 7) ENGINE = MergeTree ORDER BY ID"
     )
     job = sql.row(folder.into())
     assert job["files"] == len(FILES)
