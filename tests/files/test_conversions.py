@@ -229,16 +229,16 @@ def try_all(sql, folder, source, samples, targets, rng):
     """Yields (target, text, stored); stored is None where the row was refused."""
     wrappers = [rng.choice(WRAPPERS) for _ in targets]
     cases = [(index, text) for index in range(len(targets)) for text in dict.fromkeys(samples)]
+    value = f"if(target = {{}}, CAST(text, {quote(source)}), NULL)"
     columns = ", ".join(
-        f"CAST({build.format(f'if(target = {i}, CAST(text, {quote(source)}), NULL)')}, {quote(kind.format(source))}) AS c{i}"
+        f"CAST({build.format(value.format(i))}, {quote(kind.format(source))}) AS c{i}"
         for i, (kind, build, _) in enumerate(wrappers)
     )
     listed = ", ".join(
         f"({row}, {index}, {quote(text)})" for row, (index, text) in enumerate(cases)
     )
-    native = sql.raw(
-        f"SELECT row, {columns} FROM values('row UInt32, target UInt8, text String', {listed}) FORMAT Native"
-    )
+    given = f"values('row UInt32, target UInt8, text String', {listed})"
+    native = sql.raw(f"SELECT row, {columns} FROM {given} FORMAT Native")
     folder.write("a.native", native)
     definition = ", ".join(
         f"c{i} {wrappers[i][0].format(target)}" for i, target in enumerate(targets)

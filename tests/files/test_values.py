@@ -62,7 +62,8 @@ def test_text_reaches_the_rarer_types(sql, folder):
     folder.write(
         "a.csv",
         "e,u,ip,list,pairs,flag,clock,zip,price\n"
-        "red,61F0C404-5CB3-11E7-907B-A6006AD3DBA0,10.0.0.1,\"[1, 2]\",{'a':1},yes,10:30:00,007,1.50\n",
+        "red,61F0C404-5CB3-11E7-907B-A6006AD3DBA0,10.0.0.1,"
+        "\"[1, 2]\",{'a':1},yes,10:30:00,007,1.50\n",
     )
     table(
         sql,
