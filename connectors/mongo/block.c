@@ -1,0 +1,294 @@
+/* A document's top level: its key, its fields and _rest; and the block around the columns. */
+#include "base/error.h"
+#include "base/text.h"
+#include "connectors/mongo/block_lanes.h"
+#include "connectors/mongo/extended_json.h"
+#include "connectors/mongo/key.h"
+
+#define MAX_LESSONS 1000
+#define MAX_LESSON_BYTES (2 * MIB)
+#define CELLS_PER_BLOCK (2 * MIB)
+#define MAX_KEPT_LANE_BYTES (32 * MIB)
+
+static void free_lanes(struct block *block)
+{
+    for (size_t i = 0; i < block->lane_count; i++) {
+        buffer_free(&block->lanes[i].values);
+        buffer_free(&block->lanes[i].nulls);
+    }
+    free(block->lanes);
+    block->lanes = NULL;
+    block->lane_count = 0;
+}
+
+static void release(void *resource)
+{
+    struct block *block = resource;
+    struct buffer *buffers[] = {&block->keys, &block->documents, &block->rest,  &block->twins,
+                                &block->text, &block->misfits,   &block->native};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    free_lanes(block);
+}
+
+struct block *block_new(struct arena *arena)
+{
+    struct block *block = ARENA_NEW(arena, struct block);
+    block->arena = arena_child(arena);
+    arena_defer(arena, release, block);
+    return block;
+}
+
+/* Buffers are kept from block to block, unless many tables have each left a large one. */
+static void begin(struct block *block, const struct schema *schema, struct findings *findings)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < block->lane_count; i++) {
+        struct lane *lane = &block->lanes[i];
+        kept += lane->values.capacity + lane->nulls.capacity;
+        lane->values.size = lane->nulls.size = lane->rows = 0;
+    }
+    if (block->lane_count < schema->numbered || kept > MAX_KEPT_LANE_BYTES) {
+        free_lanes(block);
+        block->lanes = memory_alloc(schema->numbered * sizeof *block->lanes);
+        block->lane_count = schema->numbered;
+    }
+    arena_reset(block->arena);
+    block->keys.size = block->documents.size = block->rest.size = block->twins.size = 0;
+    block->native.size = 0;
+    block->schema = schema;
+    block->findings = findings;
+    block->broken = false;
+    *findings = (struct findings){0};
+}
+
+static const char *name_document(struct block *block, struct span document)
+{
+    struct element id = member_of(document, "_id");
+    return arena_printf(block->arena, "Document %s", element_describe(block->arena, &id));
+}
+
+static enum status put_key(struct block *block, struct span document, struct error *err)
+{
+    struct element id = member_of(document, "_id");
+    unsigned form = block->schema->key;
+    int64_t number;
+    if (form == KEY_INT64 && element_whole_number(&id, &number)) {
+        buffer_append(&block->keys, &number, sizeof number);
+    } else if (id.type == BSON_TYPE_OID && (form & KEY_BARE_OBJECT_ID)) {
+        buffer_append(&block->keys, &(char){2 * OBJECT_ID_SIZE}, 1);
+        hex_write(&block->keys, id.value);
+    } else {
+        block->text.size = 0;
+        if (!key_write(&block->text, form, &id)) {
+            block->findings->needs_text_key = form == KEY_INT64;
+            return error_set(err, CH_TYPE_MISMATCH, "%s: column _id cannot hold its _id",
+                             name_document(block, document));
+        }
+        put_string(&block->keys, buffer_span(&block->text));
+    }
+    return ST_OK;
+}
+
+static void keep_in_rest(struct block *block, const struct element *field)
+{
+    buffer_append_string(&block->misfits, block->misfits.size ? "," : "{");
+    json_write_string(&block->misfits, field->name);
+    buffer_append_string(&block->misfits, ":");
+    block->broken |= !json_write(&block->misfits, field, JSON_CANONICAL);
+    block->findings->kept_in_rest++;
+    block->findings->needs_rest |= !block->schema->has_rest;
+}
+
+static enum status settle_misfit(struct block *block, struct span document,
+                                 const struct element *field, enum field_role role, bool settled,
+                                 struct error *err)
+{
+    bool foreign = block->schema->rules.foreign;
+    if ((block->teaches && !settled) || role == FIELD_UNUSED)
+        return ST_OK;
+    if (role == FIELD_KEPT && !foreign)
+        keep_in_rest(block, field);
+    else if (block->lost && role != FIELD_TESTED)
+        return error_set(err, CH_TYPE_MISMATCH,
+                         "%s: the value %s does not fit the type of field %s",
+                         name_document(block, document), element_describe(block->arena, field),
+                         field->name.data);
+    return ST_OK;
+}
+
+static enum status put_fields(struct block *block, struct span document, bool settled,
+                              struct error *err)
+{
+    const struct schema *schema = block->schema;
+    const struct node *root = &schema->root;
+    size_t rows = block->lanes[root->number].rows++, next = 0, seen = 0;
+    struct walk walk = walk_of(document);
+    block->misfits.size = block->cells = 0;
+    for (struct element field; walk_next(&walk, &field);) {
+        if (schema->key && span_is(field.name, "_id"))
+            continue;
+        const struct node *node = node_find(root, field.name, &next);
+        block->misfit = block->lost = !node || block->lanes[node->number].rows != rows;
+        if (!node) {
+            block->teaches |= schema_admits(schema, root, field.name);
+        } else if (!block->misfit && node->kind != NODE_SKIPPED) {
+            lane_put(block, node, &field);
+            seen++;
+        }
+        if (block->misfit)
+            TRY(settle_misfit(block, document, &field,
+                              node ? node->role : schema_role(schema, field.name.data), settled,
+                              err));
+    }
+    if (seen < root->children.count)
+        lane_fill(block, root, rows);
+    buffer_append(&block->misfits, "}", block->misfits.size > 0);
+    put_string(&block->rest, buffer_span(&block->misfits));
+    block->broken |= walk.broken;
+    return ST_OK;
+}
+
+static enum status put_document(struct block *block, struct span document, bool settled,
+                                struct error *err)
+{
+    block->teaches = false;
+    if (block->schema->key)
+        TRY(put_key(block, document, err));
+    if (block->schema->rules.whole_document) {
+        struct element whole = {.type = BSON_TYPE_DOCUMENT, .value = document};
+        block->text.size = 0;
+        block->broken |= !json_write(&block->text, &whole, JSON_PLAIN);
+        put_string(&block->documents, buffer_span(&block->text));
+    } else {
+        TRY(put_fields(block, document, settled, err));
+    }
+    if (block->broken)
+        return error_set(err, CH_INCORRECT_DATA, "%s is not valid BSON",
+                         name_document(block, document));
+    return ST_OK;
+}
+
+struct fields block_fields(struct arena *arena, const struct schema *schema,
+                           struct bookkeeping bookkeeping)
+{
+    struct fields fields = schema_fields(arena, schema);
+    if (bookkeeping.collection)
+        PUSH(arena, fields, (struct field){"_collection", type_parse(arena, "String")});
+    if (bookkeeping.twins)
+        PUSH(arena, fields, (struct field){"_twin", type_parse(arena, "UInt16")});
+    if (bookkeeping.versioned) {
+        PUSH(arena, fields, (struct field){"_version", type_parse(arena, "UInt64")});
+        PUSH(arena, fields, (struct field){"_deleted", type_parse(arena, "UInt8")});
+    }
+    return fields;
+}
+
+size_t block_capacity(const struct schema *schema)
+{
+    return CELLS_PER_BLOCK / (schema->size + 1);
+}
+
+static void put_count(struct buffer *out, size_t count)
+{
+    for (; count >= 0x80; count >>= 7)
+        buffer_append(out, &(char){(char)(count | 0x80)}, 1);
+    buffer_append(out, &(char){(char)count}, 1);
+}
+
+static void put_repeated(struct buffer *out, const void *value, size_t size, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        buffer_append(out, value, size);
+}
+
+static void serialize_column(struct block *block, const char *name, struct bookkeeping bookkeeping,
+                             size_t rows, size_t tombstones)
+{
+    struct buffer *out = &block->native;
+    const struct node *node = node_child(&block->schema->root, span_of(name));
+    if (node) {
+        lane_serialize(block, node);
+    } else if (string_equal(name, "_collection")) {
+        for (size_t i = 0; bookkeeping.collection && i < rows + tombstones; i++)
+            put_string(out, span_of(bookkeeping.collection));
+    } else if (string_equal(name, "_version")) {
+        put_repeated(out, &bookkeeping.version, 8, rows);
+        put_repeated(out, &(uint64_t){bookkeeping.version - 1}, 8, tombstones);
+    } else if (string_equal(name, "_deleted")) {
+        put_repeated(out, "\0", 1, rows);
+        put_repeated(out, "\1", 1, tombstones);
+    } else {
+        const struct buffer *column = string_equal(name, "_id")     ? &block->keys
+                                      : string_equal(name, "_rest") ? &block->rest
+                                      : string_equal(name, "_twin") ? &block->twins
+                                                                    : &block->documents;
+        buffer_append(out, column->data, column->size);
+    }
+}
+
+static void serialize(struct block *block, struct bookkeeping bookkeeping, size_t rows,
+                      size_t tombstones)
+{
+    struct fields fields = block_fields(block->arena, block->schema, bookkeeping);
+    put_count(&block->native, fields.count);
+    put_count(&block->native, rows + tombstones);
+    EACH (field, fields) {
+        put_string(&block->native, span_of(field->name));
+        put_string(&block->native, span_of(type_print(block->arena, field->type)));
+        serialize_column(block, field->name, bookkeeping, rows, tombstones);
+    }
+}
+
+enum status block_convert(struct block *block, const struct schema *schema, bool settled,
+                          struct bookkeeping bookkeeping, struct documents rows,
+                          struct documents tombstones, struct span *native,
+                          struct findings *findings, struct error *err)
+{
+    size_t lesson_bytes = 0;
+    uint16_t twin = 0;
+    begin(block, schema, findings);
+    *native = (struct span){0};
+    EACH (row, rows) {
+        TRY(put_document(block, *row, settled, err));
+        if (bookkeeping.twins) {
+            twin = row > rows.items && key_is_shared(row[-1], *row) ? (uint16_t)(twin + 1) : 0;
+            buffer_append(&block->twins, &twin, sizeof twin);
+        }
+        if (!block->teaches || settled)
+            continue;
+        PUSH(block->arena, findings->lessons, *row);
+        lesson_bytes += row->size;
+        if (findings->lessons.count == MAX_LESSONS || lesson_bytes > MAX_LESSON_BYTES)
+            break;
+    }
+    if (findings->lessons.count || findings->needs_rest)
+        return ST_OK;
+    EACH (tombstone, tombstones)
+        TRY(put_document(block, *tombstone, true, err));
+    put_repeated(&block->twins, &(uint16_t){0}, sizeof twin, tombstones.count);
+    serialize(block, bookkeeping, rows.count, tombstones.count);
+    *native = buffer_span(&block->native);
+    return ST_OK;
+}
+
+struct span block_of_keys(struct block *block, unsigned form, const char *column,
+                          struct documents documents)
+{
+    size_t count = 0;
+    block->keys.size = block->native.size = 0;
+    EACH (document, documents) {
+        struct element id = member_of(*document, "_id");
+        block->text.size = 0;
+        if (key_write(&block->text, form, &id)) {
+            put_string(&block->keys, buffer_span(&block->text));
+            count++;
+        }
+    }
+    put_count(&block->native, 1);
+    put_count(&block->native, count);
+    put_string(&block->native, span_of(column));
+    put_string(&block->native, span_of("String"));
+    buffer_append(&block->native, block->keys.data, block->keys.size);
+    return buffer_span(&block->native);
+}

@@ -1,0 +1,266 @@
+#include "connectors/mongo/client.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+
+#include <pthread.h>
+
+#define CONNECT_MILLISECONDS 5000
+#define UNAUTHORIZED 13
+#define REFUSED_LOGIN "MongoDB refused the login"
+
+/* The server's codes for elections, shutdowns, network trouble, lost cursors and stale routing. */
+static const uint32_t transient_codes[] = {
+    6,   7,   24,  43,  50,  63,  89,   91,    133,   134,   136,   150,   175,   189,
+    202, 234, 237, 262, 358, 388, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436};
+
+static void start_library(void)
+{
+    mongoc_log_set_handler(NULL, NULL); /* Its messages may quote a URI. */
+    mongoc_init();
+}
+
+void mongo_start_library(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+}
+
+static void release(void *resource)
+{
+    struct mongo *mongo = resource;
+    mongoc_client_session_destroy(mongo->session);
+    mongoc_client_destroy(mongo->client);
+}
+
+struct mongo *mongo_new(struct arena *arena, const struct source *source, const struct stop *stop)
+{
+    struct mongo *mongo = ARENA_NEW(arena, struct mongo);
+    *mongo = (struct mongo){.place = mongo_place_of(arena, source),
+                            .excluded = options_list(source->options, "exclude_fields"),
+                            .stop = stop};
+    arena_defer(arena, release, mongo);
+    return mongo;
+}
+
+static bool is_transient(const bson_error_t *failure)
+{
+    if (failure->domain != MONGOC_ERROR_SERVER)
+        return failure->domain == MONGOC_ERROR_STREAM ||
+               failure->domain == MONGOC_ERROR_SERVER_SELECTION ||
+               failure->domain == MONGOC_ERROR_PROTOCOL || strstr(failure->message, "socket error");
+    for (size_t i = 0; i < COUNT_OF(transient_codes); i++)
+        if (failure->code == transient_codes[i])
+            return true;
+    return strstr(failure->message, "must not be greater than the current clusterTime");
+}
+
+static enum status report(struct mongo *mongo, const bson_error_t *failure, struct error *err)
+{
+    mongo->last_code = failure->domain == MONGOC_ERROR_SERVER ? failure->code : 0;
+    if (is_transient(failure))
+        return error_transient(err, CH_NETWORK_ERROR, "MongoDB: %s", failure->message);
+    /* The rest of the message is the whole command. */
+    const char *end = strstr(failure->message, " to execute command ");
+    if (mongo->last_code == UNAUTHORIZED)
+        return error_set(err, CH_ACCESS_DENIED, "MongoDB: %.*s",
+                         end ? (int)(end - failure->message) : (int)sizeof failure->message,
+                         failure->message);
+    bool refused =
+        failure->domain == MONGOC_ERROR_CLIENT && failure->code == MONGOC_ERROR_CLIENT_AUTHENTICATE;
+    /* Not ClickHouse's code for it, which would have clients ask for their own password again. */
+    return error_set(err, refused ? CH_ACCESS_DENIED : CH_BAD_ARGUMENTS, "%s: %s",
+                     refused ? REFUSED_LOGIN : "MongoDB", failure->message);
+}
+
+bool mongo_refused_login(const struct error *err)
+{
+    return string_starts_with(err->message, REFUSED_LOGIN);
+}
+
+const char *time_text(struct arena *arena, uint64_t time)
+{
+    char text[32];
+    struct tm day;
+    strftime(text, sizeof text, "%F %T", gmtime_r(&(time_t){SECOND_OF_TIME(time)}, &day));
+    return arena_strdup(arena, text);
+}
+
+static enum status make_client(struct mongo *mongo, struct error *err)
+{
+    bson_error_t failure;
+    mongo_start_library();
+    mongoc_uri_t *uri = mongoc_uri_new_with_error(mongo->place.uri, NULL);
+    if (!uri)
+        return error_set(err, CH_BAD_ARGUMENTS, "The MongoDB URI is not valid");
+    if (!mongoc_uri_has_option(uri, MONGOC_URI_CONNECTTIMEOUTMS))
+        mongoc_uri_set_option_as_int32(uri, MONGOC_URI_CONNECTTIMEOUTMS, CONNECT_MILLISECONDS);
+    if (!mongoc_uri_get_appname(uri))
+        mongoc_uri_set_appname(uri, "chgate");
+    mongo->client = mongoc_client_new_from_uri_with_error(uri, &failure);
+    mongoc_uri_destroy(uri);
+    if (!mongo->client)
+        return report(mongo, &failure, err);
+    mongoc_client_set_error_api(mongo->client, MONGOC_ERROR_API_VERSION_2);
+    return ST_OK;
+}
+
+/* A cursor can be continued only in the session that opened it. */
+static void add_session(struct mongo *mongo, bson_t *options)
+{
+    if (!mongo->session) {
+        mongoc_session_opt_t *plain = mongoc_session_opts_new();
+        mongoc_session_opts_set_causal_consistency(plain, false);
+        mongo->session = mongoc_client_start_session(mongo->client, plain, NULL);
+        mongoc_session_opts_destroy(plain);
+    }
+    if (mongo->session)
+        mongoc_client_session_append(mongo->session, options, NULL);
+}
+
+/* If server is 0, it becomes the one that the read preference picks. */
+static enum status exchange(struct mongo *mongo, struct arena *arena, const char *database,
+                            const bson_t *command, bool on_primary, uint32_t *server,
+                            struct span *reply, struct error *err)
+{
+    bson_error_t failure;
+    if (!mongo->client)
+        TRY(make_client(mongo, err));
+    const mongoc_read_prefs_t *preference =
+        on_primary ? NULL : mongoc_client_get_read_prefs(mongo->client);
+    if (!*server) {
+        mongoc_server_description_t *chosen =
+            mongoc_client_select_server(mongo->client, false, preference, &failure);
+        if (!chosen)
+            return report(mongo, &failure, err);
+        *server = mongoc_server_description_id(chosen);
+        mongoc_server_description_destroy(chosen);
+    }
+    bson_t options = BSON_INITIALIZER, answer;
+    BSON_APPEND_INT32(&options, "serverId", (int32_t)*server);
+    add_session(mongo, &options);
+    bool answered = mongoc_client_command_with_opts(mongo->client, database, command, preference,
+                                                    &options, &answer, &failure);
+    bson_destroy(&options);
+    uint32_t size;
+    uint8_t *bytes = bson_destroy_with_steal(&answer, true, &size);
+    arena_defer(arena, bson_free, bytes);
+    *reply = (struct span){(const char *)bytes, size};
+    return answered ? ST_OK : report(mongo, &failure, err);
+}
+
+static enum status send_command(struct mongo *mongo, struct arena *arena, const char *database,
+                                bson_t *command, bool on_primary, uint32_t *server,
+                                struct span *reply, struct error *err)
+{
+    mongo->last_code = 0;
+    if (stop_requested(mongo->stop)) {
+        bson_destroy(command);
+        return error_stopped(err);
+    }
+    enum status st = exchange(mongo, arena, database, command, on_primary, server, reply, err);
+    if (st != ST_OK && mongo->last_code == UNAUTHORIZED) {
+        struct element verb;
+        struct walk walk = walk_of(document_span(command));
+        if (walk_next(&walk, &verb))
+            error_append(err, " to run %s%s%s", verb.name.data,
+                         verb.type == BSON_TYPE_UTF8 ? " on " : "",
+                         verb.type == BSON_TYPE_UTF8 ? element_string(&verb).data : "");
+    }
+    bson_destroy(command);
+    return st;
+}
+
+enum status mongo_command(struct mongo *mongo, struct arena *arena, const char *database,
+                          bson_t *command, struct span *reply, struct error *err)
+{
+    return send_command(mongo, arena, database, command, false, &(uint32_t){0}, reply, err);
+}
+
+static enum status fetch(struct cursor *cursor, struct arena *arena, bson_t *command,
+                         const char *batch, struct documents *documents, struct error *err)
+{
+    struct span reply = {0};
+    enum status st = send_command(cursor->mongo, arena, cursor->database, command, false,
+                                  &cursor->server, &reply, err);
+    if (st != ST_OK) {
+        cursor->id = st == ST_STOPPED ? cursor->id : 0;
+        return st;
+    }
+    cursor->reply = member_document(reply, "cursor");
+    cursor->id = member_number(cursor->reply, "id");
+    struct walk walk = walk_of(member_document(cursor->reply, batch));
+    for (struct element document; walk_next(&walk, &document);)
+        PUSH(arena, *documents, document.value);
+    return walk.broken ? error_set(err, CH_INCORRECT_DATA, "MongoDB sent a damaged reply") : ST_OK;
+}
+
+enum status cursor_open(struct cursor *cursor, struct arena *arena, bson_t *command,
+                        struct documents *documents, struct error *err)
+{
+    cursor_close(cursor);
+    cursor->server = 0;
+    return fetch(cursor, arena, command, "firstBatch", documents, err);
+}
+
+enum status cursor_more(struct cursor *cursor, struct arena *arena, int64_t count,
+                        int32_t wait_milliseconds, struct documents *documents, struct error *err)
+{
+    bson_t *command =
+        BCON_NEW("getMore", BCON_INT64(cursor->id), "collection", BCON_UTF8(cursor->collection));
+    if (count)
+        BSON_APPEND_INT64(command, "batchSize", count);
+    if (wait_milliseconds)
+        BSON_APPEND_INT32(command, "maxTimeMS", wait_milliseconds);
+    return fetch(cursor, arena, command, "nextBatch", documents, err);
+}
+
+void cursor_close(struct cursor *cursor)
+{
+    if (!cursor->id)
+        return;
+    struct arena *arena = arena_new();
+    struct error ignored; /* The server drops an idle cursor by itself in the end. */
+    struct span reply;
+    uint32_t last_code = cursor->mongo->last_code;
+    bson_t *command = BCON_NEW("killCursors", BCON_UTF8(cursor->collection), "cursors", "[",
+                               BCON_INT64(cursor->id), "]");
+    exchange(cursor->mongo, arena, cursor->database, command, false, &cursor->server, &reply,
+             &ignored);
+    bson_destroy(command);
+    arena_free(arena);
+    cursor->mongo->last_code = last_code;
+    cursor->id = 0;
+}
+
+enum status cursor_collect(struct cursor cursor, struct arena *arena, bson_t *command,
+                           struct documents *documents, struct error *err)
+{
+    enum status st = cursor_open(&cursor, arena, command, documents, err);
+    while (st == ST_OK && cursor.id)
+        st = cursor_more(&cursor, arena, 0, 0, documents, err);
+    cursor_close(&cursor);
+    return st;
+}
+
+enum status mongo_server_state(struct mongo *mongo, struct server_state *state, struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct span reply = {0};
+    enum status st = send_command(mongo, arena, "admin", BCON_NEW("isMaster", BCON_INT32(1)), true,
+                                  &(uint32_t){0}, &reply, err);
+    struct span last_write = member_document(reply, "lastWrite");
+    *state = (struct server_state){
+        member_string(reply, "setName").size ? DEPLOYMENT_REPLICA_SET : DEPLOYMENT_STANDALONE,
+        member_number(reply, "maxWireVersion"),
+        member_timestamp(member_document(last_write, "opTime"), "ts"),
+        member_timestamp(member_document(last_write, "majorityOpTime"), "ts"),
+        (double)member_number(reply, "localTime") / 1000};
+    if (span_is(member_string(reply, "msg"), "isdbgrid")) {
+        state->deployment = DEPLOYMENT_SHARDED;
+        state->latest = member_timestamp(reply, "operationTime");
+    }
+    arena_free(arena);
+    return st;
+}
