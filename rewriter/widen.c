@@ -1,0 +1,100 @@
+#include "rewriter/widen.h"
+
+#include "base/text.h"
+#include "rewriter/quote.h"
+
+const struct column *columns_find(struct columns columns, const char *name)
+{
+    EACH (column, columns)
+        if (string_equal(column->name, name))
+            return column;
+    return NULL;
+}
+
+/* As in a new table. */
+static const struct type *storable(struct arena *arena, const struct type *type)
+{
+    struct fields fields = {&(struct field){"", type}, 1};
+    return table_design(arena, fields, &(struct shape){0}, &(struct table_hints){0}).items->type;
+}
+
+static const struct field *counterpart(struct fields fields, const struct field *field,
+                                       size_t index)
+{
+    if (field->name)
+        return fields_find_exact(fields, field->name);
+    return index < fields.count ? &fields.items[index] : NULL;
+}
+
+static bool is_wider_number(const struct type *stored, const struct type *arriving)
+{
+    if (stored->kind == TYPE_INTEGER && stored->bits == 64 && stored->is_signed)
+        return arriving->kind == TYPE_FLOAT || arriving->kind == TYPE_DECIMAL;
+    return stored->kind == TYPE_DECIMAL && arriving->kind == TYPE_DECIMAL &&
+           arriving->precision >= stored->precision && arriving->scale >= stored->scale;
+}
+
+const struct type *type_widen(struct arena *arena, const struct type *stored,
+                              const struct type *arriving)
+{
+    struct type *wider = type_copy(arena, is_wider_number(stored, arriving) ? arriving : stored);
+    wider->nullable = stored->nullable;
+    if (stored->kind != arriving->kind || !type_is_container(stored))
+        return wider;
+    wider->fields = (struct fields){0};
+    EACH (field, stored->fields) {
+        const struct field *other =
+            counterpart(arriving->fields, field, (size_t)(field - stored->fields.items));
+        PUSH(arena, wider->fields,
+             (struct field){field->name,
+                            other ? type_widen(arena, field->type, other->type) : field->type});
+    }
+    EACH (field, arriving->fields)
+        if (field->name && !fields_find_exact(stored->fields, field->name))
+            PUSH(arena, wider->fields, (struct field){field->name, storable(arena, field->type)});
+    return wider;
+}
+
+bool type_takes_exactly(struct arena *arena, const struct type *stored, const struct type *arriving)
+{
+    if (arriving->kind == TYPE_NOTHING)
+        return stored->nullable;
+    if (stored->kind != arriving->kind || !type_is_container(stored))
+        return string_equal(type_print(arena, stored), type_print(arena, arriving));
+    EACH (field, arriving->fields) {
+        const struct field *own =
+            counterpart(stored->fields, field, (size_t)(field - arriving->fields.items));
+        if (!own || !type_takes_exactly(arena, own->type, field->type))
+            return false;
+    }
+    return true;
+}
+
+bool type_is_placeholder(struct arena *arena, const struct type *type)
+{
+    return string_in(type_print(arena, type), "Nullable(String) Array(Nullable(String))");
+}
+
+const char *widen_clauses(struct arena *arena, struct columns stored, struct fields arriving,
+                          struct strings blank)
+{
+    struct text clauses = text_new(arena);
+    const char *place = " FIRST";
+    EACH (field, arriving) {
+        const struct column *column = columns_find(stored, field->name);
+        const char *name = sql_name(arena, field->name);
+        bool anew = strings_contain(blank, field->name);
+        if (anew)
+            text_item(&clauses, ", ", "DROP COLUMN %s", name);
+        if (!column || anew) {
+            text_item(&clauses, ", ", "ADD COLUMN %s%s %s%s", anew ? "" : "IF NOT EXISTS ", name,
+                      type_print(arena, storable(arena, field->type)), place);
+        } else {
+            const char *wider = type_print(arena, type_widen(arena, column->type, field->type));
+            if (!string_equal(wider, type_print(arena, column->type)))
+                text_item(&clauses, ", ", "MODIFY COLUMN %s %s", name, wider);
+        }
+        place = arena_printf(arena, " AFTER %s", name);
+    }
+    return clauses.size ? clauses.data : NULL;
+}

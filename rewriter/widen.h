@@ -1,0 +1,23 @@
+/* rewriter/widen.h: growing a table that chgate made, as its source shows more of itself. */
+#ifndef REWRITER_WIDEN_H
+#define REWRITER_WIDEN_H
+#include "rewriter/table.h"
+
+/* The stored type, with the tuple fields and the wider numbers of the arriving one. */
+const struct type *type_widen(struct arena *arena, const struct type *stored,
+                              const struct type *arriving);
+
+/* Whether the server's own cast takes every arriving value to the stored type unchanged. */
+bool type_takes_exactly(struct arena *arena, const struct type *stored,
+                        const struct type *arriving);
+
+/* Whether it is the type that a column gets while its source has shown only NULL or []. */
+bool type_is_placeholder(struct arena *arena, const struct type *type);
+
+/* The clauses of an ALTER TABLE that makes room for the arriving fields, or NULL if there is room.
+ * The columns named in blank hold no value, and are made anew. */
+const char *widen_clauses(struct arena *arena, struct columns stored, struct fields arriving,
+                          struct strings blank);
+
+const struct column *columns_find(struct columns columns, const char *name); /* Exact case. */
+#endif
