@@ -1,0 +1,221 @@
+import random
+import threading
+import time
+
+import pytest
+from pymongo.errors import PyMongoError
+
+from harness.clickhouse import ClickHouse
+from harness.gateway import Gateway
+from harness.mongo import OLDEST, ReplicaSet
+from harness.service import eventually
+from harness.tripwire import Tripwire
+from tests.mongo.documents import Generator, Source, assert_equal, differences, until_failed
+
+pytestmark = pytest.mark.xdist_group("mongo_deployments")
+CAPTURES = ["change_stream", "oplog"]
+
+
+@pytest.fixture(scope="module")
+def three_members(tmp_path_factory):
+    with ReplicaSet(tmp_path_factory.mktemp("three"), size=3) as deployment:
+        yield deployment
+
+
+def write_at_random(source, seed, done):
+    generator = Generator(seed, oddness=0.02)
+    chance = generator.random
+
+    def write_one(session=None):
+        key, action = chance.randrange(400), chance.random()
+        if action < 0.4:
+            source.c.replace_one({"_id": key}, generator.document(key, 6), True, session=session)
+        elif action < 0.75:
+            source.c.update_one({"_id": key}, {"$inc": {"count": 1}}, session=session)
+        else:
+            source.c.delete_one({"_id": key}, session=session)
+
+    while not done.wait(0.002):
+        try:
+            source.log.insert_one({"n": 1})
+            if chance.random() < 0.9:
+                write_one()
+                continue
+            with source.database.client.start_session() as session, session.start_transaction():
+                for _ in range(3):
+                    write_one(session)
+        except PyMongoError:
+            continue
+
+
+def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_path):
+    seed = 4
+    chance = random.Random(seed)
+    with (
+        three_members.connect() as client,
+        ClickHouse(tmp_path / "clickhouse") as clickhouse,
+        Gateway(tmp_path / "chgate", clickhouse.url) as gateway,
+    ):
+        source, sql = Source(three_members, client.chaos), gateway.sql
+        generator = Generator(seed, oddness=0.02)
+        source.c.insert_many(generator.document(n, 3) for n in range(3000))
+        source.log.insert_one({"n": 0})
+        done = threading.Event()
+        writer = threading.Thread(target=write_at_random, args=(source, seed, done))
+        writer.start()
+        try:
+            for capture in CAPTURES:
+                sql.text(
+                    f"SYNC DATABASE {capture} FROM {source()} TABLES (c, log ENGINE = MergeTree) "
+                    f"WITH (capture = '{capture}')"
+                )
+            faults = [
+                gateway.crash_and_restart,
+                gateway.crash_and_restart,
+                lambda: (clickhouse.kill(), clickhouse.start()),
+                three_members.change_primary,
+            ] * 2
+            chance.shuffle(faults)
+            for fault in faults:
+                fault()
+                time.sleep(chance.random())
+        finally:
+            done.set()
+            writer.join()
+        for capture in CAPTURES:
+            assert "stopped" not in sql.row(f"WAIT JOB {capture} TIMEOUT 120")["notes"]
+            assert_equal(sql, f"{capture}.c", source.c)
+            assert_equal(sql, f"{capture}.log", source.log)
+
+
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_only_committed_writes_show(sql, three_members, name, capture):
+    with three_members.connect(w=1) as client:
+        source = Source(three_members, client[name])
+        source.c.insert_one({"_id": 0})
+        sql.text(f"SYNC TABLE t FROM {source('c')} WITH (capture = '{capture}')")
+        sql.text("WAIT JOB t")
+        primary = three_members.primary()
+        secondaries = [member.connect() for member in three_members.members if member != primary]
+        for secondary in secondaries:
+            secondary.admin.command("fsync", lock=True)
+        try:
+            # A secondary acknowledges the entries that it has fetched already.
+            eventually(lambda: not is_committed(client, source))
+            source.c.insert_one({"_id": "uncommitted"})
+            assert "still running" in sql.error("WAIT JOB t TIMEOUT 1").message
+            assert sql.value("SELECT count() FROM t WHERE toString(_id) = 'uncommitted'") == 0
+        finally:
+            for secondary in secondaries:
+                secondary.admin.command("fsyncUnlock")
+                secondary.close()
+        sql.text("WAIT JOB t")
+        assert sql.value("SELECT count() FROM t") == 2
+
+
+def is_committed(client, source):
+    source.other.insert_one({})
+    time.sleep(0.2)
+    last = client.admin.command("isMaster")["lastWrite"]
+    return last["majorityOpTime"] == last["opTime"]
+
+
+def test_reading_from_a_secondary(sql, three_members, name):
+    with three_members.connect(w=3) as client:
+        source = Source(three_members, client[name])
+        source.c.insert_one({"_id": 0, "n": 0})
+        with three_members.primary().connect() as primary:
+            primary[name].command("profile", 2)
+            sql.text(f"SYNC TABLE t FROM {source('c', '?readPreference=secondary')}")
+            source.c.update_one({}, {"$inc": {"n": 1}})
+            sql.text("WAIT JOB t")
+            assert primary[name].system.profile.count_documents({"appName": "chgate"}) == 0
+        assert_equal(sql, "t", source.c)
+
+
+def roll_oplog(client):
+    oplog = client.local["oplog.rs"]
+    newest = oplog.find_one(sort=[("$natural", -1)])["ts"]
+
+    def rolled():
+        client.noise.c.insert_many({"padding": "x" * 100_000} for _ in range(5))
+        time.sleep(0.1)
+        try:
+            return oplog.find_one()["ts"] > newest
+        except PyMongoError:
+            return False
+
+    eventually(rolled, what="the oplog to roll over")
+
+
+def test_an_oplog_that_rolls_over(new_gateway, tmp_path):
+    flags = ["--oplogSize=4", "--syncdelay=1", "--setParameter=minSnapshotHistoryWindowInSeconds=0"]
+    with ReplicaSet(tmp_path, *flags) as deployment, deployment.connect() as client:
+        source = Source(deployment, client.shop)
+        source.c.insert_one({"_id": 0})
+        gateway = new_gateway()
+        sql = gateway.sql
+        for capture in CAPTURES:
+            for table in [f"quiet_{capture}", f"paused_{capture}"]:
+                sql.text(f"SYNC TABLE {table} FROM {source('c')} WITH (capture = '{capture}')")
+                sql.text(f"WAIT JOB {table}")
+            sql.text(f"PAUSE JOB paused_{capture}")
+        source.c.insert_one({"_id": 1})
+        roll_oplog(client)
+        for capture in CAPTURES:
+            sql.text(f"WAIT JOB quiet_{capture}")
+        gateway.crash_and_restart()
+        source.c.insert_one({"_id": 2})
+        for capture in CAPTURES:
+            assert sql.row(f"WAIT JOB quiet_{capture}")["rows"] == 3
+            job = sql.row(f"RESUME JOB paused_{capture}")["job_id"]
+            error = until_failed(sql, job)
+            assert "oplog no longer holds" in error
+            assert f"ALTER JOB {job} RESYNC" in error
+            sql.text(f"ALTER JOB {job} RESYNC")
+            sql.text(f"WAIT JOB {job}")
+            assert_equal(sql, f"paused_{capture}", source.c)
+
+
+def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, three_members, name):
+    with three_members.connect(w=1) as client, Tripwire(clickhouse.port) as wire:
+        source = Source(three_members, client[name])
+        source.c.insert_one({"_id": -1, "text": ""})
+        gateway = new_gateway(wire.url)
+        gateway.sql.text(f"SYNC TABLE t FROM {source('c')}")
+        gateway.sql.text("WAIT JOB t")
+        flowing = threading.Event()
+        wire.before = lambda query: query.startswith("INSERT") and not flowing.wait(200)
+        source.c.insert_many({"_id": n, "text": "x" * 1_000_000} for n in range(150))
+        assert "still running" in gateway.sql.error("WAIT JOB t TIMEOUT 1").message
+        assert gateway.sql.row("SHOW JOB t")["lag_seconds"] > 1
+        assert gateway.memory_bytes("VmRSS") < 150_000_000
+        flowing.set()
+        gateway.sql.text("WAIT JOB t")
+        assert gateway.sql.value("SELECT sum(length(text)) FROM t") == 150_000_000
+        gateway.sql.text("CANCEL JOB t")
+
+
+def test_the_oldest_mongodb(sql, tmp_path):
+    with ReplicaSet(tmp_path, version=OLDEST) as deployment, deployment.connect() as client:
+        source = Source(deployment, client.shop)
+        generator = Generator(1, oddness=0)
+        source.c.insert_many(generator.document(n) for n in range(9000))
+        sql.text(f"IMPORT FROM {source('c')} INTO imported")
+        assert_equal(sql, "imported", source.c)
+        source.c.delete_many({"_id": {"$gt": 500}})
+        for capture in CAPTURES:
+            sql.text(f"SYNC TABLE {capture} FROM {source('c')} WITH (capture = '{capture}')")
+            sql.text(f"WAIT JOB {capture}")
+        for drop in [False, True]:
+            if drop:
+                source.c.drop()
+            source.c.insert_one({"_id": -1})
+            with client.start_session() as session, session.start_transaction():
+                source.c.update_many({"_id": {"$lt": 9}}, {"$set": {"n": 1}}, session=session)
+                source.c.delete_one({"_id": 9}, session=session)
+            for capture in CAPTURES:
+                assert differences(sql, capture) == (0, 0, 0)
+                assert_equal(sql, capture, source.c)
+        for capture in CAPTURES:
+            sql.text(f"CANCEL JOB {capture}")
