@@ -91,6 +91,7 @@ demo: packages engine
 	@$(PYTHON) -m harness.demo
 
 test: tools
+	@$(MAKE) --no-print-directory all
 	@$(MAKE) --no-print-directory $(SANITIZED) all $(if $(ONLY),,unit)
 	$(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses=3) $(PYTEST_FLAGS)
 

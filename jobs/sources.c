@@ -212,6 +212,14 @@ enum status sources_resolve(struct gateway *gateway, struct arena *arena, const 
     return st;
 }
 
+enum status sources_refresh(struct gateway *gateway, struct arena *arena, const char *user,
+                            const struct statement *statement, struct source *source, struct error *err)
+{
+    struct statement copy = *statement;
+    copy.options = options_merge(arena, statement->options, (struct options){0});
+    return sources_resolve(gateway, arena, user, &copy, source, err);
+}
+
 const char *source_mask(struct arena *arena, const struct source *source, const char *text)
 {
     struct strings secrets = {0};

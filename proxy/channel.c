@@ -12,8 +12,10 @@ static void on_event(int fd, short events, void *context)
 {
     (void)fd;
     struct channel *channel = context;
-    if (channel->yielded)
+    if (channel->yielded) { /* A timer that fires takes the whole event off the loop. */
         event_remove_timer(channel->event);
+        event_add(channel->event, NULL);
+    }
     channel->yielded = false;
     channel->hung_up |= (events & EV_CLOSED) != 0;
     channel->readable |= (events & (EV_READ | EV_CLOSED)) != 0;

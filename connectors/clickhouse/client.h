@@ -25,7 +25,6 @@ struct clickhouse {
 struct clickhouse_progress {
     int64_t read_rows;
     int64_t read_bytes;
-    int64_t total_rows_to_read;
     int64_t written_rows; /* Materialized views' rows included. */
     int64_t written_bytes;
 };

@@ -24,11 +24,10 @@ static void on_progress(void *context, const struct clickhouse_progress *progres
 {
     const struct inserting *inserting = context;
     struct job_counts live = inserting->done;
-    double fraction = progress->total_rows_to_read
-                          ? (double)progress->read_rows / (double)progress->total_rows_to_read
-                          : 0;
+    /* The server counts a compressed file's bytes after decompression, so this can run ahead. */
+    int64_t most = inserting->chunk_bytes - inserting->chunk_bytes / 100;
     live.rows += progress->read_rows;
-    live.bytes += (int64_t)((fraction < 1 ? fraction : 1) * (double)inserting->chunk_bytes);
+    live.bytes += progress->read_bytes < most ? progress->read_bytes : most;
     job_report(inserting->job, live,
                inserting->total_bytes ? (double)live.bytes / (double)inserting->total_bytes : 0);
 }

@@ -149,13 +149,23 @@ enum status file_load_once(struct job *job, struct error *err)
 {
     /* A sync's rounds must not pile up in the attempt's arena. */
     struct arena *attempt = job->arena;
+    struct source source = job->source;
     struct load load;
     job->arena = arena_new();
-    load_open(job, job->arena, &load);
-    enum status st = load_once(&load, err);
+    /* A stored source may have been changed or withdrawn since the last round. */
+    enum status st = source.stored_name ? sources_refresh(job->gateway, job->arena, job->owner, &job->statement, &job->source, err) : ST_OK;
+    if (st == ST_OK && job->source.connector != source.connector)
+        st = error_transient(err, CH_ABORTED, "Source %s is now of another kind", source.stored_name);
+    if (st == ST_OK) {
+        load_open(job, job->arena, &load);
+        st = load_once(&load, err);
+    }
+    if (st != ST_OK)
+        source_mask_error(job->arena, &job->source, err);
     job_release_target(job);
     arena_free(job->arena);
     job->arena = attempt;
+    job->source = source;
     return st;
 }
 

@@ -1,0 +1,124 @@
+"""The command line, the state folder and the embedded ClickHouse."""
+
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import demo, packages
+from harness.gateway import OPTIMIZED, SANITIZED, Gateway
+from harness.service import eventually
+from harness.sql import QueryError
+from harness.wire import connect, read_response, request
+
+
+def chgate(*arguments, **environment):
+    done = subprocess.run([SANITIZED, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=60)
+    return done.returncode, done.stdout + done.stderr
+
+
+def test_help_and_the_sample_configuration_list_the_same_settings():
+    status, text = chgate("--help")
+    flags = set(re.findall(r"^  --([a-z-]+) [A-Z]", text, re.MULTILINE)) - {"config"}
+    keys = re.findall(r"^;?([a-z_]+) =", (packages.ROOT / "conf/chgate.ini").read_text(), re.MULTILINE)
+    assert status == 0
+    assert flags == {key.replace("_", "-") for key in keys}
+    assert re.fullmatch(r"chgate \d+\.\d+\.\d+\n", chgate("--version")[1])
+
+
+def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
+    config = tmp_path / "chgate.ini"
+    config.write_text(f"[chgate]\nstate_dir = {tmp_path}\nembedded_library = /from-file\n")
+    variable = {"CHGATE_EMBEDDED_LIBRARY": "/from-environment"}
+    status, text = chgate("--config", config)
+    assert (status, "/from-file" in text, "make engine" in text) == (1, True, True)
+    assert "/from-environment" in chgate("--config", config, **variable)[1]
+    assert "/from-flag" in chgate("--embedded-library=/from-flag", "--config", config, **variable)[1]
+    config.write_text("threads = 2\nthread = 3\n")
+    assert "line 2: Unknown setting 'thread'" in chgate("--config", config)[1]
+    assert "positive whole number" in chgate("--threads", "0")[1]
+
+
+def test_the_state_folder_is_guarded(new_gateway, clickhouse):
+    gateway = new_gateway()
+    state = gateway.state_dir
+    flags = ["--state-dir", state, "--upstream-http", clickhouse.url]
+    assert "in use by another chgate" in chgate(*flags)[1]
+    gateway.sql.text("CREATE SOURCE s TYPE file WITH (url = '/data')")
+    gateway.stop()
+    assert (state / "key").stat().st_mode & 0o777 == 0o600
+    (state / "key").chmod(0o644)
+    assert "chmod 600" in chgate(*flags)[1]
+    (state / "key").unlink()
+    assert "the key to the stored jobs" in chgate(*flags)[1]
+    with sqlite3.connect(state / "state.db") as store:
+        store.execute("PRAGMA user_version = 99")
+    assert "format version 99" in chgate(*flags)[1]
+
+
+def engines(gateway):
+    return [int(pid) for pid in Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children").read_text().split()]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def answers(gateway):
+    try:
+        return gateway.sql.text("SELECT count() FROM shop.orders")
+    except QueryError:
+        return None
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    # The library has an allocator of its own, and does not load into a sanitized program.
+    with Gateway(tmp_path, None, OPTIMIZED, embedded_library=packages.chdb_library()) as gateway:
+        yield gateway
+
+
+def test_the_embedded_server_is_supervised(embedded):
+    assert "battery" in demo.show(embedded.sql)
+    rows = answers(embedded)
+    (first,) = engines(embedded)
+    os.kill(first, signal.SIGKILL)
+    (second,) = eventually(lambda: set(engines(embedded)) - {first})
+    assert eventually(lambda: answers(embedded)) == rows
+
+    embedded.crash_and_restart()
+    eventually(lambda: not is_running(second))
+    assert "battery" in demo.show(embedded.sql)
+    assert answers(embedded) == rows
+    (third,) = engines(embedded)
+    embedded.stop()
+    assert not is_running(third)
+
+
+def test_a_failed_login_that_expects_continue_leaves_the_embedded_server_up(embedded):
+    before = engines(embedded)
+    head = request(None, headers={"Expect": "100-continue", "Content-Length": "4"}, query="INSERT INTO t FORMAT CSV", password="wrong")
+    with connect(embedded.port) as (client, stream):
+        client.sendall(head)
+        assert b"100" in stream.readline() + stream.readline()
+    with connect(embedded.port) as (client, stream):
+        client.sendall(head + b"1,2\n")
+        assert read_response(stream).status == 401
+    assert embedded.sql.text("SELECT sleep(0.5)") == "0"
+    assert engines(embedded) == before
+
+
+def test_sigterm_lets_a_request_finish(new_gateway, clickhouse):
+    gateway = new_gateway()
+    with connect(gateway.port) as (client, stream):
+        client.sendall(request(b"SELECT sleep(1)", query_id="draining"))
+        eventually(lambda: clickhouse.sql.value("SELECT count() FROM system.processes WHERE query_id = 'draining'"))
+        gateway.stop()
+        assert read_response(stream).body == b"0\n"
