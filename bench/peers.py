@@ -10,7 +10,7 @@ def haproxy(folder: Path, upstream_port: int, mode: str = "http") -> Service:
     service = Service(folder, port, ["/usr/sbin/haproxy", "-db", "-f", folder / "haproxy.cfg"])
     for_http = "  option forwardfor\n  http-reuse always\n" if mode == "http" else ""
     (folder / "haproxy.cfg").write_text(
-        f"global\n  nbthread 1\n  maxconn 10100\ndefaults\n  mode {mode}\n  timeout connect 10s\n"
+        f"global\n  nbthread 1\n  maxconn 10100\n  no strict-limits\ndefaults\n  mode {mode}\n  timeout connect 10s\n"
         f"  timeout client 300s\n  timeout server 300s\n{for_http}"
         f"listen proxy\n  bind 127.0.0.1:{port}\n  server one 127.0.0.1:{upstream_port}\n"
     )

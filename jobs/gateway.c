@@ -48,6 +48,11 @@ void gateway_stop(struct gateway *gateway)
     scheduler_stop(gateway->scheduler);
 }
 
+int64_t progress_total_rows(const struct progress *progress)
+{
+    return progress->fraction > 0 ? (int64_t)((double)progress->rows / progress->fraction) : 0;
+}
+
 static enum status run_on_named_job(struct request *request, struct error *err)
 {
     const char *id;
@@ -96,6 +101,8 @@ enum status gateway_execute(struct gateway *gateway, struct arena *arena, struct
 {
     struct request request = {.gateway = gateway, .arena = arena, .caller = caller};
     struct query query;
+    if (!text.size)
+        return request_identify(&request, err);
     TRY(parse_query(arena, text, &query, err));
     TRY(request_identify(&request, err));
     struct answer *answers = ARENA_ARRAY(arena, struct answer, query.count);

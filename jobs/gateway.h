@@ -44,7 +44,11 @@ void gateway_start(struct gateway *gateway, const char *upstream_url);
 /* Stops the jobs where they can resume, and waits for their threads. */
 void gateway_stop(struct gateway *gateway);
 
-/* Runs a query that recognize() called ours. Blocks, so it belongs on a worker thread. */
+/* What the job's rows are likely to come to; 0 if that is unknown. */
+int64_t progress_total_rows(const struct progress *progress);
+
+/* Runs a query that recognize() called ours. Blocks, so it belongs on a worker thread. An empty
+ * text only tries the login. */
 MUST_CHECK enum status gateway_execute(struct gateway *gateway, struct arena *arena,
                                        struct caller *caller, struct span text, struct reply *reply,
                                        struct error *err);

@@ -95,7 +95,9 @@ static void wait_with_stand_in(struct waiter *waiter, struct error *err)
     /* A server that shuts down cancels its queries too, and then does not answer. */
     struct error ignored;
     request->clickhouse->stop = NULL;
-    if (clickhouse_end(request->clickhouse, query.id, &ignored) == ST_OK && killed) {
+    /* The second query makes sure that the server has let go of the id, which the answer takes. */
+    if (clickhouse_end(request->clickhouse, query.id, &ignored) == ST_OK &&
+        clickhouse_execute(request->clickhouse, "SELECT 1", &ignored) == ST_OK && killed) {
         atomic_store(&request->caller->cancelled, true);
         stop_request(&request->caller->left);
     }

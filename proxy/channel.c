@@ -132,6 +132,12 @@ void flow_skip(struct flow *flow, size_t size)
     flow->sent = flow->ready;
 }
 
+void flow_cut(struct flow *flow, size_t size)
+{
+    buffer_append(&flow->prefix, buffer_span(&flow->input).data + flow->sent, flow->ready - flow->sent);
+    flow_skip(flow, size);
+}
+
 void flow_rest(struct flow *flow)
 {
     if (!flow->prefix.size)

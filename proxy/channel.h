@@ -65,6 +65,7 @@ static inline struct span flow_unparsed(const struct flow *flow)
 enum io flow_fill(struct flow *flow, struct channel *from);
 enum io flow_flush(struct flow *flow, struct channel *to);
 void flow_skip(struct flow *flow, size_t size); /* Drops input[sent, ready + size). */
+void flow_cut(struct flow *flow, size_t size);  /* Drops only input[ready, ready + size). */
 void flow_rest(struct flow *flow);              /* Frees the buffers that hold nothing. */
 void flow_free(struct flow *flow);
 #endif

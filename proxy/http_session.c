@@ -144,14 +144,14 @@ static const char *frame_head(struct exchange *exchange)
     return result == HPE_OK || result == HPE_PAUSED ? NULL : llhttp_get_error_reason(parser);
 }
 
-static bool may_log_in(const struct http_session *session)
+static enum status admit(const struct http_session *session, struct error *err)
 {
     const struct request_head *head = &session->exchange->head;
-    bool needs_no_login =
-        span_is_nocase(head->method, "OPTIONS") ||
-        (span_is_nocase(head->method, "GET") && word_in(head->target, "/ /ping /play /dashboard"));
-    return !session->is_remote || session->loop->proxy->settings->allow_remote_passwordless ||
-           needs_no_login || !head_is_passwordless(head);
+    if (!session->is_remote)
+        return ST_OK;
+    bool needs_no_login = span_is_nocase(head->method, "OPTIONS") ||
+                          (span_is_nocase(head->method, "GET") && word_in(head->target, "/ /ping /play /dashboard"));
+    return needs_no_login || !head_is_passwordless(head) ? ST_OK : proxy_admit_passwordless(session->loop->proxy, true, err);
 }
 
 static enum step accept_head(struct http_session *session)
@@ -167,13 +167,9 @@ static enum step accept_head(struct http_session *session)
     exchange->collecting = true;
     session->state = SESSION_SNIFF;
     session->deadline = session->loop->now + STALL_SECONDS;
-    if (may_log_in(session))
-        return STEP_AGAIN;
     struct error err;
-    error_fill(&err, CH_AUTHENTICATION_FAILED,
-               "A login from another host needs a password, because ClickHouse sees only chgate's "
-               "address. The operator can lift this with allow_remote_passwordless");
-    http_session_fail(session, 0, &err);
+    if (admit(session, &err) != ST_OK)
+        http_session_fail(session, 0, &err);
     return STEP_AGAIN;
 }
 

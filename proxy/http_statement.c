@@ -68,8 +68,7 @@ static void read_caller(struct http_session *session, struct errand *errand)
 
 static void write_counts(struct buffer *out, const char *header, const struct progress *progress)
 {
-    int64_t total =
-        progress->fraction > 0 ? (int64_t)((double)progress->rows / progress->fraction) : 0;
+    int64_t total = progress_total_rows(progress);
     buffer_printf(out,
                   "X-ClickHouse-%s: {\"read_rows\":\"%" PRId64 "\",\"read_bytes\":\"%" PRId64
                   "\",\"written_rows\":\"%" PRId64 "\",\"written_bytes\":\"%" PRId64

@@ -6,6 +6,7 @@
 #include "jobs/gateway.h"
 #include "proxy/embedded.h"
 #include "proxy/http.h"
+#include "proxy/native.h"
 #include "proxy/upstream.h"
 
 #include <malloc.h>
@@ -80,6 +81,8 @@ static enum status start(struct server *server, struct error *err)
     TRY(upstreams_resolve(server->arena, settings->upstream_http, settings->upstream_native,
                           &server->upstreams, err));
     TRY(listen_on(server, settings->listen_http, http_serve, err));
+    if (settings->upstream_native)
+        TRY(listen_on(server, settings->listen_native, native_serve, err));
 
     server->loops = ARENA_ARRAY(server->arena, struct loop, (size_t)settings->threads);
     for (; server->loop_count < (size_t)settings->threads; server->loop_count++)
