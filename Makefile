@@ -3,6 +3,7 @@
 # make engine fetches the embedded ClickHouse and puts it beside build/chgate.
 # make test   installs what is missing and runs every test. ONLY=word picks integration tests.
 # make lint   runs the formatters' checks and the linters. `make format` rewrites the files.
+# make fuzz   runs each parser's fuzzer briefly.
 # make bench  measures chgate beside its peers. ONLY=word picks benchmarks.
 
 MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
@@ -41,7 +42,7 @@ OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out proxy/main.c,$(SOURCES))) \
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 VENV := $(CHGATE_CACHE)/venv/bin
 
-.PHONY: all packages tools engine demo test unit lint tidy format bench clean
+.PHONY: all packages tools engine demo test unit fuzz lint tidy format bench clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -98,12 +99,27 @@ test: tools
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
+# libFuzzer needs clang. FUZZ_FLAGS='-max_total_time=600' makes it a long run.
+FUZZ_FLAGS ?= -seed=1 -runs=60000
+FUZZERS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
+fuzz: tools
+	@$(MAKE) --no-print-directory BUILD=build/fuzz CC=clang WARNINGS= \
+	    CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' $(FUZZERS)
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libchgate.a
+	@$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+
+fuzz-%: $(BUILD)/tests/fuzz/%
+	@$< $(FUZZ_FLAGS) -max_len=2000 -artifact_prefix=$<- \
+	    $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) >$<.log 2>&1 || { tail -60 $<.log; exit 1; }
+	@echo "FUZZ $*: $$(tail -1 $<.log)"
+
 lint: tools
 	@clang-format --dry-run -Werror $(C_FILES)
 	$(VENV)/ruff format --check .
 	$(VENV)/ruff check .
 	$(VENV)/mypy
-	@$(PYTHON) -m harness.layers
+	@$(PYTHON) -m harness.lint
 	@$(MAKE) --no-print-directory tidy
 
 tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
@@ -125,4 +141,4 @@ bench: tools
 clean:
 	rm -rf build
 
--include $(patsubst %.c,$(BUILD)/%.d,$(SOURCES) $(UNIT_SOURCES)) $(BUILD)/generated/grammar.d
+-include $(patsubst %.c,$(BUILD)/%.d,$(filter %.c,$(C_FILES))) $(BUILD)/generated/grammar.d

@@ -46,17 +46,25 @@ def compare(server: Sql, gateway: Sql, minio: Minio, name: str) -> None:
     keys = f"'{ACCESS_KEY}', '{SECRET_KEY}', '{form}'"
     for first in range(0, files, 500):
         count = min(500, files - first) * rows // files
-        select = ROWS.format(scale=6 * (form == "Parquet"), rows=f"{first * rows // files}, {count}")
+        select = ROWS.format(
+            scale=6 * (form == "Parquet"), rows=f"{first * rows // files}, {count}"
+        )
         server.text(
             f"INSERT INTO FUNCTION s3('{minio.url(name)}/{{_partition_id}}.{extension}', {keys})"
             f" PARTITION BY intDiv(id, {rows // files}) {select}"
         )
     url = f"{minio.url(name)}/*.{extension}"
     contenders = {
-        "chgate": partial(timed_load, gateway, f"IMPORT FROM s3 '{url}' INTO t WITH ({KEYS})", rows),
-        "hand-written": partial(timed_load, server, f"INSERT INTO t SELECT * FROM s3('{url}', {keys})", rows),
+        "chgate": partial(
+            timed_load, gateway, f"IMPORT FROM s3 '{url}' INTO t WITH ({KEYS})", rows
+        ),
+        "hand-written": partial(
+            timed_load, server, f"INSERT INTO t SELECT * FROM s3('{url}', {keys})", rows
+        ),
     }
-    report(f"{rows:,} rows in {files:,} {form} files", "s", side_by_side(contenders, rounds), target)
+    report(
+        f"{rows:,} rows in {files:,} {form} files", "s", side_by_side(contenders, rounds), target
+    )
 
 
 def very_many_files(folder: Path, gateway: Gateway) -> None:
@@ -64,9 +72,13 @@ def very_many_files(folder: Path, gateway: Gateway) -> None:
         (folder / str(count)).mkdir()
         for number in range(count):
             (folder / str(count) / f"{number}.csv").write_text(f"id\n{number}\n")
-        elapsed = seconds(partial(gateway.sql.text, f"IMPORT FROM file '{folder}/{count}/*' INTO many{count}"))
+        elapsed = seconds(
+            partial(gateway.sql.text, f"IMPORT FROM file '{folder}/{count}/*' INTO many{count}")
+        )
         figures = {"seconds": elapsed, "chgate's peak MB": gateway.memory_bytes() / 1e6}
-        report(f"{count:,} one-row CSV files", "into a new table", figures, "linear time, flat memory")
+        report(
+            f"{count:,} one-row CSV files", "into a new table", figures, "linear time, flat memory"
+        )
 
 
 def run(folder: Path) -> None:

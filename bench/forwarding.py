@@ -28,7 +28,9 @@ FIXED_ANSWER = (
     "add_header X-ClickHouse-Format TabSeparated; add_header X-ClickHouse-Timezone UTC;"
     'keepalive_timeout 30 30; return 200 "1\\n";'
 )
-WRK_SCRIPT = 'wrk.method = "POST"; wrk.body = "SELECT 1"; wrk.headers["X-ClickHouse-User"] = "default"'
+WRK_SCRIPT = (
+    'wrk.method = "POST"; wrk.body = "SELECT 1"; wrk.headers["X-ClickHouse-User"] = "default"'
+)
 
 
 @contextlib.contextmanager
@@ -50,7 +52,15 @@ def cpu_of(proxy: Service, work: Callable[[int], float]) -> float:
 
 def flood(script: Path, port: int) -> float:
     """Millions of requests, so that CPU seconds for each come out as microseconds."""
-    command = ["wrk", "-t1", "-c32", "-d1s", "-s", str(script), f"http://127.0.0.1:{port}/?database=default"]
+    command = [
+        "wrk",
+        "-t1",
+        "-c32",
+        "-d1s",
+        "-s",
+        str(script),
+        f"http://127.0.0.1:{port}/?database=default",
+    ]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in output, output
     return int(re.findall(r"(\d+) requests in", output)[0]) / 1e6
@@ -78,13 +88,24 @@ def idle_megabytes(proxy: Service) -> float:
 def small_requests(folder: Path) -> None:
     script = folder / "post.lua"
     script.write_text(WRK_SCRIPT)
-    with peers.nginx(folder / "backend", FIXED_ANSWER) as backend, proxies(folder, backend.port) as each:
-        costs = {name: partial(cpu_of, proxy, partial(flood, script)) for name, proxy in each.items()}
+    with (
+        peers.nginx(folder / "backend", FIXED_ANSWER) as backend,
+        proxies(folder, backend.port) as each,
+    ):
+        costs = {
+            name: partial(cpu_of, proxy, partial(flood, script)) for name, proxy in each.items()
+        }
         report("CPU per small request", "µs", side_by_side(costs), "at most 0.9 x HAProxy")
-        times = side_by_side({name: partial(latency, one.port) for name, one in {**each, "direct": backend}.items()})
+        times = side_by_side(
+            {name: partial(latency, one.port) for name, one in {**each, "direct": backend}.items()}
+        )
         added = {name: times[name] - times["direct"] for name in each}
         report(f"Latency added to a direct {times['direct']:.0f} µs", "µs", added)
-        report("Memory at 10,000 idle connections", "MB", {name: idle_megabytes(proxy) for name, proxy in each.items()})
+        report(
+            "Memory at 10,000 idle connections",
+            "MB",
+            {name: idle_megabytes(proxy) for name, proxy in each.items()},
+        )
 
 
 def pour(connection: socket.socket, size: int) -> None:
@@ -108,7 +129,14 @@ def serve_bulk(connection: socket.socket, stream: BinaryIO) -> None:
 
 def transfer(down: bool, port: int) -> float:
     with connect(port) as (client, stream):
-        client.sendall(request(None, headers={"Transfer-Encoding": "chunked"}, query="INSERT INTO t FORMAT CSV", down=down))
+        client.sendall(
+            request(
+                None,
+                headers={"Transfer-Encoding": "chunked"},
+                query="INSERT INTO t FORMAT CSV",
+                down=down,
+            )
+        )
         client.sendall(b"1\r\nx\r\n")
         pour(client, 0 if down else GIGABYTE)
         read_head(stream)
@@ -119,9 +147,16 @@ def transfer(down: bool, port: int) -> float:
 def bulk(folder: Path) -> None:
     with scripted_server(serve_bulk) as port, proxies(folder, port) as each:
         for way in ("up", "down"):
-            costs = {name: partial(cpu_of, proxy, partial(transfer, way == "down")) for name, proxy in each.items()}
+            costs = {
+                name: partial(cpu_of, proxy, partial(transfer, way == "down"))
+                for name, proxy in each.items()
+            }
             report(f"CPU per GB {way}, chunked", "s", side_by_side(costs, 3), "at most HAProxy's")
-        report("Peak memory after that", "MB", {name: proxy.memory_bytes() / 1e6 for name, proxy in each.items()})
+        report(
+            "Peak memory after that",
+            "MB",
+            {name: proxy.memory_bytes() / 1e6 for name, proxy in each.items()},
+        )
 
 
 def run(folder: Path) -> None:

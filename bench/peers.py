@@ -19,9 +19,13 @@ def haproxy(folder: Path, upstream_port: int, mode: str = "http") -> Service:
 
 def nginx(folder: Path, location: str, upstream_port: int | None = None) -> Service:
     port = free_port()
-    service = Service(folder, port, ["/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"])
+    service = Service(
+        folder, port, ["/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"]
+    )
     pool = f"upstream pool {{ server 127.0.0.1:{upstream_port}; keepalive 64; keepalive_requests 1000000; }}"
-    temporary = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    temporary = "".join(
+        f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     (folder / "nginx.conf").write_text(
         "daemon off; master_process off; pid nginx.pid; events { worker_connections 11000; }"
         f"http {{ access_log off; keepalive_requests 1000000; client_max_body_size 0; {temporary}"

@@ -17,7 +17,11 @@ FROM shop.orders ARRAY JOIN items AS item GROUP BY category ORDER BY revenue DES
 
 def show(sql: Sql) -> str:
     load = f"IMPORT FROM file {quote(ROOT / 'demo' / 'orders.jsonl')} INTO shop.orders"
-    steps = [(load, "Vertical"), ("SHOW CREATE TABLE shop.orders", "TSVRaw"), (QUERY, "PrettyCompactNoEscapes")]
+    steps = [
+        (load, "Vertical"),
+        ("SHOW CREATE TABLE shop.orders", "TSVRaw"),
+        (QUERY, "PrettyCompactNoEscapes"),
+    ]
     return "".join(f"\n> {text}\n\n{sql.text(text, default_format=form)}\n" for text, form in steps)
 
 
@@ -30,7 +34,9 @@ def main() -> None:
             eventually(lambda: gateway.poll() is not None or is_listening(PORT), 180, "chgate")
             if gateway.poll() is None:
                 print(show(Sql(PORT)))
-                print(f"Serving until Ctrl-C. Try: curl localhost:{PORT} -d 'SHOW JOBS'", flush=True)
+                print(
+                    f"Serving until Ctrl-C. Try: curl localhost:{PORT} -d 'SHOW JOBS'", flush=True
+                )
             sys.exit(gateway.wait())
         except KeyboardInterrupt:
             pass

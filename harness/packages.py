@@ -60,6 +60,24 @@ def npm(name: str, *specs: str) -> Path:
     return cached(name, " ".join(specs), install) / "node_modules"
 
 
+def maven_jar(name: str, artifact: str) -> Path:
+    """One jar, without its dependencies. artifact is GROUP:NAME:VERSION:jar[:CLASSIFIER]."""
+
+    def install(folder: Path) -> None:
+        copy = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
+        run(
+            "mvn",
+            "-q",
+            "-B",
+            copy,
+            f"-Dartifact={artifact}",
+            f"-DoutputDirectory={folder}",
+            cwd=CACHE,
+        )
+
+    return next(cached(name, artifact, install).glob("*.jar"))
+
+
 def chdb_library() -> Path:
     """ClickHouse as its makers publish it in library form."""
     processor = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]

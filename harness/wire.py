@@ -43,7 +43,9 @@ def request(
 def read_head(stream: BinaryIO) -> tuple[str, list[tuple[str, str]]]:
     first = stream.readline().decode().strip()
     lines = iter(lambda: stream.readline().decode().strip(), "")
-    return first, [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
+    return first, [
+        (name, value.strip()) for name, _, value in (line.partition(":") for line in lines)
+    ]
 
 
 def read_response(stream: BinaryIO, has_body: bool = True) -> Response:

@@ -11,6 +11,13 @@
 
 struct gateway;
 
+/* An expression that is 0, or throws. HTTP can name a job's roles, but not the lack of any, and
+ * the job would get the default ones back. */
+#define REFUSE_ROLE_NONE                                                                    \
+    "throwIf(empty(currentRoles()) AND notEmpty(defaultRoles()), 'chgate cannot act for a " \
+    "session "                                                                              \
+    "that has SET ROLE NONE')"
+
 struct progress {
     int64_t rows;
     int64_t bytes;

@@ -28,10 +28,11 @@ enum status request_identify(struct request *request, struct error *err)
         clickhouse_new(arena, request->gateway->upstream_url, in_session, &caller->left);
 
     struct rows rows;
-    TRY(clickhouse_select(ch, arena,
-                          "SELECT currentUser(), currentDatabase(), getSetting('readonly'), "
-                          "arrayJoin(emptyArrayToSingle(currentRoles()))",
-                          &rows, err));
+    TRY(clickhouse_select(
+        ch, arena,
+        "SELECT currentUser(), currentDatabase(), getSetting('readonly'), "
+        "arrayJoin(emptyArrayToSingle(currentRoles())) WHERE NOT " REFUSE_ROLE_NONE,
+        &rows, err));
     if (!rows.count || rows.items[0].count != 4)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "The server did not say who you are. Is the setting 'offset' in force?");

@@ -213,7 +213,8 @@ enum status sources_resolve(struct gateway *gateway, struct arena *arena, const 
 }
 
 enum status sources_refresh(struct gateway *gateway, struct arena *arena, const char *user,
-                            const struct statement *statement, struct source *source, struct error *err)
+                            const struct statement *statement, struct source *source,
+                            struct error *err)
 {
     struct statement copy = *statement;
     copy.options = options_merge(arena, statement->options, (struct options){0});

@@ -16,8 +16,9 @@ MUST_CHECK enum status sources_resolve(struct gateway *gateway, struct arena *ar
                                        struct source *source, struct error *err);
 
 /* The same for a statement that has been resolved before. It does not change the statement. */
-MUST_CHECK enum status sources_refresh(struct gateway *gateway, struct arena *arena, const char *user,
-                                       const struct statement *statement, struct source *source, struct error *err);
+MUST_CHECK enum status sources_refresh(struct gateway *gateway, struct arena *arena,
+                                       const char *user, const struct statement *statement,
+                                       struct source *source, struct error *err);
 
 /* Takes the source's secrets out of text that is about to be shown or stored. */
 const char *source_mask(struct arena *arena, const struct source *source, const char *text);

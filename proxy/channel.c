@@ -134,7 +134,8 @@ void flow_skip(struct flow *flow, size_t size)
 
 void flow_cut(struct flow *flow, size_t size)
 {
-    buffer_append(&flow->prefix, buffer_span(&flow->input).data + flow->sent, flow->ready - flow->sent);
+    buffer_append(&flow->prefix, buffer_span(&flow->input).data + flow->sent,
+                  flow->ready - flow->sent);
     flow_skip(flow, size);
 }
 

@@ -149,9 +149,12 @@ static enum status admit(const struct http_session *session, struct error *err)
     const struct request_head *head = &session->exchange->head;
     if (!session->is_remote)
         return ST_OK;
-    bool needs_no_login = span_is_nocase(head->method, "OPTIONS") ||
-                          (span_is_nocase(head->method, "GET") && word_in(head->target, "/ /ping /play /dashboard"));
-    return needs_no_login || !head_is_passwordless(head) ? ST_OK : proxy_admit_passwordless(session->loop->proxy, true, err);
+    bool needs_no_login =
+        span_is_nocase(head->method, "OPTIONS") ||
+        (span_is_nocase(head->method, "GET") && word_in(head->target, "/ /ping /play /dashboard"));
+    return needs_no_login || !head_is_passwordless(head)
+               ? ST_OK
+               : proxy_admit_passwordless(session->loop->proxy, true, err);
 }
 
 static enum step accept_head(struct http_session *session)

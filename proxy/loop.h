@@ -17,7 +17,8 @@ struct proxy {
 };
 
 /* The server would take such a client for the gateway's own host, which it may trust. */
-MUST_CHECK enum status proxy_admit_passwordless(const struct proxy *proxy, bool is_remote, struct error *err);
+MUST_CHECK enum status proxy_admit_passwordless(const struct proxy *proxy, bool is_remote,
+                                                struct error *err);
 
 /* Something that a loop visits once a second. That is all the timers there are, so a request
  * pays for none. The callback may remove its own entry and no other. */

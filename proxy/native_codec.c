@@ -121,7 +121,8 @@ static struct native_step rest_of_long_query(struct native_codec *codec, struct 
     if (codec->text_left) {
         size_t size = codec->text_left < cursor->size ? codec->text_left : cursor->size;
         codec->text_left -= size;
-        codec->mode = codec->text_left || codec->revision >= 54459 ? NATIVE_LONG_TEXT : NATIVE_EXACT;
+        codec->mode =
+            codec->text_left || codec->revision >= 54459 ? NATIVE_LONG_TEXT : NATIVE_EXACT;
         return pass(size);
     }
     read_query_end(cursor, codec->revision);
@@ -135,12 +136,14 @@ static struct native_step rest_of_long_query(struct native_codec *codec, struct 
  * ours must not reach the server's log with its secrets. */
 static struct native_step opaque(const char *data, size_t size)
 {
-    static const char *const signs[] = {"chgate(", "secret_access_key", "IMPORT FROM ", "CREATE SOURCE ", "REPLACE SOURCE ",
-                                        " FROM mongo"};
+    static const char *const signs[] = {"chgate(",        "secret_access_key", "IMPORT FROM ",
+                                        "CREATE SOURCE ", "REPLACE SOURCE ",   " FROM mongo"};
     for (size_t at = 0; *data == CLIENT_QUERY && at < size; at++)
         for (size_t i = 0; i < COUNT_OF(signs); i++)
-            if (size - at >= strlen(signs[i]) && strncasecmp(data + at, signs[i], strlen(signs[i])) == 0)
-                return refuse("chgate cannot run its statements on this connection. Connect again, with a password");
+            if (size - at >= strlen(signs[i]) &&
+                strncasecmp(data + at, signs[i], strlen(signs[i])) == 0)
+                return refuse("chgate cannot run its statements on this connection. Connect again, "
+                              "with a password");
     return pass(size);
 }
 
@@ -175,7 +178,8 @@ struct native_step native_from_client(struct native_codec *codec, char *data, si
     if (step.action != NATIVE_WAIT || (!cursor.lost && size <= MAX_PACKET))
         return step;
     if (codec->mode != NATIVE_EXACT || *data == CLIENT_QUERY)
-        return refuse("chgate cannot read this packet, or it is longer than 4 MiB without its data");
+        return refuse(
+            "chgate cannot read this packet, or it is longer than 4 MiB without its data");
     codec->mode = NATIVE_OPAQUE;
     codec->watching = false;
     return pass(size);
@@ -188,14 +192,15 @@ static struct native_step server_hello(struct native_codec *codec, struct cursor
     if (cursor->starved && cursor->size <= MAX_HELLO)
         return wait_for_more;
     codec->revision = revision < codec->revision ? revision : codec->revision;
-    codec->mode = !cursor_is_fine(cursor)                      ? NATIVE_OPAQUE
+    codec->mode = !cursor_is_fine(cursor)                     ? NATIVE_OPAQUE
                   : codec->revision >= REVISION_WITH_ADDENDUM ? NATIVE_ADDENDUM
                                                               : NATIVE_EXACT;
     return pass(cursor->size);
 }
 
 /* The packets that may come before any rows. False for the others. */
-static bool read_simple_packet(const struct native_codec *codec, struct cursor *cursor, uint64_t type)
+static bool read_simple_packet(const struct native_codec *codec, struct cursor *cursor,
+                               uint64_t type)
 {
     switch (type) {
     case SERVER_PROGRESS:
@@ -224,7 +229,8 @@ static struct native_step watched_packet(struct native_codec *codec, struct curs
 {
     uint64_t type = read_number(cursor);
     bool is_header = type == SERVER_DATA && !codec->saw_header;
-    bool is_result = !is_header && (type == SERVER_DATA || (type >= SERVER_PROFILE_INFO && type <= SERVER_EXTREMES));
+    bool is_result = !is_header && (type == SERVER_DATA ||
+                                    (type >= SERVER_PROFILE_INFO && type <= SERVER_EXTREMES));
     if (is_header)
         read_block(cursor, codec->revision, codec->compressed, NULL);
     else if (!is_result && !read_simple_packet(codec, cursor, type))
@@ -263,7 +269,8 @@ struct native_step native_from_server(struct native_codec *codec, char *data, si
     return (struct native_step){.action = NATIVE_RELEASE, .size = 1};
 }
 
-enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor, struct span *value)
+enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor,
+                                          struct span *value)
 {
     uint64_t type = read_number(cursor);
     if (type == SERVER_DATA || type == SERVER_TOTALS || type == SERVER_EXTREMES) {

@@ -39,7 +39,7 @@ struct native_codec {
 };
 
 enum native_action {
-    NATIVE_WAIT,      /* For more bytes. */
+    NATIVE_WAIT, /* For more bytes. */
     NATIVE_PASS,
     NATIVE_LOGIN,     /* A Hello, to pass on once the login may go ahead. */
     NATIVE_STATEMENT, /* A Query of ours. After it, call native_expect_answer. */
@@ -65,5 +65,6 @@ struct native_step native_from_server(struct native_codec *codec, char *data, si
 void native_expect_answer(struct native_codec *codec);
 
 /* Reads one packet of the answer to a query of our own, which is uncompressed. */
-enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor, struct span *value);
+enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor,
+                                          struct span *value);
 #endif

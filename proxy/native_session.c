@@ -28,7 +28,8 @@ static void destroy(struct native_session *session)
 void native_session_connect(struct native_session *session)
 {
     struct loop *loop = session->loop;
-    session->link = upstream_dial(loop, &loop->proxy->upstreams->native, native_session_advance, session);
+    session->link =
+        upstream_dial(loop, &loop->proxy->upstreams->native, native_session_advance, session);
     session->state = NATIVE_RELAYING;
 }
 
@@ -67,7 +68,8 @@ static bool parse_client(struct native_session *session)
         return false;
     if (session->state != NATIVE_RELAYING)
         return native_statement_read_client(session);
-    struct native_step step = native_from_client(&session->codec, up->input.data + up->ready, up->input.size - up->ready);
+    struct native_step step =
+        native_from_client(&session->codec, up->input.data + up->ready, up->input.size - up->ready);
     if (step.action == NATIVE_PASS)
         up->ready += step.size;
     else if (step.action == NATIVE_LOGIN)
@@ -87,7 +89,8 @@ static bool parse_server(struct native_session *session)
     if (session->state == NATIVE_ASKING)
         return native_statement_read_server(session);
     char *data = down->input.data + down->ready;
-    struct native_step step = native_from_server(&session->codec, data, down->input.size - down->ready);
+    struct native_step step =
+        native_from_server(&session->codec, data, down->input.size - down->ready);
     if (step.action == NATIVE_PASS) {
         down->ready += step.size;
         session->deadline = 0;
@@ -116,7 +119,8 @@ static enum io move_up(struct native_session *session)
     struct flow *up = &session->up;
     bool is_paused = session->state != NATIVE_RELAYING || session->codec.mode == NATIVE_PROBING;
     enum io io = IO_BLOCKED;
-    if (!flow_has_output(up) && !session->client_ended && (!is_paused || flow_unparsed(up).size < MAX_INPUT_WHILE_PAUSED))
+    if (!flow_has_output(up) && !session->client_ended &&
+        (!is_paused || flow_unparsed(up).size < MAX_INPUT_WHILE_PAUSED))
         io = flow_fill(up, &session->client);
     if (io == IO_END && session->state == NATIVE_RELAYING && is_connected(session)) {
         session->client_ended = true; /* It may still be reading. */
@@ -142,7 +146,8 @@ static enum io move_down(struct native_session *session)
         io = flow_fill(down, &session->link->channel);
     if (io > IO_BLOCKED) {
         struct error err;
-        error_fill(&err, CH_NETWORK_ERROR, "ClickHouse at %s closed the connection", session->link->upstream->name);
+        error_fill(&err, CH_NETWORK_ERROR, "ClickHouse at %s closed the connection",
+                   session->link->upstream->name);
         /* Only then is the client known to be between packets. */
         native_session_end(session, session->errand ? &err : NULL);
         return IO_MOVED;
@@ -168,7 +173,8 @@ static enum io take_step(struct native_session *session)
     struct error err;
     if (session->state == NATIVE_CLOSING)
         return close_gently(session);
-    if (session->link && !session->link->connected && upstream_connect(session->link, &err) == IO_BROKEN) {
+    if (session->link && !session->link->connected &&
+        upstream_connect(session->link, &err) == IO_BROKEN) {
         native_session_end(session, &err);
         return IO_MOVED;
     }
@@ -203,8 +209,9 @@ static void on_tick(struct ticker *ticker)
         session->last_moved = loop->now;
     /* A running query reports progress ten times a second, so a quiet connection is idle. */
     bool is_idle = loop->now - session->last_moved > 0.5;
-    if ((is_late && session->codec.mode != NATIVE_PROBING) || (is_late && session->state == NATIVE_CLOSING) ||
-        loop->phase == LOOP_CLOSING || (loop->phase == LOOP_DRAINING && is_idle && !session->errand)) {
+    if ((is_late && session->codec.mode != NATIVE_PROBING) ||
+        (is_late && session->state == NATIVE_CLOSING) || loop->phase == LOOP_CLOSING ||
+        (loop->phase == LOOP_DRAINING && is_idle && !session->errand)) {
         destroy(session);
         return;
     }

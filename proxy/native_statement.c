@@ -12,11 +12,13 @@
 static const char session_query[] =
     "SELECT materialize(concat('database=', encodeURLComponent(currentDatabase()), "
     "'&readonly=', toString(getSetting('readonly')), "
-    "arrayStringConcat(arrayMap(role -> concat('&role=', encodeURLComponent(role)), currentRoles()))))";
+    "arrayStringConcat(arrayMap(role -> concat('&role=', encodeURLComponent(role)), "
+    "currentRoles())))) WHERE NOT " REFUSE_ROLE_NONE;
 
 static const char *parameter(struct arena *arena, const char *name, struct span value)
 {
-    return arena_printf(arena, "%s=%s", name, url_encode(arena, arena_copy(arena, value.data, value.size), ""));
+    return arena_printf(arena, "%s=%s", name,
+                        url_encode(arena, arena_copy(arena, value.data, value.size), ""));
 }
 
 static struct strings split_parameters(struct arena *arena, struct span joined)
@@ -24,12 +26,14 @@ static struct strings split_parameters(struct arena *arena, struct span joined)
     return string_split(arena, arena_copy(arena, joined.data, joined.size), '&');
 }
 
-static struct errand *new_errand(struct native_session *session, struct span text, void (*on_done)(void *, const struct errand *))
+static struct errand *new_errand(struct native_session *session, struct span text,
+                                 void (*on_done)(void *, const struct errand *))
 {
     struct errand *errand = session->errand = errand_new(session->loop, text);
     struct login *login = &errand->caller.login;
     login->parameters = split_parameters(errand->arena, buffer_span(&session->login));
-    PUSH(errand->arena, login->headers, arena_printf(errand->arena, "X-Forwarded-For: %s", session->peer));
+    PUSH(errand->arena, login->headers,
+         arena_printf(errand->arena, "X-Forwarded-For: %s", session->peer));
     errand->on_done = on_done;
     errand->owner = session;
     session->errand_started = session->cancelled = false;
@@ -70,7 +74,8 @@ void native_login(struct native_session *session, const struct native_step *hell
 {
     const struct proxy *proxy = session->loop->proxy;
     struct arena *arena = arena_new();
-    buffer_printf(&session->login, "%s&%s", parameter(arena, "user", hello->user.size ? hello->user : span_of("default")),
+    buffer_printf(&session->login, "%s&%s",
+                  parameter(arena, "user", hello->user.size ? hello->user : span_of("default")),
                   parameter(arena, "password", hello->password));
     arena_free(arena);
     session->up.ready += hello->size;
@@ -83,7 +88,8 @@ void native_login(struct native_session *session, const struct native_step *hell
         /* The embedded server aborts on a failed native login, so HTTP tries it first. */
         struct errand *errand = new_errand(session, span_of(""), on_vouched);
         if (hello->database.size)
-            PUSH(errand->arena, errand->caller.session, parameter(errand->arena, "database", hello->database));
+            PUSH(errand->arena, errand->caller.session,
+                 parameter(errand->arena, "database", hello->database));
         session->state = NATIVE_VOUCHING;
         start_errand(session);
     } else {
@@ -95,7 +101,8 @@ static void on_progress(void *owner, const struct progress *progress)
 {
     struct native_session *session = owner;
     if (!flow_has_output(&session->down))
-        write_progress(&session->down.prefix, session->codec.revision, progress, &session->progress);
+        write_progress(&session->down.prefix, session->codec.revision, progress,
+                       &session->progress);
     native_session_advance(session);
 }
 
@@ -111,13 +118,15 @@ static void drop_statement(struct native_session *session)
 static void forward_answer(struct native_session *session, const struct reply *reply)
 {
     struct buffer *out = &session->up.prefix;
-    struct cursor rest = {session->held.data, session->held.size, session->query.text_at, false, false};
+    struct cursor rest = {session->held.data, session->held.size, session->query.text_at, false,
+                          false};
     read_string(&rest);
     buffer_append(out, session->held.data, session->query.text_at);
     write_string(out, reply->sql);
     buffer_append(out, rest.start + rest.at, rest.size - rest.at);
     if (reply->written.rows)
-        write_progress(&session->down.prefix, session->codec.revision, &reply->written, &session->progress);
+        write_progress(&session->down.prefix, session->codec.revision, &reply->written,
+                       &session->progress);
     buffer_free(&session->held);
     native_expect_answer(&session->codec);
     session->state = NATIVE_RELAYING;
@@ -144,7 +153,8 @@ void native_statement_begin(struct native_session *session, const struct native_
     struct errand *errand = new_errand(session, statement->text, on_done);
     errand->on_progress = on_progress;
     if (statement->query.id.size)
-        errand->caller.query_id = arena_copy(errand->arena, statement->query.id.data, statement->query.id.size);
+        errand->caller.query_id =
+            arena_copy(errand->arena, statement->query.id.data, statement->query.id.size);
     buffer_append(&session->held, flow_unparsed(up).data, statement->size);
     flow_cut(up, statement->size);
     session->query = statement->query;
@@ -171,7 +181,8 @@ static void start_work(struct native_session *session)
         start_errand(session);
         return;
     }
-    error_fill(&err, CH_BAD_ARGUMENTS, "The server did not say who you are. Is the setting 'offset' in force?");
+    error_fill(&err, CH_BAD_ARGUMENTS,
+               "The server did not say who you are. Is the setting 'offset' in force?");
     write_exception(&session->down.prefix, &err);
     drop_statement(session);
 }
@@ -179,7 +190,8 @@ static void start_work(struct native_session *session)
 bool native_statement_read_server(struct native_session *session)
 {
     struct flow *down = &session->down;
-    struct cursor cursor = {.start = down->input.data + down->ready, .size = flow_unparsed(down).size};
+    struct cursor cursor = {.start = down->input.data + down->ready,
+                            .size = flow_unparsed(down).size};
     struct span value = {0};
     enum server_packet type = native_read_own_answer(&session->codec, &cursor, &value);
     if (cursor.lost) {

@@ -220,7 +220,8 @@ static void read_columns(struct cursor *cursor, uint64_t revision, struct span *
     }
 }
 
-void read_block(struct cursor *cursor, uint64_t revision, bool compressed, struct span *first_string)
+void read_block(struct cursor *cursor, uint64_t revision, bool compressed,
+                struct span *first_string)
 {
     read_string(cursor);
     if (!compressed) {
@@ -297,9 +298,11 @@ static uint64_t advance(int64_t *sent, int64_t now)
     return (uint64_t)increment;
 }
 
-void write_progress(struct buffer *out, uint64_t revision, const struct progress *progress, struct progress_sent *sent)
+void write_progress(struct buffer *out, uint64_t revision, const struct progress *progress,
+                    struct progress_sent *sent)
 {
-    uint64_t rows = advance(&sent->rows, progress->rows), bytes = advance(&sent->bytes, progress->bytes);
+    uint64_t rows = advance(&sent->rows, progress->rows),
+             bytes = advance(&sent->bytes, progress->bytes);
     write_number(out, SERVER_PROGRESS);
     write_number(out, rows);
     write_number(out, bytes);

@@ -10,7 +10,15 @@
 #define MAX_REVISION 54469
 #define REVISION_WITH_ADDENDUM 54458
 
-enum client_packet { CLIENT_HELLO, CLIENT_QUERY, CLIENT_DATA, CLIENT_CANCEL, CLIENT_PING, CLIENT_TABLES_STATUS, CLIENT_SCALAR = 7 };
+enum client_packet {
+    CLIENT_HELLO,
+    CLIENT_QUERY,
+    CLIENT_DATA,
+    CLIENT_CANCEL,
+    CLIENT_PING,
+    CLIENT_TABLES_STATUS,
+    CLIENT_SCALAR = 7
+};
 
 enum server_packet {
     SERVER_HELLO,
@@ -67,7 +75,8 @@ void read_query_end(struct cursor *cursor, uint64_t revision);
 bool read_marker(struct cursor *cursor, bool compressed);
 /* A server's Data, Log or ProfileEvents packet, of no rows or of simple types. first_string gets
  * the first value of a String column, if there is one. */
-void read_block(struct cursor *cursor, uint64_t revision, bool compressed, struct span *first_string);
+void read_block(struct cursor *cursor, uint64_t revision, bool compressed,
+                struct span *first_string);
 void read_exception(struct cursor *cursor);
 void read_progress(struct cursor *cursor, uint64_t revision);
 
@@ -81,5 +90,6 @@ struct progress_sent {
     int64_t bytes;
     int64_t total_rows;
 };
-void write_progress(struct buffer *out, uint64_t revision, const struct progress *progress, struct progress_sent *sent);
+void write_progress(struct buffer *out, uint64_t revision, const struct progress *progress,
+                    struct progress_sent *sent);
 #endif

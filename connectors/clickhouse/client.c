@@ -39,7 +39,7 @@ static struct clickhouse_progress parse_progress(struct span text)
     json_t *json = json_loadb(text.data, text.size, 0, NULL);
     struct clickhouse_progress progress = {integer_of(json_text_at(json, "read_rows")),
                                            integer_of(json_text_at(json, "read_bytes")),
-                                   
+
                                            integer_of(json_text_at(json, "written_rows")),
                                            integer_of(json_text_at(json, "written_bytes"))};
     json_decref(json);

@@ -153,9 +153,12 @@ enum status file_load_once(struct job *job, struct error *err)
     struct load load;
     job->arena = arena_new();
     /* A stored source may have been changed or withdrawn since the last round. */
-    enum status st = source.stored_name ? sources_refresh(job->gateway, job->arena, job->owner, &job->statement, &job->source, err) : ST_OK;
+    enum status st = source.stored_name ? sources_refresh(job->gateway, job->arena, job->owner,
+                                                          &job->statement, &job->source, err)
+                                        : ST_OK;
     if (st == ST_OK && job->source.connector != source.connector)
-        st = error_transient(err, CH_ABORTED, "Source %s is now of another kind", source.stored_name);
+        st = error_transient(err, CH_ABORTED, "Source %s is now of another kind",
+                             source.stored_name);
     if (st == ST_OK) {
         load_open(job, job->arena, &load);
         st = load_once(&load, err);

@@ -6,34 +6,38 @@ from pathlib import Path
 
 import clickhouse_connect
 import pytest
+import sqlalchemy
+import sqlglot
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from harness import packages
 from harness.minio import KEYS
+from harness.service import eventually
 from harness.sql import quote
+from tests.clients.conftest import output
 
 HERE = Path(__file__).parent
-
-
-def output(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_curl(gateway, minio, db, folder):
     file = folder.write("a.csv", "n\n1\n2\n")
     minio.put(f"{db}/a.csv", file.read_bytes())
     curl = ["curl", "-sS", gateway.url]
-    answer = output(*curl, "-d", f"IMPORT FROM s3 '{minio.url(db)}/*.csv' INTO {db}.t WITH ({KEYS})")
+    answer = output(
+        *curl, "-d", f"IMPORT FROM s3 '{minio.url(db)}/*.csv' INTO {db}.t WITH ({KEYS})"
+    )
     assert answer.split("\t")[3:7] == [f"{db}.t", "done", "", "2"]
     upload = f"query=IMPORT FROM upload 'a.csv' INTO {db}.t FORMAT Vertical"
-    assert "state:           done" in output(*curl, "--data-binary", f"@{file}", "--url-query", upload)
+    assert "state:           done" in output(
+        *curl, "--data-binary", f"@{file}", "--url-query", upload
+    )
     assert output(*curl, "-d", f"SELECT sum(n) FROM {db}.t") == "6\n"
 
 
 def test_clickhouse_connect(gateway, db, statement):
-    client = clickhouse_connect.get_client(host="127.0.0.1", port=gateway.port, database=db, query_limit=100)
+    client = clickhouse_connect.get_client(
+        host="127.0.0.1", port=gateway.port, database=db, query_limit=100
+    )
     (job,) = client.query(statement).named_results()
     assert (job["state"], job["rows"], job["lag_seconds"]) == ("done", 2, None)
     assert client.command(statement)[4] == "done"
@@ -48,5 +52,74 @@ def test_clickhouse_connect(gateway, db, statement):
 
 def test_node_client(gateway, db, statement):
     modules = packages.npm("node-client", "@clickhouse/client@1.25.0")
-    result = json.loads(output("node", HERE / "node_client.mjs", modules, gateway.url, db, statement))
+    result = json.loads(
+        output("node", HERE / "node_client.mjs", modules, gateway.url, db, statement)
+    )
     assert result == {"imported": 2, "sum": 6, "jobs": 2, "failure": ["62", "SYNTAX_ERROR"]}
+
+
+def test_sqlalchemy_behind_sqlglot_as_in_superset(gateway, db, statement):
+    engine = sqlalchemy.create_engine(f"clickhousedb://default@127.0.0.1:{gateway.port}/{db}")
+
+    def run(text):
+        reflowed = (
+            sqlglot.parse_one(text, dialect="clickhouse").limit(1001).sql("clickhouse", pretty=True)
+        )
+        with engine.connect() as connection:
+            return connection.exec_driver_sql(reflowed).mappings().all()
+
+    refreshes = [run(f"SELECT * FROM chgate($${statement}$$)")[0]["rows"] for _ in range(3)]
+    assert refreshes == [2, 0, 0]
+    with engine.connect() as connection:
+        connection.exec_driver_sql("INSERT INTO t VALUES (3)")
+    assert run("SELECT sum(n) AS sum FROM t") == [{"sum": 6}]
+    assert (
+        len(run(f"SELECT * FROM (SELECT * FROM chgate('SHOW JOBS')) AS j WHERE target = '{db}.t'"))
+        == 3
+    )
+    with pytest.raises((DatabaseError, sqlalchemy.exc.DatabaseError), match="expected a name"):
+        run("SELECT * FROM chgate('IMPORT FROM')")
+    engine.dispose()
+
+
+def test_a_retry_after_a_short_timeout_joins_the_job(gateway, sql, db, slow_statement):
+    for _ in range(2):
+        done = subprocess.run(
+            ["curl", "-s", "-m", "0.5", f"{gateway.url}/?database={db}", "-d", slow_statement]
+        )
+        assert done.returncode == 28
+    jobs = f"SELECT state FROM chgate('SHOW JOBS') WHERE target = '{db}.slow'"
+    assert eventually(lambda: sql.tuples(jobs)) in ([("running",)], [("queued",)])
+
+
+def test_jdbc(gateway, sql, db, statement, slow_statement):
+    jar = packages.maven_jar("jdbc", "com.clickhouse:clickhouse-jdbc:0.11.2:jar:all")
+    logging = packages.maven_jar("slf4j", "org.slf4j:slf4j-api:2.0.17:jar")
+    url = f"jdbc:clickhouse://127.0.0.1:{gateway.port}"
+    printed = output(
+        "java",
+        "-cp",
+        f"{jar}:{logging}",
+        HERE / "JdbcClient.java",
+        url,
+        db,
+        statement,
+        slow_statement,
+    )
+    assert json.loads(printed) == {
+        "imported": 2,
+        "has_rows": True,
+        "sum": 6,
+        "jobs": 2,
+        "failure": [62, 394],
+    }
+    assert sql.row("SHOW JOB slow")["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("protocol", ["http", "native"])
+def test_go(gateway, db, statement, protocol):
+    port = gateway.port if protocol == "http" else gateway.native_port
+    printed = output(
+        "go", "run", ".", protocol, f"127.0.0.1:{port}", db, statement, cwd=HERE / "go"
+    )
+    assert json.loads(printed) == {"imported": 2, "sum": 6, "jobs": 2, "failure": True}

@@ -11,7 +11,9 @@ from harness.packages import ROOT
 from harness.sql import quote
 from harness.wire import exchange, request, scripted_server
 
-DOCUMENTED = re.findall(r"^(GRANT .*) TO loader;", (ROOT / "docs/security.md").read_text(), re.MULTILINE)
+DOCUMENTED = re.findall(
+    r"^(GRANT .*) TO loader;", (ROOT / "docs/security.md").read_text(), re.MULTILINE
+)
 LOADER = ["GRANT ALL ON *.*", "REVOKE ACCESS MANAGEMENT ON *.*"]
 USERS = {
     "loader": DOCUMENTED,
@@ -56,7 +58,10 @@ def test_the_documented_grants_are_enough_and_each_is_needed(gateway, clickhouse
     clickhouse.sql.text("CREATE TABLE shop.orders (n UInt8) ENGINE = MergeTree ORDER BY n")
     loader = gateway.sql.login("loader", password_of("loader"))
     for rows in (1, 0):
-        assert loader.row(f"IMPORT FROM s3 '{data}/open/' INTO shop.orders WITH ({KEYS})")["rows"] == rows
+        assert (
+            loader.row(f"IMPORT FROM s3 '{data}/open/' INTO shop.orders WITH ({KEYS})")["rows"]
+            == rows
+        )
     assert loader.error(f"IMPORT FROM s3 '{data}/open/' INTO shop.other WITH ({KEYS})").code == 497
     assert clickhouse.sql.tuples("SHOW TABLES FROM shop") == [("orders",)]
 
@@ -73,7 +78,11 @@ def test_the_source_grant_is_checked_before_any_connection(user):
             (f"CREATE SOURCE s TYPE s3 WITH (url = {place})", "S3"),
         ]:
             error = user("no_sources").error(statement)
-            assert (error.status, error.code, f"READ ON {grant}" in error.message) == (403, 497, True)
+            assert (error.status, error.code, f"READ ON {grant}" in error.message) == (
+                403,
+                497,
+                True,
+            )
     assert visits == []
 
 
@@ -81,14 +90,21 @@ def test_every_query_runs_as_the_caller(sql, user, data):
     sql.text("CREATE TABLE t (n UInt8) ENGINE = MergeTree ORDER BY n")
     assert user("no_insert").error(f"IMPORT FROM s3 '{data}/' INTO t WITH ({KEYS})").code == 497
     assert sql.tuples("SHOW TABLES") == [("t",)]
-    user("ann").text(f"IMPORT FROM s3 '{data}/open/' INTO u COLUMNS (currentUser() AS who) WITH ({KEYS})")
+    user("ann").text(
+        f"IMPORT FROM s3 '{data}/open/' INTO u COLUMNS (currentUser() AS who) WITH ({KEYS})"
+    )
     assert sql.value("SELECT * FROM u") == "ann"
 
 
 def test_get_and_readonly_change_nothing(sql, user, gateway, data, db):
     statement = f"IMPORT FROM s3 '{data}/' INTO {db}.t WITH ({KEYS})"
     for text in (statement, f"SELECT * FROM chgate({quote(statement)})", "DROP SOURCE IF EXISTS s"):
-        assert exchange(gateway.port, request(None, "GET", query=text)).header("X-ClickHouse-Exception-Code") == "164"
+        assert (
+            exchange(gateway.port, request(None, "GET", query=text)).header(
+                "X-ClickHouse-Exception-Code"
+            )
+            == "164"
+        )
         assert user("readonly_user").error(text).code == 164
         assert sql.error(text, readonly=1).code == 164
     sql.text("SET readonly = 2", session_id=db)
@@ -99,7 +115,10 @@ def test_get_and_readonly_change_nothing(sql, user, gateway, data, db):
 def test_a_session_lends_its_database(gateway, sql, data, db):
     anywhere = gateway.sql
     anywhere.text(f"USE {db}", session_id=db)
-    assert anywhere.row(f"IMPORT FROM s3 '{data}/' INTO t WITH ({KEYS})", session_id=db)["target"] == f"{db}.t"
+    assert (
+        anywhere.row(f"IMPORT FROM s3 '{data}/' INTO t WITH ({KEYS})", session_id=db)["target"]
+        == f"{db}.t"
+    )
 
 
 def test_jobs_are_visible_to_their_owner_and_to_managers(sql, user, data):
@@ -122,9 +141,19 @@ def test_a_stored_source_serves_its_owner_and_grantees_under_its_prefix(sql, use
 
     assert bob.row("IMPORT FROM lake '*.csv' INTO t")["rows"] == 1
     assert "Unknown source" in eve.error("IMPORT FROM lake '*.csv' INTO t").message
-    for location in ("../closed/a.csv", "%2e%2e/closed/*", "{..,x}/closed/*", "{.,x}./closed/*", f"{data}/closed/"):
+    for location in (
+        "../closed/a.csv",
+        "%2e%2e/closed/*",
+        "{..,x}/closed/*",
+        "{.,x}./closed/*",
+        f"{data}/closed/",
+    ):
         assert bob.error(f"IMPORT FROM lake '{location}' INTO t").code == 497
-    for option in ("endpoint = 'http://127.0.0.1:1'", "access_key_id = 'x'", "named_collection = 'x'"):
+    for option in (
+        "endpoint = 'http://127.0.0.1:1'",
+        "access_key_id = 'x'",
+        "named_collection = 'x'",
+    ):
         assert bob.error(f"IMPORT FROM lake 'a.csv' INTO t WITH ({option})").code == 497
     for statement in ("DROP SOURCE lake", f"CREATE OR REPLACE {create}"):
         assert bob.error(statement).code == 497
@@ -143,23 +172,38 @@ def test_secrets_appear_nowhere(user, gateway, clickhouse, data):
     shown = [
         ann.text(f"CREATE SOURCE lake TYPE s3 WITH (url = '{data}', {KEYS})"),
         ann.text(inline % ""),
-        ann.text(f"SELECT * FROM chgate({quote('EXPLAIN ' + inline.replace('INTO t', 'INTO u') % '')})"),
+        ann.text(
+            f"SELECT * FROM chgate({quote('EXPLAIN ' + inline.replace('INTO t', 'INTO u') % '')})"
+        ),
         ann.text("SHOW CREATE JOB t"),
         ann.text("SYNC TABLE s FROM lake '**'"),
         ann.error(inline.replace("INTO t", "INTO v") % "WHERE n +* 1").message,
         ann.error(inline.replace("INTO t", "INTO v") % "COLUMNS (nope(n))").message,
         ann.error(inline.replace("INTO t", "INTO v") % "COLUMNS (intDiv(n, n - n))").message,
         ann.error(inline.replace("INTO t", "INTO v") % "ORDER BY 1 +* 2").message,
-        ann.error(inline.replace(f"'{SECRET_KEY}'", SECRET_KEY.replace("-", "_")) % "").message.replace("_", "-"),
+        ann.error(
+            inline.replace(f"'{SECRET_KEY}'", SECRET_KEY.replace("-", "_")) % ""
+        ).message.replace("_", "-"),
         ann.error((inline % "")[:-2]).message,
-        ann.text("SHOW SOURCES") + ann.text("SHOW JOBS") + gateway.log() + clickhouse.logged_queries() + clickhouse.log(),
+        ann.text("SHOW SOURCES")
+        + ann.text("SHOW JOBS")
+        + gateway.log()
+        + clickhouse.logged_queries()
+        + clickhouse.log(),
     ]
-    shown += [path.read_bytes().decode("latin-1") for path in gateway.state_dir.iterdir() if path.is_file()]
+    shown += [
+        path.read_bytes().decode("latin-1")
+        for path in gateway.state_dir.iterdir()
+        if path.is_file()
+    ]
     assert [text for text in shown if SECRET_KEY in text or password_of("ann") in text] == []
 
 
 def test_passwords_can_be_rotated(tmp_path, minio, data, name):
-    with ClickHouse(tmp_path / "own", USERS) as server, Gateway(tmp_path / "rotating", server.url) as gateway:
+    with (
+        ClickHouse(tmp_path / "own", USERS) as server,
+        Gateway(tmp_path / "rotating", server.url) as gateway,
+    ):
         ann = gateway.sql.login("ann", password_of("ann"))
         define = f"CREATE OR REPLACE SOURCE lake TYPE s3 WITH (url = '{data}', %s)"
         ann.text(define % KEYS)

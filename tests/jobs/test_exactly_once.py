@@ -46,11 +46,15 @@ def add_views(sql):
     """One with a table of its own, one with an inner table, and one behind another."""
     sql.text("CREATE OR REPLACE TABLE copy (id UInt32) ENGINE = MergeTree ORDER BY id")
     sql.text("CREATE MATERIALIZED VIEW to_copy TO copy AS SELECT t.id FROM t")
-    sql.text("CREATE MATERIALIZED VIEW total ENGINE = SummingMergeTree ORDER BY tuple() AS SELECT count() AS n FROM copy")
+    sql.text(
+        "CREATE MATERIALIZED VIEW total ENGINE = SummingMergeTree ORDER BY tuple() AS SELECT count() AS n FROM copy"
+    )
 
 
 def staging(sql):
-    return sql.tuples("SELECT name FROM system.tables WHERE database = database() AND startsWith(name, '_chgate')")
+    return sql.tuples(
+        "SELECT name FROM system.tables WHERE database = database() AND startsWith(name, '_chgate')"
+    )
 
 
 def prepare_append(sql):
@@ -135,14 +139,19 @@ def test_the_object_store_goes_away(sql, tmp_path, tripwire, new_gateway):
     with Minio(tmp_path / "minio") as minio:
         minio.put_all({f"{file}.csv": csv(file).encode() for file in range(4)})
         inserts = itertools.count()
-        tripwire.before = lambda query: query.startswith("INSERT") and next(inserts) == 1 and minio.kill()
+        tripwire.before = lambda query: (
+            query.startswith("INSERT") and next(inserts) == 1 and minio.kill()
+        )
         client = new_gateway(tripwire.url, batch_files=2).sql
         client.text(f"IMPORT FROM s3 '{minio.url('*.csv')}' INTO t WITH ({KEYS}) ASYNC")
         assert "Connection refused" in eventually(lambda: client.row("SHOW JOB t")["error"])
         minio.start()
         assert client.row("WAIT JOB t")["error"] == ""
     assert (ids(sql), staging(sql)) == (ids_of(range(4)), [])
-    assert "Gave up" in client.error(f"IMPORT FROM s3 '{minio.url('*.csv')}' INTO u WITH ({KEYS})").message
+    assert (
+        "Gave up"
+        in client.error(f"IMPORT FROM s3 '{minio.url('*.csv')}' INTO u WITH ({KEYS})").message
+    )
 
 
 def test_a_failed_import_resumes_without_repeating(sql, folder, new_gateway):
@@ -170,7 +179,9 @@ def test_a_target_that_is_altered_meanwhile(sql, folder, tripwire, new_gateway):
 def test_other_writers_and_other_imports(sql, folder):
     prepare_append(sql)
     fill(folder, range(6))
-    statements = [folder.into("t", pattern) for pattern in ("*.csv", "{0,1,2}.csv", "{2,3}.csv", "*.csv")]
+    statements = [
+        folder.into("t", pattern) for pattern in ("*.csv", "{0,1,2}.csv", "{2,3}.csv", "*.csv")
+    ]
     statements += [f"INSERT INTO t VALUES ({n}, {n % 2})" for n in range(1000, 1020)]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(sql.text, statements))
@@ -183,7 +194,9 @@ def test_running_it_again(sql, folder):
     fill(folder, [2])
     job = sql.row(folder.into())
     assert (job["files"], job["notes"]) == (1, "2 of the files were already in the table")
-    assert [row["state"] for row in sql.rows("SHOW JOB t FILES")] == ["already loaded"] * 2 + ["loaded"]
+    assert [row["state"] for row in sql.rows("SHOW JOB t FILES")] == ["already loaded"] * 2 + [
+        "loaded"
+    ]
     assert sql.row(folder.into("t", "1.csv"))["rows"] == 0
     assert "another WHERE or COLUMNS" in sql.error(folder.into("t WHERE id > 3")).message
 
@@ -198,7 +211,10 @@ def test_running_it_again(sql, folder):
     error = sql.error(folder.into())
     assert "1.csv has changed" in error.message
     assert "mode = 'replace'" in error.message
-    assert "would also remove" in sql.error(folder.into("t WHERE id > 3 WITH (mode = 'replace')")).message
+    assert (
+        "would also remove"
+        in sql.error(folder.into("t WHERE id > 3 WITH (mode = 'replace')")).message
+    )
     assert ids(sql) == ids_of(range(3))
 
     for forget in (lambda: sql.text("TRUNCATE t"), lambda: prepare_old_rows(sql)):
@@ -238,7 +254,10 @@ def test_views_behind_a_null_table_and_replacing_under_views(sql, folder):
 def shards(tmp_path_factory):
     ports = [free_port(), free_port()]
     first, second = (
-        ClickHouse(tmp_path_factory.mktemp("shard"), config=cluster_config("two", ports), native_port=port) for port in ports
+        ClickHouse(
+            tmp_path_factory.mktemp("shard"), config=cluster_config("two", ports), native_port=port
+        )
+        for port in ports
     )
     with first, second:
         yield first, second
@@ -251,7 +270,9 @@ def test_a_distributed_table_over_two_servers(shards, minio, name, new_gateway):
         shard.sql.text(f"CREATE DATABASE {name}")
         prepare_append(client)
     make_table(clients[0], f"Distributed(two, {name}, t, intDiv(id, 10))", "everywhere")
-    statement = f"IMPORT FROM s3 '{minio.url(name)}/%s' INTO everywhere WITH ({KEYS}, cluster = 'two'%s)"
+    statement = (
+        f"IMPORT FROM s3 '{minio.url(name)}/%s' INTO everywhere WITH ({KEYS}, cluster = 'two'%s)"
+    )
 
     with Tripwire(shards[0].port) as tripwire:
         lost = ["INSERT", "INSERT"]
@@ -272,7 +293,9 @@ def test_on_cluster_writes_replicated_and_distributed_tables(shards, folder, new
     """The test server runs no distributed DDL, so the statements are only parsed."""
     fill(folder, [0])
     gateway = new_gateway(shards[0].url).sql.using("")
-    local, spread, insert = (line for (line,) in gateway.tuples("EXPLAIN " + folder.into("d.t ON CLUSTER two")))
+    local, spread, insert = (
+        line for (line,) in gateway.tuples("EXPLAIN " + folder.into("d.t ON CLUSTER two"))
+    )
     assert "`d`.`t_local` ON CLUSTER `two`" in local
     assert "ENGINE = ReplicatedMergeTree" in local
     assert "ENGINE = Distributed('two', 'd', 't_local', rand())" in spread

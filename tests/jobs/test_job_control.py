@@ -27,7 +27,9 @@ def slow_import(folder, sql):
 
 
 def running_inserts(clickhouse, db):
-    return clickhouse.sql.value(f"SELECT count() FROM system.processes WHERE query LIKE 'INSERT INTO `{db}`%'")
+    return clickhouse.sql.value(
+        f"SELECT count() FROM system.processes WHERE query LIKE 'INSERT INTO `{db}`%'"
+    )
 
 
 def test_async_show_and_wait(folder, tripwire, gate, new_gateway, db):
@@ -38,12 +40,21 @@ def test_async_show_and_wait(folder, tripwire, gate, new_gateway, db):
     gate.await_inserts()
     for name in (job["job_id"], quote(job["job_id"]), "t", f"{db}.t"):
         shown = sql.row(f"SHOW JOB {name}")
-        assert (shown["job_id"], shown["state"], shown["phase"]) == (job["job_id"], "running", "loading")
+        assert (shown["job_id"], shown["state"], shown["phase"]) == (
+            job["job_id"],
+            "running",
+            "loading",
+        )
     assert sql.error("WAIT JOB t TIMEOUT 0.1").code == 159
     assert sql.row(folder.into("t ASYNC"))["job_id"] == job["job_id"]
     gate.opened.set()
     assert sql.row("WAIT JOB t")["rows"] == 2
-    assert sql.value("SELECT sum(rows) FROM chgate('SHOW JOBS') AS j JOIN (SELECT 'done' AS state) AS s USING state") == 2
+    assert (
+        sql.value(
+            "SELECT sum(rows) FROM chgate('SHOW JOBS') AS j JOIN (SELECT 'done' AS state) AS s USING state"
+        )
+        == 2
+    )
     assert sql.value("SHOW CREATE JOB t") == folder.into(f"{db}.t")
     assert sql.row("SHOW JOB t TABLES")["job_id"] == job["job_id"]
     sql.text("DROP JOB t")
@@ -64,7 +75,10 @@ def test_a_job_outlives_its_connection(folder, tripwire, gate, new_gateway, db):
         assert len(tripwire.queries) > probes
     gate.opened.set()
     gateway.sql.text("WAIT JOB t")
-    assert (len(gateway.sql.rows("SHOW JOBS")), gateway.sql.value("SELECT count() FROM t")) == (1, 2)
+    assert (len(gateway.sql.rows("SHOW JOBS")), gateway.sql.value("SELECT count() FROM t")) == (
+        1,
+        2,
+    )
 
 
 def test_jobs_beyond_the_limit_queue(folder, tripwire, gate, new_gateway):
@@ -94,7 +108,9 @@ def test_pause_resume_and_cancel_reach_the_server(sql, clickhouse, db, slow_impo
 
 def test_progress_headers_and_kill_query(sql, gateway, db, slow_import):
     with connect(gateway.port) as (client, stream):
-        client.sendall(request(slow_import.encode(), database=db, query_id=db, send_progress_in_http_headers=1))
+        client.sendall(
+            request(slow_import.encode(), database=db, query_id=db, send_progress_in_http_headers=1)
+        )
         assert stream.readline() == b"HTTP/1.1 200 OK\r\n"
         progress = (json.loads(line.partition(b": ")[2]) for line in iter(stream.readline, b""))
         assert next(p for p in progress if p["read_rows"] != "0")["total_rows_to_read"] != "0"
@@ -142,7 +158,16 @@ def test_sync_may_start_before_there_are_files(sql, folder):
 
 def test_a_statement_that_changes_something_must_be_the_whole_query(sql, folder):
     call = f"chgate({quote(folder.into())})"
-    for query in (f"SELECT * FROM (SELECT * FROM {call})", f"SELECT * FROM {call} WHERE 0", f"DESCRIBE {call}"):
+    for query in (
+        f"SELECT * FROM (SELECT * FROM {call})",
+        f"SELECT * FROM {call} WHERE 0",
+        f"DESCRIBE {call}",
+    ):
         assert "whole query" in sql.error(query).message
     assert sql.tuples("SHOW TABLES") == []
-    assert sql.row(f"-- from a tool\nSELECT *\nFROM {call} LIMIT 1000 SETTINGS max_threads = 1;")["rows"] == 2
+    assert (
+        sql.row(f"-- from a tool\nSELECT *\nFROM {call} LIMIT 1000 SETTINGS max_threads = 1;")[
+            "rows"
+        ]
+        == 2
+    )

@@ -27,7 +27,9 @@ ENCODERS = {
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
 PASSWORD = password_of("ann")
 WHO = b"SELECT currentUser()"
-FAILS_LATE = "SELECT throwIf(number = 900000), number FROM numbers(1000000) SETTINGS max_threads = 1"
+FAILS_LATE = (
+    "SELECT throwIf(number = 900000), number FROM numbers(1000000) SETTINGS max_threads = 1"
+)
 VARYING = {"date", "x-clickhouse-query-id", "x-clickhouse-summary", "x-clickhouse-exception-tag"}
 
 
@@ -63,7 +65,12 @@ REQUESTS = {
     "table named job": request(b"SHOW CREATE job"),
     "syntax error": request(b"SELEC 1"),
     "unknown setting": request(b"SELECT 1", nope=1),
-    "settings": request(b"SELECT getSetting('insert_deduplicate'), queryID()", insert_deduplicate=0, query_id="q1", replace_running_query=1),
+    "settings": request(
+        b"SELECT getSetting('insert_deduplicate'), queryID()",
+        insert_deduplicate=0,
+        query_id="q1",
+        replace_running_query=1,
+    ),
     "parameters": request(b"SELECT {x:String}", param_x="a\\tb"),
     "format header": request(b"SELECT 1", headers={"X-ClickHouse-Format": "CSVWithNames"}),
     "HTTP/1.0": request(b"SELECT number FROM numbers(50000)", version="1.0"),
@@ -80,9 +87,17 @@ REQUESTS = {
     "bad gzip": request(b"not gzip at all", headers={"Content-Encoding": "gzip"}),
     "unknown encoding": request(b"SELECT 1", headers={"Content-Encoding": "rot13"}),
     "form": request(form(("query", "SELECT {x:UInt8}"), ("param_x", "7")), headers=FORM),
-    "external table": request(form(("ext", "1\n2\n")), headers=FORM, query="SELECT sum(n) FROM ext", ext_structure="n UInt8"),
+    "external table": request(
+        form(("ext", "1\n2\n")),
+        headers=FORM,
+        query="SELECT sum(n) FROM ext",
+        ext_structure="n UInt8",
+    ),
     "error in mid-body": request(FAILS_LATE.encode()),
-} | {name: request(encode(b"SELECT 1"), headers={"Content-Encoding": name}) for name, encode in ENCODERS.items()}
+} | {
+    name: request(encode(b"SELECT 1"), headers={"Content-Encoding": name})
+    for name, encode in ENCODERS.items()
+}
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +153,9 @@ def test_inserted_data_is_never_a_statement(sql):
     assert sql.tuples("SELECT * FROM t") == [(text,), (text,)]
 
 
-@pytest.mark.parametrize("text", [b"SELECT 1", b"SHOW JOBS", b"INSERT INTO FUNCTION null('n UInt8') VALUES (1)"])
+@pytest.mark.parametrize(
+    "text", [b"SELECT 1", b"SHOW JOBS", b"INSERT INTO FUNCTION null('n UInt8') VALUES (1)"]
+)
 def test_expect_is_answered_before_the_body_is_sent(gateway, text):
     head, _, body = request(text, headers={"Expect": "100-continue"}).partition(b"\r\n\r\n")
     with connect(gateway.port) as (client, stream):
@@ -172,17 +189,29 @@ def test_our_statements_are_found_in_every_carrier(clickhouse, gateway):
         request(None, "GET", "/query", version="1.0", query=ours),
         request(b"SOURCES FORMAT CSVWithNames", query="SHOW"),
         request(b" " * 500_000 + ours.encode()),
-        request(b"SELECT * FROM chgate($$SHOW SOURCES$$) LIMIT 0, 200", default_format="CSVWithNames"),
+        request(
+            b"SELECT * FROM chgate($$SHOW SOURCES$$) LIMIT 0, 200", default_format="CSVWithNames"
+        ),
         request(b"SHOW SOURCES LIMIT 5", headers={"X-ClickHouse-Format": "CSVWithNames"}),
         request(form(("query", "URCES FORMAT CSVWithNames")), headers=FORM, query="SHOW SO"),
         request(
-            form(("param_x", "a"), ("query", "SELECT * FROM chgate('SHOW SOURCES') WHERE name = {x:String}")),
+            form(
+                ("param_x", "a"),
+                ("query", "SELECT * FROM chgate('SHOW SOURCES') WHERE name = {x:String}"),
+            ),
             headers=FORM,
             default_format="CSVWithNames",
         ),
         request(frames(clickhouse, "SHOW SOURCES FORMAT CSVWithNames"), decompress=1),
-        request(gzip.compress(frames(clickhouse, "SHOW SOURCES FORMAT CSVWithNames")), headers={"Content-Encoding": "GZIP"}, decompress=1),
-        *(request(encode(b"\n" * 9000 + ours.encode()), headers={"Content-Encoding": name}) for name, encode in ENCODERS.items()),
+        request(
+            gzip.compress(frames(clickhouse, "SHOW SOURCES FORMAT CSVWithNames")),
+            headers={"Content-Encoding": "GZIP"},
+            decompress=1,
+        ),
+        *(
+            request(encode(b"\n" * 9000 + ours.encode()), headers={"Content-Encoding": name})
+            for name, encode in ENCODERS.items()
+        ),
     ]
     answers = [exchange(gateway.port, raw).body for raw in carriers]
     assert answers == [b'"name","type","owner","options"\n'] * len(carriers)
@@ -207,5 +236,8 @@ def test_our_errors_have_the_servers_shape(clickhouse, gateway):
 
 def test_a_statement_that_is_too_long_is_refused(gateway):
     bomb = gzip.compress(b"IMPORT FROM s3 '" + b"x" * 100_000_000)
-    for raw in (request(b"IMPORT FROM s3 '" + b"x" * 2_000_000), request(bomb, headers={"Content-Encoding": "gzip"})):
+    for raw in (
+        request(b"IMPORT FROM s3 '" + b"x" * 2_000_000),
+        request(bomb, headers={"Content-Encoding": "gzip"}),
+    ):
         assert exchange(gateway.port, raw).status == 413

@@ -17,14 +17,22 @@ from harness.wire import connect, read_response, request
 
 
 def chgate(*arguments, **environment):
-    done = subprocess.run([SANITIZED, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=60)
+    done = subprocess.run(
+        [SANITIZED, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment,
+        timeout=60,
+    )
     return done.returncode, done.stdout + done.stderr
 
 
 def test_help_and_the_sample_configuration_list_the_same_settings():
     status, text = chgate("--help")
     flags = set(re.findall(r"^  --([a-z-]+) [A-Z]", text, re.MULTILINE)) - {"config"}
-    keys = re.findall(r"^;?([a-z_]+) =", (packages.ROOT / "conf/chgate.ini").read_text(), re.MULTILINE)
+    keys = re.findall(
+        r"^;?([a-z_]+) =", (packages.ROOT / "conf/chgate.ini").read_text(), re.MULTILINE
+    )
     assert status == 0
     assert flags == {key.replace("_", "-") for key in keys}
     assert re.fullmatch(r"chgate \d+\.\d+\.\d+\n", chgate("--version")[1])
@@ -37,7 +45,9 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     status, text = chgate("--config", config)
     assert (status, "/from-file" in text, "make engine" in text) == (1, True, True)
     assert "/from-environment" in chgate("--config", config, **variable)[1]
-    assert "/from-flag" in chgate("--embedded-library=/from-flag", "--config", config, **variable)[1]
+    assert (
+        "/from-flag" in chgate("--embedded-library=/from-flag", "--config", config, **variable)[1]
+    )
     config.write_text("threads = 2\nthread = 3\n")
     assert "line 2: Unknown setting 'thread'" in chgate("--config", config)[1]
     assert "positive whole number" in chgate("--threads", "0")[1]
@@ -61,7 +71,10 @@ def test_the_state_folder_is_guarded(new_gateway, clickhouse):
 
 
 def engines(gateway):
-    return [int(pid) for pid in Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children").read_text().split()]
+    return [
+        int(pid)
+        for pid in Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children").read_text().split()
+    ]
 
 
 def is_running(pid):
@@ -104,7 +117,12 @@ def test_the_embedded_server_is_supervised(embedded):
 
 def test_a_failed_login_that_expects_continue_leaves_the_embedded_server_up(embedded):
     before = engines(embedded)
-    head = request(None, headers={"Expect": "100-continue", "Content-Length": "4"}, query="INSERT INTO t FORMAT CSV", password="wrong")
+    head = request(
+        None,
+        headers={"Expect": "100-continue", "Content-Length": "4"},
+        query="INSERT INTO t FORMAT CSV",
+        password="wrong",
+    )
     with connect(embedded.port) as (client, stream):
         client.sendall(head)
         assert b"100" in stream.readline() + stream.readline()
@@ -119,6 +137,10 @@ def test_sigterm_lets_a_request_finish(new_gateway, clickhouse):
     gateway = new_gateway()
     with connect(gateway.port) as (client, stream):
         client.sendall(request(b"SELECT sleep(1)", query_id="draining"))
-        eventually(lambda: clickhouse.sql.value("SELECT count() FROM system.processes WHERE query_id = 'draining'"))
+        eventually(
+            lambda: clickhouse.sql.value(
+                "SELECT count() FROM system.processes WHERE query_id = 'draining'"
+            )
+        )
         gateway.stop()
         assert read_response(stream).body == b"0\n"

@@ -30,15 +30,29 @@ def test_the_upstream_sees_the_request_as_sent(new_gateway):
         seen.append(read_request(stream))
         connection.sendall(ok())
 
-    headers = {"x-odd": "a,  b", "Connection": "keep-alive, X-Hop", "X-Hop": "1", "TE": "trailers", "X-Forwarded-For": "forged"}
+    headers = {
+        "x-odd": "a,  b",
+        "Connection": "keep-alive, X-Hop",
+        "X-Hop": "1",
+        "TE": "trailers",
+        "X-Forwarded-For": "forged",
+    }
     with scripted_server(serve) as port:
         gateway = new_gateway(f"http://127.0.0.1:{port}")
         exchange(gateway.port, request(b"SELECT 1", path="/?a=%41&a=+", headers=headers))
-    expected = [("Host", "test"), ("x-odd", "a,  b"), ("Content-Length", "8"), ("X-Forwarded-For", "127.0.0.1")]
+    expected = [
+        ("Host", "test"),
+        ("x-odd", "a,  b"),
+        ("Content-Length", "8"),
+        ("X-Forwarded-For", "127.0.0.1"),
+    ]
     assert seen == [("POST /?a=%41&a=+ HTTP/1.1", expected, b"SELECT 1")]
 
 
-@pytest.mark.parametrize(("keep_alive", "connections"), [("timeout=30, max=99", 1), ("timeout=2", 20), ("timeout=30, max=1", 20)])
+@pytest.mark.parametrize(
+    ("keep_alive", "connections"),
+    [("timeout=30, max=99", 1), ("timeout=2", 20), ("timeout=30, max=1", 20)],
+)
 def test_connections_are_pooled_and_retired_early(new_gateway, keep_alive, connections):
     opened = []
 
@@ -49,7 +63,9 @@ def test_connections_are_pooled_and_retired_early(new_gateway, keep_alive, conne
 
     with scripted_server(serve) as port:
         gateway = new_gateway(f"http://127.0.0.1:{port}", threads=1)
-        assert [exchange(gateway.port, request(b"SELECT 1")).body for _ in range(20)] == [b"ok"] * 20
+        assert [exchange(gateway.port, request(b"SELECT 1")).body for _ in range(20)] == [
+            b"ok"
+        ] * 20
     assert len(opened) == connections
 
 
@@ -69,7 +85,9 @@ def test_what_was_sent_is_not_retried(new_gateway):
     assert seen == [b"1,2"]
 
 
-@pytest.mark.parametrize("cut", [b"Content-Length: 9\r\n\r\nabc", b"Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n"])
+@pytest.mark.parametrize(
+    "cut", [b"Content-Length: 9\r\n\r\nabc", b"Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n"]
+)
 def test_a_cut_answer_stays_cut(new_gateway, cut):
     def serve(connection, stream):
         read_request(stream)
@@ -96,7 +114,9 @@ def test_an_early_answer_reaches_a_client_that_is_still_sending(new_gateway):
         stream.read()
 
     with scripted_server(serve) as port:
-        response = exchange(new_gateway(f"http://127.0.0.1:{port}").port, request(BLOCK * 30, query=INSERT))
+        response = exchange(
+            new_gateway(f"http://127.0.0.1:{port}").port, request(BLOCK * 30, query=INSERT)
+        )
     assert (response.status, response.body, response.header("Connection")) == (403, b"no", "Close")
 
 

@@ -18,14 +18,25 @@ static struct statement parsed(struct arena *arena, const char *text)
 static void strings_follow_the_servers_rules(void **state)
 {
     static const char *const cases[][2] = {
-        {"'it''s'", "it's"},       {"'a\\'b\\n\\x41\\N'", "a'b\nA"}, {"'\\d\\%\\/'", "\\d\\%/"},
-        {"$$a'b\\n$$", "a'b\\n"},  {"$t$a$$b$t$", "a$$b"},           {"x'4142'", "AB"},
-        {"b'1000001'", "A"},       {"`a``b`", "a`b"},                {"\xE2\x80\x98q\\\xE2\x80\x99", "q\\"},
-        {"/* /* ' */ */'a'", "a"}, {"# c\n#!c\n//c\n--c\r'x'\n'a'", "a"}, {"\xC2\xA0\xEF\xBB\xBF'a'", "a"},
-        {"a$$b$$", "a$$b$$"},      {"1e-3+", "1e-3"},                {"1a.b", "1a"},
+        {"'it''s'", "it's"},
+        {"'a\\'b\\n\\x41\\N'", "a'b\nA"},
+        {"'\\d\\%\\/'", "\\d\\%/"},
+        {"$$a'b\\n$$", "a'b\\n"},
+        {"$t$a$$b$t$", "a$$b"},
+        {"x'4142'", "AB"},
+        {"b'1000001'", "A"},
+        {"`a``b`", "a`b"},
+        {"\xE2\x80\x98q\\\xE2\x80\x99", "q\\"},
+        {"/* /* ' */ */'a'", "a"},
+        {"# c\n#!c\n//c\n--c\r'x'\n'a'", "a"},
+        {"\xC2\xA0\xEF\xBB\xBF'a'", "a"},
+        {"a$$b$$", "a$$b$$"},
+        {"1e-3+", "1e-3"},
+        {"1a.b", "1a"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_string_equal(token_value(*state, lexer_peek(span_of(cases[i][0]))).data, cases[i][1]);
+        assert_string_equal(token_value(*state, lexer_peek(span_of(cases[i][0]))).data,
+                            cases[i][1]);
     assert_int_equal(lexer_peek(span_of("/*/ x")).kind, TOKEN_UNCLOSED);
     assert_int_equal(lexer_peek(span_of("'a\\'")).kind, TOKEN_UNCLOSED);
     assert_int_equal(lexer_peek(span_of("#x")).kind, TOKEN_INVALID);
@@ -71,8 +82,10 @@ static void no_prefix_gets_another_verdict_than_the_whole(void **state)
 static void statements_print_as_they_parse(void **state)
 {
     static const char *const texts[] = {
-        "IMPORT FROM s3 'a\\'b' INTO db.t ON CLUSTER c COLUMNS (* EXCEPT (a), 1 AS b) WHERE format = "
-        "'csv' AND ttl > with ENGINE = ReplacingMergeTree(v) PARTITION BY toYear(d) ORDER BY a, b TTL "
+        "IMPORT FROM s3 'a\\'b' INTO db.t ON CLUSTER c COLUMNS (* EXCEPT (a), 1 AS b) WHERE format "
+        "= "
+        "'csv' AND ttl > with ENGINE = ReplacingMergeTree(v) PARTITION BY toYear(d) ORDER BY a, b "
+        "TTL "
         "d + INTERVAL 1 DAY DELETE WHERE a, d TO DISK 'x' WITH (a = 1, b = ['x', 'y'], c = true) "
         "SETTINGS max_threads = 1",
         "IMPORT FROM `my source` 'x' INTO DATABASE d TABLES (a, b AS c WHERE f(x, y) ORDER BY x, "
@@ -93,7 +106,9 @@ static void statements_print_as_they_parse(void **state)
 
 static void clauses_land_in_the_tree(void **state)
 {
-    struct statement s = parsed(*state, "explain import from s 'x' into t where a /* c */=--d\n1 async limit 5, 10 format JSON;;");
+    struct statement s = parsed(
+        *state,
+        "explain import from s 'x' into t where a /* c */=--d\n1 async limit 5, 10 format JSON;;");
     assert_true(s.explain && s.async);
     assert_string_equal(s.shape.where, "a = 1");
     assert_string_equal(s.tail.limit, "10 OFFSET 5");
@@ -102,7 +117,8 @@ static void clauses_land_in_the_tree(void **state)
     assert_true(parsed(*state, "WAIT JOB d.t TIMEOUT 1_000").timeout_seconds == 1000);
     assert_true(parsed(*state, "VERIFY TABLE t EVERY 2 hours").every_seconds == 7200);
     assert_true(parsed(*state, "DROP SOURCE IF EXISTS s").if_clause);
-    assert_string_equal(parsed(*state, "ALTER JOB j ADD TABLE a AS b WHERE c").members.items[0].shape.where, "c");
+    assert_string_equal(
+        parsed(*state, "ALTER JOB j ADD TABLE a AS b WHERE c").members.items[0].shape.where, "c");
     assert_string_equal(parsed(*state, "ALTER JOB j RESET TO TIMESTAMP 'noon'").timestamp, "noon");
     assert_int_equal(parsed(*state, "ALTER JOB j RESYNC TABLE a").change, CHANGE_RESYNC);
     assert_int_equal(parsed(*state, "ALTER JOB j SET (interval = 1)").options.count, 1);
@@ -129,7 +145,8 @@ static void mistakes_are_placed_and_keep_secrets(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct statement statement;
         struct error err;
-        assert_int_equal(parse_statement(*state, span_of(cases[i][0]), &statement, &err), ST_FAILED);
+        assert_int_equal(parse_statement(*state, span_of(cases[i][0]), &statement, &err),
+                         ST_FAILED);
         assert_contains(err.message, cases[i][1]);
         assert_null(strstr(err.message, "hush"));
     }
@@ -150,14 +167,16 @@ static void nesting_is_limited(void **state)
 static void options_are_checked_and_masked(void **state)
 {
     struct error err;
-    struct statement s = parsed(*state, "SYNC TABLE t FROM mongo 'mongodb://u:hush@h/d.c?authSource=a&token=hush' "
-                                        "WITH (INTERVAL = '5 min', immutable = 'a', Capture = 'OPLOG')");
+    struct statement s =
+        parsed(*state, "SYNC TABLE t FROM mongo 'mongodb://u:hush@h/d.c?authSource=a&token=hush' "
+                       "WITH (INTERVAL = '5 min', immutable = 'a', Capture = 'OPLOG')");
     assert_int_equal(options_check(*state, &s.options, s.kind, "mongo", &err), ST_OK);
     assert_true(options_seconds(s.options, "interval", 0) == 300);
     assert_true(options_is(s.options, "capture", "oplog"));
-    assert_string_equal(print_statement(*state, &s, PRINT_IDENTITY),
-                        "SYNC TABLE t FROM mongo 'mongodb://u:[HIDDEN]@h/d.c?authSource=a&token=[HIDDEN]' "
-                        "WITH (capture = 'oplog', immutable = ['a'])");
+    assert_string_equal(
+        print_statement(*state, &s, PRINT_IDENTITY),
+        "SYNC TABLE t FROM mongo 'mongodb://u:[HIDDEN]@h/d.c?authSource=a&token=[HIDDEN]' "
+        "WITH (capture = 'oplog', immutable = ['a'])");
     s = parsed(*state, "IMPORT FROM s3 'x' INTO t WITH (secret_key = 'x')");
     assert_int_equal(options_check(*state, &s.options, s.kind, "s3", &err), ST_FAILED);
     assert_contains(err.message, "Did you mean 'secret_access_key'?");
@@ -165,10 +184,12 @@ static void options_are_checked_and_masked(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        UNIT(strings_follow_the_servers_rules), UNIT(no_prefix_gets_another_verdict_than_the_whole),
-        UNIT(statements_print_as_they_parse),   UNIT(clauses_land_in_the_tree),
-        UNIT(mistakes_are_placed_and_keep_secrets), UNIT(nesting_is_limited),
-        UNIT(options_are_checked_and_masked)};
+    const struct CMUnitTest tests[] = {UNIT(strings_follow_the_servers_rules),
+                                       UNIT(no_prefix_gets_another_verdict_than_the_whole),
+                                       UNIT(statements_print_as_they_parse),
+                                       UNIT(clauses_land_in_the_tree),
+                                       UNIT(mistakes_are_placed_and_keep_secrets),
+                                       UNIT(nesting_is_limited),
+                                       UNIT(options_are_checked_and_masked)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

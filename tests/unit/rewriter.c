@@ -22,8 +22,10 @@ static void quoted_text_reads_back_as_one_token(void **state)
 static void types_print_as_they_parse(void **state)
 {
     static const char *const spellings[] = {
-        "LowCardinality(Nullable(String))", "Map(String, Array(Tuple(`a, b` Decimal(9, 2), `c` Date32)))",
-        "Tuple(UInt8, DateTime64(3, 'Asia/Tokyo'))", "Nullable(Enum8('a)' = 1, 'b' = 2))", "FixedString(3)"};
+        "LowCardinality(Nullable(String))",
+        "Map(String, Array(Tuple(`a, b` Decimal(9, 2), `c` Date32)))",
+        "Tuple(UInt8, DateTime64(3, 'Asia/Tokyo'))", "Nullable(Enum8('a)' = 1, 'b' = 2))",
+        "FixedString(3)"};
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         assert_string_equal(type_print(*state, type_parse(*state, spellings[i])), spellings[i]);
 }
@@ -41,23 +43,27 @@ static void a_union_holds_both_types(void **state)
         {"Tuple(a Int8)", "Tuple(A Int16, b Date)", "Tuple(`a` Int16, `b` Nullable(Date))"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const struct type *both = type_union(*state, type_parse(*state, cases[i][0]), type_parse(*state, cases[i][1]));
+        const struct type *both =
+            type_union(*state, type_parse(*state, cases[i][0]), type_parse(*state, cases[i][1]));
         assert_string_equal(type_print(*state, both), cases[i][2]);
     }
 }
 
 static void views_and_engines_are_cloned(void **state)
 {
-    struct table view = {.create_query = "CREATE MATERIALIZED VIEW d.to TO e.`a b` (`n` UInt8) AS SELECT",
+    struct table view = {.create_query =
+                             "CREATE MATERIALIZED VIEW d.to TO e.`a b` (`n` UInt8) AS SELECT",
                          .as_select = "SELECT d.t.n, 'd.t' FROM d.t INNER JOIN d.t2 USING (n)"};
     struct table_name name;
     assert_true(view_destination(*state, &view, &name));
     assert_string_equal(name.table, "a b");
-    assert_string_equal(view_select_from(*state, &view, (struct table_name){"d", "t"}, (struct table_name){"d", "s"}),
+    assert_string_equal(view_select_from(*state, &view, (struct table_name){"d", "t"},
+                                         (struct table_name){"d", "s"}),
                         "SELECT `t`.n, 'd.t' FROM `d`.`s` AS `t` INNER JOIN d.t2 USING (n)");
 
-    struct table table = {.engine = "ReplicatedReplacingMergeTree",
-                          .engine_full = "ReplicatedReplacingMergeTree('/a,b', '{replica}', v) ORDER BY (a, b)"};
+    struct table table = {
+        .engine = "ReplicatedReplacingMergeTree",
+        .engine_full = "ReplicatedReplacingMergeTree('/a,b', '{replica}', v) ORDER BY (a, b)"};
     assert_int_equal(engine_arguments(*state, &table).count, 3);
     assert_string_equal(engine_with_arguments(*state, &table, STRINGS("'p'", "'r'", "v")),
                         "ENGINE = ReplicatedReplacingMergeTree('p', 'r', v) ORDER BY (a, b)");
@@ -68,13 +74,16 @@ static void buckets_are_found_in_each_kind_of_url(void **state)
     static const char *const cases[][4] = {
         {"s3://b/k/*.csv", "https://b.s3.amazonaws.com/", "b", "k/*.csv"},
         {"gs://b/a%20b", "https://storage.googleapis.com/b/", "b", "a%20b"},
-        {"https://my.b.s3.eu-west-1.amazonaws.com/a%20b", "https://my.b.s3.eu-west-1.amazonaws.com/", "my.b", "a b"},
-        {"https://s3.eu-west-1.amazonaws.com/b/k", "https://s3.eu-west-1.amazonaws.com/b/", "b", "k"},
+        {"https://my.b.s3.eu-west-1.amazonaws.com/a%20b",
+         "https://my.b.s3.eu-west-1.amazonaws.com/", "my.b", "a b"},
+        {"https://s3.eu-west-1.amazonaws.com/b/k", "https://s3.eu-west-1.amazonaws.com/b/", "b",
+         "k"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct bucket bucket;
         struct error err;
-        assert_int_equal(bucket_parse(*state, cases[i][0], NULL, (struct options){0}, &bucket, &err), ST_OK);
+        assert_int_equal(
+            bucket_parse(*state, cases[i][0], NULL, (struct options){0}, &bucket, &err), ST_OK);
         assert_string_equal(bucket.url, cases[i][1]);
         assert_string_equal(bucket.name, cases[i][2]);
         assert_string_equal(bucket.key, cases[i][3]);
@@ -92,8 +101,11 @@ static void only_names_below_the_glob_are_hidden(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {UNIT(quoted_text_reads_back_as_one_token), UNIT(types_print_as_they_parse),
-                                       UNIT(a_union_holds_both_types), UNIT(views_and_engines_are_cloned),
-                                       UNIT(buckets_are_found_in_each_kind_of_url), UNIT(only_names_below_the_glob_are_hidden)};
+    const struct CMUnitTest tests[] = {UNIT(quoted_text_reads_back_as_one_token),
+                                       UNIT(types_print_as_they_parse),
+                                       UNIT(a_union_holds_both_types),
+                                       UNIT(views_and_engines_are_cloned),
+                                       UNIT(buckets_are_found_in_each_kind_of_url),
+                                       UNIT(only_names_below_the_glob_are_hidden)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

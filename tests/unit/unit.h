@@ -26,9 +26,9 @@ static inline int unit_teardown(void **state)
 /* *state is the test's arena. */
 #define UNIT(test) cmocka_unit_test_setup_teardown(test, unit_setup, unit_teardown)
 
-#define assert_contains(text, part)                         \
-    do {                                                    \
-        if (!strstr(text, part))                            \
+#define assert_contains(text, part)                          \
+    do {                                                     \
+        if (!strstr(text, part))                             \
             fail_msg("\"%s\" lacks \"%s\"", (text), (part)); \
     } while (0)
 #endif
