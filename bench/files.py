@@ -16,10 +16,13 @@ TABLE = (
 )
 # Wider types than the table's, as other systems write them, so that every check is needed.
 ROWS = (
-    "SELECT toInt64(number) AS id, toDateTime64(1700000000 + intDiv(number, 7), {scale}, 'UTC') AS at,"
-    " toInt64(cityHash64(number) % 1000000) AS user_id, ['view', 'click', 'buy'][number % 3 + 1] AS kind,"
+    "SELECT toInt64(number) AS id, toDateTime64(1700000000 "
+    "+ intDiv(number, 7), {scale}, 'UTC') AS at,"
+    " toInt64(cityHash64(number) % 1000000) AS user_id, "
+    "['view', 'click', 'buy'][number % 3 + 1] AS kind,"
     " concat('https://example.com/item/', toString(cityHash64(number, 1) % 100000)) AS url,"
-    " cityHash64(number, 2) % 100000 / 100 AS amount, toInt32(number % 9) AS quantity FROM numbers({rows})"
+    " cityHash64(number, 2) % 100000 / 100 AS amount, "
+    "toInt32(number % 9) AS quantity FROM numbers({rows})"
 )
 # name: rows, files, format, extension, rounds, target
 WORKLOADS = {

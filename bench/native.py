@@ -43,7 +43,10 @@ def run(folder: Path) -> None:
     ):
         gateway.port = gateway.native_port
         each = {"chgate": gateway, "HAProxy": haproxy}
-        rows = f"SELECT materialize(toFixedString('', {ROW_BYTES})) AS s FROM numbers({GIGABYTE // ROW_BYTES})"
+        rows = (
+            f"SELECT materialize(toFixedString('', {ROW_BYTES})) "
+            f"AS s FROM numbers({GIGABYTE // ROW_BYTES})"
+        )
         server.sql.text(f"CREATE VIEW source AS {rows}")
         server.sql.text("CREATE TABLE sink ENGINE = Null EMPTY AS SELECT * FROM source")
         down = "SELECT * FROM remote('127.0.0.1:{port}', default.source) FORMAT Null"

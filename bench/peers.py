@@ -10,7 +10,8 @@ def haproxy(folder: Path, upstream_port: int, mode: str = "http") -> Service:
     service = Service(folder, port, ["/usr/sbin/haproxy", "-db", "-f", folder / "haproxy.cfg"])
     for_http = "  option forwardfor\n  http-reuse always\n" if mode == "http" else ""
     (folder / "haproxy.cfg").write_text(
-        f"global\n  nbthread 1\n  maxconn 10100\n  no strict-limits\ndefaults\n  mode {mode}\n  timeout connect 10s\n"
+        "global\n  nbthread 1\n  maxconn 10100\n  no strict-limits\ndefaults\n "
+        f" mode {mode}\n  timeout connect 10s\n"
         f"  timeout client 300s\n  timeout server 300s\n{for_http}"
         f"listen proxy\n  bind 127.0.0.1:{port}\n  server one 127.0.0.1:{upstream_port}\n"
     )
@@ -22,7 +23,10 @@ def nginx(folder: Path, location: str, upstream_port: int | None = None) -> Serv
     service = Service(
         folder, port, ["/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"]
     )
-    pool = f"upstream pool {{ server 127.0.0.1:{upstream_port}; keepalive 64; keepalive_requests 1000000; }}"
+    pool = (
+        "upstream pool "
+        f"{{ server 127.0.0.1:{upstream_port}; keepalive 64; keepalive_requests 1000000; }}"
+    )
     temporary = "".join(
         f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )

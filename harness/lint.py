@@ -11,7 +11,8 @@ from harness.packages import ROOT
 LAYERS = ["base", "parser", "rewriter", "connectors", "jobs", "proxy"]
 ESLINT_CONFIG = """import js from "@eslint/js";
 import globals from "globals";
-export default [js.configs.recommended, { languageOptions: { globals: { ...globals.node, ...globals.browser } } }];
+export default [js.configs.recommended,
+  { languageOptions: { globals: { ...globals.node, ...globals.browser } } }];
 """
 
 

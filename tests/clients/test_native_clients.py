@@ -157,7 +157,10 @@ def test_clickhouse_client(command, db, statement):
         "--format_csv_delimiter=;",
         "--compression=0",
     ]
-    script = f"SET max_block_size = 9; SELECT sum(n) FROM t; SELECT count() FROM chgate('SHOW JOBS') WHERE target = '{db}.t'"
+    script = (
+        "SET max_block_size = 9; SELECT sum(n) FROM t; SELECT count() "
+        f"FROM chgate('SHOW JOBS') WHERE target = '{db}.t'"
+    )
     assert run(script, *flags) == "1500003\n1\n"
     done = subprocess.run(
         [*command, "--query", call("IMPORT FROM")], capture_output=True, text=True
@@ -190,13 +193,15 @@ def test_the_servers_own_client(clickhouse, gateway, sql, db, statement):
     remote = f"remote({address}, {db}.rare)"
     direct = clickhouse.sql.using(db)
     direct.text(
-        f"INSERT INTO FUNCTION {remote} SELECT '{{\"a\":1}}', number, 'x', uniqState(number) FROM numbers(100000) GROUP BY number"
+        f"INSERT INTO FUNCTION {remote} SELECT '{{\"a\":1}}', number, 'x', "
+        "uniqState(number) FROM numbers(100000) GROUP BY number"
     )
     sums = "SELECT count(), any(j), sum(d::UInt64), any(v), uniqMerge(a) FROM (SELECT * FROM %s)"
     assert direct.tuples(sums % remote) == direct.tuples(sums % "rare")
     assert (
         direct.value(
-            f"SELECT count() FROM {remote} WHERE d::UInt64 GLOBAL IN (SELECT number FROM numbers(5))"
+            f"SELECT count() FROM {remote} WHERE d::UInt64 "
+            "GLOBAL IN (SELECT number FROM numbers(5))"
         )
         == 5
     )

@@ -47,7 +47,8 @@ def add_views(sql):
     sql.text("CREATE OR REPLACE TABLE copy (id UInt32) ENGINE = MergeTree ORDER BY id")
     sql.text("CREATE MATERIALIZED VIEW to_copy TO copy AS SELECT t.id FROM t")
     sql.text(
-        "CREATE MATERIALIZED VIEW total ENGINE = SummingMergeTree ORDER BY tuple() AS SELECT count() AS n FROM copy"
+        "CREATE MATERIALIZED VIEW total ENGINE = SummingMergeTree "
+        "ORDER BY tuple() AS SELECT count() AS n FROM copy"
     )
 
 

@@ -9,7 +9,10 @@ from harness.service import eventually
 from harness.sql import quote
 from harness.wire import connect, exchange, request
 
-COLUMNS = "job_id kind source target state phase rows bytes files rejected progress lag_seconds elapsed_seconds notes error"
+COLUMNS = (
+    "job_id kind source target state phase rows bytes files rejected "
+    "progress lag_seconds elapsed_seconds notes error"
+)
 # The server works on this until it is killed.
 ENDLESS = "t COLUMNS (n + sleepEachRow(0.01) AS n) SETTINGS max_block_size = 10"
 
@@ -51,7 +54,8 @@ def test_async_show_and_wait(folder, tripwire, gate, new_gateway, db):
     assert sql.row("WAIT JOB t")["rows"] == 2
     assert (
         sql.value(
-            "SELECT sum(rows) FROM chgate('SHOW JOBS') AS j JOIN (SELECT 'done' AS state) AS s USING state"
+            "SELECT sum(rows) FROM chgate('SHOW JOBS') AS j JOIN "
+            "(SELECT 'done' AS state) AS s USING state"
         )
         == 2
     )

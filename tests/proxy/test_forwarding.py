@@ -167,7 +167,10 @@ def test_expect_is_answered_before_the_body_is_sent(gateway, text):
 
 
 def test_progress_headers_arrive_while_the_query_runs(gateway, clickhouse):
-    endless = b"SELECT count() FROM system.numbers WHERE NOT sleepEachRow(0.01) SETTINGS max_block_size = 1"
+    endless = (
+        b"SELECT count() FROM system.numbers WHERE NOT "
+        b"sleepEachRow(0.01) SETTINGS max_block_size = 1"
+    )
     with connect(gateway.port) as (client, stream):
         client.sendall(request(endless, send_progress_in_http_headers=1, query_id="endless"))
         lines = iter(stream.readline, b"")
@@ -222,7 +225,8 @@ def test_our_errors_have_the_servers_shape(clickhouse, gateway):
     response = exchange(gateway.port, request(broken))
     assert (response.status, response.header("X-ClickHouse-Exception-Code")) == (400, "62")
     assert re.fullmatch(
-        r"Code: 62\. DB::Exception: Syntax error at position 65 \(line 2, col 46\): expected '\)' or ',', "
+        r"Code: 62\. DB::Exception: Syntax error at position 65 "
+        r"\(line 2, col 46\): expected '\)' or ',', "
         r"found 'oops'\. \(SYNTAX_ERROR\) \(version chgate .*\)\n",
         response.body.decode(),
     )
