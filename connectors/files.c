@@ -6,7 +6,7 @@
 #include "parser/options.h"
 #include "rewriter/quote.h"
 
-#define HIVE_NULL "__HIVE_DEFAULT_PARTITION__"
+#include <ctype.h>
 
 size_t glob_prefix_size(const char *pattern)
 {
@@ -25,6 +25,37 @@ const char *glob_for_path(struct arena *arena, const char *path)
     for (char *at = pattern; (at = strpbrk(at, "*{}")); at++)
         *at = '?';
     return pattern;
+}
+
+const char *glob_for_part(struct arena *arena, const char *path)
+{
+    return string_replace(arena, string_replace(arena, glob_for_path(arena, path), "$", "?"), "^",
+                          "?");
+}
+
+/* Two stars pass over folders with a brace in their name. Followed by a slash they do not, but
+ * older servers then pass over the files at the top. */
+enum status glob_for_tree(const struct file_session *session, const char *folder,
+                          const char **pattern, struct error *err)
+{
+    const char *stars;
+    TRY(clickhouse_value(session->clickhouse, session->arena,
+                         "SELECT if(arrayMap(n -> toUInt32OrZero(n), splitByChar('.', version())) "
+                         ">= [26, 7], '**/**', '**')",
+                         &stars, err));
+    *pattern = arena_printf(session->arena, "%s%s", folder, stars);
+    return ST_OK;
+}
+
+struct file_reader readers_unite(struct arena *arena, struct file_readers readers)
+{
+    struct text united = text_new(arena);
+    if (readers.count == 1)
+        return readers.items[0];
+    EACH (reader, readers)
+        text_item(&united, " UNION ALL ", "SELECT *, _path, _row_number FROM %s WHERE %s",
+                  reader->table, reader->filter ? reader->filter : "1");
+    return (struct file_reader){arena_printf(arena, "(%s)", united.data), NULL};
 }
 
 const char *paths_filter(struct arena *arena, struct strings paths)
@@ -57,6 +88,33 @@ bool path_is_hidden(const char *path, const char *pattern)
            (string_ends_with(path, "._COPYING_") || string_ends_with(path, ".tmp") ||
             string_ends_with(path, "_$folder$")) &&
            string_ends_with(pattern, "*");
+}
+
+const char *path_is_hidden_sql(struct arena *arena, const char *pattern)
+{
+    const char *slash = memrchr(pattern, '/', glob_prefix_size(pattern));
+    size_t folder_size = slash ? (size_t)(slash - pattern) + 1 : 0;
+    struct text hidden = text_new(arena);
+    if (!asks_for(pattern + folder_size, '.'))
+        text_item(&hidden, "|", "(^|/)[.]");
+    if (!asks_for(pattern + folder_size, '_'))
+        text_item(&hidden, "|", "(^|/)_([^/=]*/|[^/]*$)");
+    if (string_ends_with(pattern, "*"))
+        text_item(&hidden, "|", "([.]_COPYING_|[.]tmp|_[$]folder[$])$");
+    return hidden.size ? arena_printf(arena, "match(substring(_path, %zu), %s)", folder_size + 1,
+                                      sql_string(arena, hidden.data))
+                       : "0";
+}
+
+const char *common_folder(struct arena *arena, struct strings paths)
+{
+    const char *first = paths.items[0];
+    size_t size = strlen(first);
+    EACH (path, paths)
+        while (strncmp(first, *path, size) != 0)
+            size--;
+    const char *slash = memrchr(first, '/', size);
+    return arena_copy(arena, first, slash ? (size_t)(slash - first) + 1 : 0);
 }
 
 static const char *partition_of(struct arena *arena, const char *path)
@@ -103,6 +161,7 @@ enum status files_add_listed(struct file_session *session, const char *sql, cons
 {
     struct listing listing = {session, pattern, arena_child(session->arena), matches};
     *matches = 0;
+    session->pattern = pattern;
     return clickhouse_run(
         session->clickhouse,
         &(struct clickhouse_query){.sql = sql, .on_row = add_row, .context = &listing}, err);
@@ -158,4 +217,12 @@ const char *table_function(struct arena *arena, const struct file_session *sessi
         text_printf(&sql, ", %s", sql_string(arena, request->structure));
     text_add(&sql, ")");
     return sql.data;
+}
+
+const char *engine_of_function(struct arena *arena, const char *function)
+{
+    char *engine = arena_strdup(arena, function);
+    for (char *at = engine; *at != '('; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return engine;
 }

@@ -20,9 +20,11 @@ struct file_session {
     struct arena *arena;
     const struct source *source;
     const struct shape *shape;
+    const struct table *target;
     struct clickhouse *clickhouse;
     const struct stop *stop;
     const char *job_id;
+    bool allows_empty;
     const char *cluster;       /* Read through the ...Cluster function, or NULL. */
     struct table_name scratch; /* Tables whose names start like this are dropped afterwards. */
 
@@ -41,7 +43,9 @@ struct file_session {
     const char *origin;     /* The host that paths are on. NULL if the source is a table. */
     struct fields declared; /* The source's own schema, if it has one. */
     struct table_hints hints;
-    bool knows_rows; /* Then its Parquet files must hold expected_rows in all. */
+    const char *pattern; /* The glob that was listed, written as paths are. May be NULL. */
+    bool where_is_spent; /* WHERE chose whole files, and has nothing to say about their rows. */
+    bool knows_rows;     /* Then its Parquet files must hold expected_rows in all. */
     int64_t expected_rows;
 };
 
@@ -64,6 +68,12 @@ struct file_reader {
     const char *table;
     const char *filter; /* May be NULL. */
 };
+
+struct file_readers {
+    struct file_reader *items;
+    size_t count;
+};
+struct file_reader readers_unite(struct arena *arena, struct file_readers readers);
 
 /* A request's body, as it arrives. */
 struct upload {
@@ -89,6 +99,16 @@ struct file_source_ops {
     void (*adjust)(struct file_session *session, struct arena *arena, struct layout *layout);
     /* Optional: the job has ended, for good or with a failure. list may not have run. */
     enum status (*finish)(struct file_session *session, struct error *err);
+
+    /* Optional, for LINK and EXPORT: the table function for a path, which may hold globs. */
+    enum status (*function_for)(struct file_session *session, struct arena *arena, const char *path,
+                                const struct read_request *request, const char **function,
+                                struct error *err);
+    /* Optional, for EXPORT: the location, written as paths are. */
+    enum status (*path_of)(struct file_session *session, const char **path, struct error *err);
+    /* Optional: makes folders, where the server writes only into ones that exist. */
+    enum status (*make_folders)(struct file_session *session, struct strings paths,
+                                struct error *err);
 };
 
 /* For sources whose location is a path with globs. */
@@ -97,6 +117,11 @@ size_t glob_prefix_size(const char *pattern); /* Up to the first glob, or all of
 bool has_glob(const char *pattern);
 /* A pattern that matches this path and next to nothing else. */
 const char *glob_for_path(struct arena *arena, const char *path);
+/* The same for use inside a glob, where the server takes $ and ^ for a regular expression's. */
+const char *glob_for_part(struct arena *arena, const char *path);
+/* A pattern for all that is below a folder, which ends in a slash. */
+MUST_CHECK enum status glob_for_tree(const struct file_session *session, const char *folder,
+                                     const char **pattern, struct error *err);
 /* "_path IN (...)" */
 const char *paths_filter(struct arena *arena, struct strings paths);
 
@@ -106,6 +131,12 @@ const char *paths_filter(struct arena *arena, struct strings paths);
 MUST_CHECK enum status files_add_listed(struct file_session *session, const char *sql,
                                         const char *pattern, int64_t *matches, struct error *err);
 bool path_is_hidden(const char *path, const char *pattern);
+const char *path_is_hidden_sql(struct arena *arena, const char *pattern); /* The same, of _path. */
+/* What paths have in common, up to and with a slash. */
+const char *common_folder(struct arena *arena, struct strings paths);
+
+/* A folder's or partition's value for NULL. */
+#define HIVE_NULL "__HIVE_DEFAULT_PARTITION__"
 
 /* A stored source's `url` and a statement's location, joined so as to stay under the former. */
 MUST_CHECK enum status location_under_prefix(struct arena *arena, struct source *source,
@@ -117,4 +148,7 @@ MUST_CHECK enum status require_url_option(struct arena *arena, struct options op
 const char *table_function(struct arena *arena, const struct file_session *session,
                            const char *name, const char *arguments,
                            const struct read_request *request);
+
+/* S3(...) for s3(...), and so on. The function must have no structure. */
+const char *engine_of_function(struct arena *arena, const char *function);
 #endif

@@ -50,7 +50,7 @@ static const char *const migrations[] = {
     "CREATE TABLE loaded_file ("
     "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE,"
     "  origin TEXT NOT NULL, path TEXT NOT NULL, version TEXT NOT NULL, location TEXT NOT NULL,"
-    "  shape TEXT NOT NULL, PRIMARY KEY (target, origin, path)) WITHOUT ROWID;"
+    "  shape TEXT NOT NULL, partition TEXT, PRIMARY KEY (target, origin, path)) WITHOUT ROWID;"
 
     "CREATE TABLE source ("
     "  name TEXT PRIMARY KEY, owner TEXT NOT NULL, sealed_statement TEXT NOT NULL) WITHOUT ROWID;",

@@ -45,6 +45,7 @@ static const struct definition {
     {"label", TEXT, IMPORT | EXPORT, ALL_KINDS, PLAIN, NULL},
     {"allow_empty", FLAG, LOADS | LINK | EXPORT, ALL_KINDS, PLAIN, NULL},
     {"max_rows", POSITIVE_COUNT, IMPORT, ALL_KINDS, PLAIN, NULL},
+    {"max_file_size", POSITIVE_COUNT, EXPORT, ALL_KINDS, PLAIN, NULL},
     {"table_settings", TEXT, LOADS, ALL_KINDS, PLAIN, NULL},
     {"format", TEXT, ANY, FILES, PLAIN, NULL},
     {"schema", TEXT, READS, FILES, PLAIN, NULL},

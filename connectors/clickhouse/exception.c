@@ -29,6 +29,9 @@ static const char *const transient_phrases[] = {
     "(total) memory limit exceeded",
     "Too many parts (",
     "while receiving packet from",
+    "HdfsNetworkConnectException",
+    "HdfsTimeoutException",
+    "Name node is in safe mode",
 };
 
 static bool is_transient(const struct error *err, const char *message)
@@ -62,6 +65,15 @@ static void drop_query_echo(char *message)
     memmove(echo, hint ? hint : "", strlen(hint ? hint : "") + 1);
 }
 
+/* HDFS sends a Java stack trace with each error. */
+static void drop_stack_frames(char *message)
+{
+    for (char *frame = message; (frame = strstr(frame, "\n\tat "));) {
+        const char *end = strchrnul(frame + 1, '\n');
+        memmove(frame, end, strlen(end) + 1);
+    }
+}
+
 enum status exception_parse(char *body, long http_status, struct error *err)
 {
     char *start = strstr(body, "Code: ");
@@ -79,6 +91,7 @@ enum status exception_parse(char *body, long http_status, struct error *err)
     if (named)
         *name = '\0';
     drop_query_echo(start);
+    drop_stack_frames(start);
     static const char marker[] = "DB::Exception: ";
     const char *message = strstr(start, marker);
     message = message ? message + strlen(marker) : start;

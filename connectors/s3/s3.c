@@ -62,7 +62,26 @@ static enum status read_files(struct file_session *session, struct arena *arena,
     return ST_OK;
 }
 
-static const struct file_source_ops files = {.list = list, .read = read_files};
+static enum status function_for(struct file_session *session, struct arena *arena, const char *path,
+                                const struct read_request *request, const char **function,
+                                struct error *err)
+{
+    struct bucket bucket;
+    TRY(parse(arena, session->source->location, session->source->options, &bucket, err));
+    *function = bucket_function(arena, session, &bucket, path + strlen(bucket.name) + 1, request);
+    return ST_OK;
+}
+
+static enum status path_of(struct file_session *session, const char **path, struct error *err)
+{
+    struct bucket bucket;
+    TRY(parse(session->arena, session->source->location, session->source->options, &bucket, err));
+    *path = arena_printf(session->arena, "%s/%s", bucket.name, bucket.key);
+    return ST_OK;
+}
+
+static const struct file_source_ops files = {
+    .list = list, .read = read_files, .function_for = function_for, .path_of = path_of};
 
 const struct connector s3_connector = {
     .kind = "s3", .grant = "S3", .check_stored = check_stored, .resolve = resolve, .files = &files};

@@ -59,7 +59,19 @@ static enum status read_files(struct file_session *session, struct arena *arena,
     return ST_OK;
 }
 
-static const struct file_source_ops files = {.list = list, .read = read_files};
+static enum status function_for(struct file_session *session, struct arena *arena, const char *path,
+                                const struct read_request *request, const char **function,
+                                struct error *err)
+{
+    (void)path; /* A site cannot be listed, so the location names all that there is. */
+    (void)err;
+    *function = table_function(arena, session, "url", sql_string(arena, session->source->location),
+                               request);
+    return ST_OK;
+}
+
+static const struct file_source_ops files = {
+    .list = list, .read = read_files, .function_for = function_for};
 
 const struct connector url_connector = {.kind = "url",
                                         .grant = "URL",

@@ -9,14 +9,15 @@
 #include "rewriter/quote.h"
 
 #define TABLE_SOURCE "table"
-#define FOLDER_OF(path) "rtrim(" path ", replace(" path ", '/', ''))"
 /* ?1 target, ?2 origin, ?3 job, ?4 location, ?5 shape */
 #define LISTED_AND_LOADED                                                                         \
     "FROM job_file AS listed JOIN loaded_file AS loaded ON loaded.target = ?1 AND loaded.origin " \
     "= ?2 AND loaded.path = listed.path WHERE listed.job = ?3 AND listed.state = 'pending'"
-#define VANISHED                                                     \
-    "target = ?1 AND origin = ?2 AND location = ?4 AND path NOT IN " \
-    "(SELECT path FROM job_file WHERE job = ?3)"
+/* A partition that has expired, or that WHERE left out, has not been rewritten into another one. */
+#define VANISHED(states)                                                                        \
+    "target = ?1 AND origin = ?2 AND location = ?4 AND path NOT IN (SELECT path FROM job_file " \
+    "WHERE job = ?3) AND (partition IS NULL OR partition IN (SELECT partition FROM job_file "   \
+    "WHERE job = ?3 AND state IN (" states ")))"
 
 static const char *target_key(struct arena *arena, const struct job *job)
 {
@@ -38,7 +39,8 @@ static struct strings bindings(struct arena *arena, const struct job *job, const
     const struct vault *vault = &job->gateway->vault;
     struct text shape = text_new(arena);
     add_tokens(&shape, job->statement.shape.columns);
-    add_tokens(&shape, job->statement.shape.where);
+    bool whole_files = json_object_get(job->checkpoint, HISTORY_WHOLE_FILES) != NULL;
+    add_tokens(&shape, whole_files ? NULL : job->statement.shape.where);
     struct strings values = {0};
     PUSH(arena, values, target_key(arena, job));
     PUSH(arena, values, origin ? url_mask(arena, origin, NULL) : TABLE_SOURCE);
@@ -121,18 +123,14 @@ static enum status sort_in(struct job *job, struct arena *arena, const char *ori
                   "UPDATE job_file SET state = 'already loaded' WHERE job = ?3 AND path IN (SELECT "
                   "listed.path " LISTED_AND_LOADED ")",
                   values, err));
-    /* A whole key=value folder that expires cannot have been rewritten into another one. */
-    return refuse_if_found(job, arena, values,
-                           "WITH new AS MATERIALIZED (SELECT DISTINCT " FOLDER_OF(
-                               "path") " AS folder FROM job_file WHERE job = ?3 "
-                                       "AND state = 'pending') SELECT path FROM loaded_file WHERE "
-                                       "EXISTS (SELECT 1 FROM new) AND " VANISHED
-                                       " AND (" FOLDER_OF("path") " NOT LIKE '%=%' OR " FOLDER_OF(
-                                           "path") " IN new) LIMIT 1",
-                           "The file %s, which was loaded into %s, is gone and new files have "
-                           "come. They may hold the same "
-                           "rows, as after a rewrite or a compaction",
-                           err);
+    return refuse_if_found(
+        job, arena, values,
+        "SELECT path FROM loaded_file WHERE EXISTS (SELECT 1 FROM job_file WHERE job = ?3 AND "
+        "state = 'pending') AND " VANISHED("'pending'") " LIMIT 1",
+        "The file %s, which was loaded into %s, is gone and new files have "
+        "come. They may hold the same "
+        "rows, as after a rewrite or a compaction",
+        err);
 }
 
 enum status history_sort_files(struct job *job, const char *origin, struct error *err)
@@ -186,15 +184,16 @@ static enum status record_in(struct job *job, struct arena *arena, const struct 
     if (options_find(options, "max_rows"))
         return ST_OK;
     if (!origin) /* The version is the job, which may publish it in parts. */
-        return store_run(store, "REPLACE INTO loaded_file VALUES (?1, ?2, ?4, ?3, ?4, ?5)", values,
-                         err);
+        return store_run(store, "REPLACE INTO loaded_file VALUES (?1, ?2, ?4, ?3, ?4, ?5, NULL)",
+                         values, err);
     if (options_find(options, "mode")) /* The user has answered for the files that are gone. */
-        TRY(store_run(store, "DELETE FROM loaded_file WHERE " VANISHED, values, err));
-    return store_run(
-        store,
-        "REPLACE INTO loaded_file SELECT ?1, ?2, path, version, ?4, ?5 FROM job_file WHERE "
-        "job = ?3 AND state = 'publishing'",
-        values, err);
+        TRY(store_run(store, "DELETE FROM loaded_file WHERE " VANISHED("'publishing'"), values,
+                      err));
+    return store_run(store,
+                     "REPLACE INTO loaded_file SELECT ?1, ?2, path, version, ?4, ?5, partition "
+                     "FROM job_file WHERE "
+                     "job = ?3 AND state = 'publishing'",
+                     values, err);
 }
 
 enum status history_published(struct job *job, const struct table *target, const char *origin,

@@ -5,6 +5,9 @@
 #include "jobs/job.h"
 #include "rewriter/table.h"
 
+/* In the checkpoint: WHERE only chose the files, so they count as loaded without one. */
+#define HISTORY_WHOLE_FILES "whole_files"
+
 /* Forgets the history of a table that is missing, emptied or re-created. ST_RETRY while another
  * job has left a publication unfinished. */
 MUST_CHECK enum status history_open(struct job *job, const struct table *target, struct error *err);

@@ -2,6 +2,7 @@
 #include "jobs/load/load.h"
 
 #include "base/text.h"
+#include "jobs/load/history.h"
 #include "parser/options.h"
 
 #define FILES_PER_WRITE 5000
@@ -76,9 +77,12 @@ void load_open(struct job *job, struct arena *arena, struct load *load)
         .arena = arena,
         .source = &job->source,
         .shape = &job->statement.shape,
+        .target = &load->target,
         .clickhouse = job->clickhouse,
         .stop = job->stop,
         .job_id = job->id,
+        .allows_empty =
+            options_flag(job->source.options, "allow_empty", job->statement.kind == STATEMENT_SYNC),
         .cluster = options_text(job->source.options, "cluster", job->statement.shape.cluster),
         .scratch = {job->statement.target.database,
                     arena_printf(arena, "_chgate_%s_scratch", job->id)},
@@ -99,6 +103,10 @@ enum status load_list(struct load *load, struct error *err)
                   "DELETE FROM job_file WHERE job = ?1 AND (state != 'loaded' OR ?2 = 'all')",
                   STRINGS(job->id, job->statement.kind == STATEMENT_SYNC ? "all" : ""), err));
     TRY(load->source->list(&load->session, err));
+    if (load->session.where_is_spent)
+        json_object_set_new(job->checkpoint, HISTORY_WHOLE_FILES, json_true());
+    else
+        json_object_del(job->checkpoint, HISTORY_WHOLE_FILES);
     return store_group(job->gateway->store, write_files, load, err);
 }
 

@@ -96,6 +96,10 @@ static const struct type *dated(struct arena *arena, const struct type *declared
     if (declared->kind == TYPE_DATE && found->kind == TYPE_TIME)
         return declared->nullable ? type_nullable(arena, found) : type_plain(arena, found);
     struct type *copy = type_copy(arena, declared);
+    /* Nanoseconds end in 2262, so they are kept only for files that have them. */
+    if (declared->kind == TYPE_TIME && found->kind == TYPE_TIME && copy->scale > 6 &&
+        found->scale <= 6)
+        copy->scale = 6;
     copy->fields = (struct fields){0};
     for (size_t i = 0; i < declared->fields.count; i++) {
         struct field field = declared->fields.items[i];
@@ -215,8 +219,9 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
     const struct shape *shape = &load->job->statement.shape;
     struct projection *projection = &group->projection;
     struct fields own = {0};
-    *projection =
-        (struct projection){.arena = arena, .columns = shape->columns, .where = shape->where};
+    *projection = (struct projection){.arena = arena,
+                                      .columns = shape->columns,
+                                      .where = load->session.where_is_spent ? NULL : shape->where};
     group->raw_sql = (struct strings){0};
     EACH (column, group->layout.columns) {
         PUSH(arena, own, (struct field){column->name, column->type});

@@ -48,9 +48,8 @@ static enum status sort_files(struct load *load, struct pending *pending, struct
     struct job *job = load->job;
     struct pending listed, loaded;
     TRY(load_count(load, "pending", &listed, err));
-    bool is_empty_table = load->session.declared.count && !load->session.origin;
-    if (!listed.files && !job->counts.files && !is_empty_table &&
-        !options_flag(job->source.options, "allow_empty", job->statement.kind == STATEMENT_SYNC))
+    bool is_empty_table = load->session.declared.count > 0;
+    if (!listed.files && !job->counts.files && !is_empty_table && !load->session.allows_empty)
         return error_set(err, CH_FILE_DOESNT_EXIST,
                          "No file with data matches %s. If that is fine, choose allow_empty = true",
                          job->source.location);
@@ -89,8 +88,7 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
                          "The source has %lld rows, but its files hold %lld",
                          (long long)load->session.expected_rows, (long long)load->surveyed_rows);
     if (!load->groups.count && !load->session.declared.count)
-        return options_flag(job->source.options, "allow_empty",
-                            job->statement.kind == STATEMENT_SYNC)
+        return load->session.allows_empty
                    ? ST_OK
                    : error_set(err, CH_INCORRECT_DATA, "The files at %s hold only blank lines",
                                job->source.location);
