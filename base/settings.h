@@ -16,6 +16,8 @@ struct settings {
     const char *embedded_library;
     const char *mongo_tls_dir;
     const char *google_identity;
+    const char *bigquery_endpoint;
+    const char *bigquery_storage_endpoint;
     int64_t threads;
     int64_t max_jobs;
     int64_t retry_seconds;

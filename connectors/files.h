@@ -86,6 +86,10 @@ struct file_source_ops {
     bool is_table; /* Importing it twice is refused as a whole, before list. Its origin is NULL. */
     /* Optional, on the statement's thread: takes the request's body. */
     enum status (*receive)(struct file_session *session, struct upload *upload, struct error *err);
+    /* Optional, for a source whose list is costly: sets declared and hints ahead of it. What the
+     * schema alone can tell then fails first. Its files last only until finish, so they are
+     * published in one step. */
+    enum status (*describe)(struct file_session *session, struct error *err);
     /* Calls add_file for each file that holds data. A table source that is declared and empty
      * may list none. Repeated at each attempt, and then must give the same paths. */
     enum status (*list)(struct file_session *session, struct error *err);

@@ -147,6 +147,11 @@ static void set_options(CURL *easy, struct transfer *transfer, struct curl_slist
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)request->once);
     if (request->direct)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    if (request->access_key_id) {
+        curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, "aws:amz:auto:s3");
+        curl_easy_setopt(easy, CURLOPT_USERNAME, request->access_key_id);
+        curl_easy_setopt(easy, CURLOPT_PASSWORD, request->secret_access_key);
+    }
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_write);
@@ -188,7 +193,8 @@ enum status http_send(struct http_client *client, const struct http_request *req
     EACH (header, request->headers)
         if (strpbrk(*header, "\r\n"))
             return error_set(err, CH_BAD_ARGUMENTS, "An HTTP header's value holds a line break");
-    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    /* Older libcurl would sign this header, which only stands for one that is not sent. */
+    struct curl_slist *headers = request->access_key_id ? NULL : curl_slist_append(NULL, "Expect:");
     EACH (header, request->headers)
         headers = curl_slist_append(headers, *header);
 

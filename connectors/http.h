@@ -20,6 +20,9 @@ struct http_request {
     bool direct;          /* Ignore the proxy variables of the environment. */
     long timeout_seconds; /* 0: wait for as long as the peer is alive. */
     const struct stop *stop;
+    /* Optional: signs it for S3. It then needs an x-amz-content-sha256 header. */
+    const char *access_key_id;
+    const char *secret_access_key;
 
     /* Each is optional. on_body replaces response.body; on_wait runs about 20 times a second.
      * A status other than ST_OK abandons the request. */

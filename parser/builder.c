@@ -15,6 +15,13 @@ void builder_once(struct builder *builder, const char **slot, const char *clause
     *slot = value;
 }
 
+const char *builder_name(struct builder *builder, const char *name)
+{
+    if (!*name)
+        complain(builder, "a name cannot be empty");
+    return name;
+}
+
 void builder_limit(struct builder *builder, const char *count, const char *offset)
 {
     builder_once(builder, &builder->statement->tail.limit, "LIMIT",

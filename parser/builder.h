@@ -14,6 +14,7 @@ struct builder {
 
 void builder_once(struct builder *builder, const char **slot, const char *clause,
                   const char *value);
+const char *builder_name(struct builder *builder, const char *name);
 void builder_limit(struct builder *builder, const char *count, const char *offset);
 void builder_member(struct builder *builder, const char *name, const char *alias);
 void builder_every(struct builder *builder, const char *count, const char *unit);

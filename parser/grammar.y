@@ -123,7 +123,7 @@ export_clause ::= PARTITION BY EXPRESSION(E). {
 
 %type name_or_string { const char * }
 name_or_string(A) ::= NAME(N).   { A = N; }
-name_or_string(A) ::= STRING(S). { A = S; }
+name_or_string(A) ::= STRING(S). { A = builder_name(builder, S); }
 
 tables ::= .
 tables ::= TABLES LP members RP. { builder->shape = &TREE->shape; }

@@ -124,9 +124,16 @@ struct layout layout_of_typed(struct arena *arena, const char *format, struct fi
             PUSH(arena, layout.columns, (struct raw_column){field->name, "NULL", read.type});
             continue;
         }
+        struct raw_column column = {field->name, sql_name(arena, read.name), read.type};
+        if (string_equal_nocase(format, "Parquet") && type_is_family(read.type, "Time64")) {
+            /* Read as a Time64, it would be shifted by the server's zone. */
+            column.sql =
+                arena_printf(arena, "CAST(%s, '%s')", column.sql, type_print(arena, read.type));
+            int scale = (int)integer_of(strchr(read.type->name, '(') + 1);
+            read.type = type_nullable(arena, type_time(arena, scale, "UTC"));
+        }
         PUSH(arena, structure, read);
-        PUSH(arena, layout.columns,
-             (struct raw_column){field->name, sql_name(arena, read.name), read.type});
+        PUSH(arena, layout.columns, column);
         if (read.name != field->name)
             layout.settings = options_merge(
                 arena, layout.settings,

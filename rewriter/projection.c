@@ -5,7 +5,7 @@
 #include "parser/expression.h"
 #include "rewriter/quote.h"
 
-#define MAX_SHOWN_VALUE 200
+#define MAX_SHOWN_VALUE 400
 
 void checks_add(struct arena *arena, struct checks *checks, const struct conversion *conversion,
                 const char *column, const char *value, const struct type *to)
@@ -170,7 +170,9 @@ static void adopt_input_checks(struct projection *projection, struct strings fed
         outer.condition = arena_printf(arena, HIDDEN_PREFIX "flaw%zu", kept.count);
         outer.value = arena_printf(arena, HIDDEN_PREFIX "value%zu", kept.count);
         if (!*check->column && projection->columns)
-            outer.value = "NULL";
+            outer.value = *check->reason
+                              ? "NULL"
+                              : sql_fill(arena, "extract($x, '^[^\\n]*\\n[^\\n]*')", outer.value);
         PUSH(arena, kept, *check);
         PUSH(arena, all, outer);
     }

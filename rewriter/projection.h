@@ -24,7 +24,9 @@ struct check {
     enum flaw flaw;
     const char *column; /* "" if it is about the whole row. */
     const char *value;  /* SQL for the value to show. */
-    const char *reason; /* Ends the sentence "The value ...", or follows a count in notes. */
+    /* Ends the sentence "The value ...", or follows a count in notes. If it is empty, value tells
+     * the field's path, the reason and the value, each on a line. */
+    const char *reason;
 };
 
 struct checks {

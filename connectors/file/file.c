@@ -39,7 +39,10 @@ static enum status list(struct file_session *session, struct error *err)
         is_folder = !first || !string_equal(strrchr(first, '/') + 1, name ? name + 1 : pattern);
     }
     if (is_folder)
-        pattern = arena_printf(arena, "%s%s**", pattern, string_ends_with(pattern, "/") ? "" : "/");
+        TRY(glob_for_tree(
+            session,
+            arena_printf(arena, "%s%s", pattern, string_ends_with(pattern, "/") ? "" : "/"),
+            &pattern, err));
     session->state = (void *)pattern;
     int64_t matches;
     return files_add_listed(session, listing_of(arena, pattern), pattern, &matches, err);

@@ -35,6 +35,14 @@ static enum status list_key(struct file_session *session, struct bucket *bucket,
                             arena_printf(arena, "%s/%s", bucket->name, key), matches, err);
 }
 
+static enum status list_folder(struct file_session *session, struct bucket *bucket,
+                               const char *folder, struct error *err)
+{
+    int64_t matches;
+    TRY(glob_for_tree(session, folder, &folder, err));
+    return list_key(session, bucket, folder, &matches, err);
+}
+
 static enum status list(struct file_session *session, struct error *err)
 {
     struct arena *arena = session->arena;
@@ -44,13 +52,11 @@ static enum status list(struct file_session *session, struct error *err)
     session->origin = bucket->url;
     const char *key = bucket->key;
     if (!*key || string_ends_with(key, "/"))
-        return list_key(session, bucket, arena_printf(arena, "%s**", key), &matches, err);
+        return list_folder(session, bucket, key, err);
     enum status st = list_key(session, bucket, key, &matches, err);
     bool no_such_object =
         st == ST_FAILED && !has_glob(key) && strstr(err->message, "HTTP response code: 404");
-    return no_such_object
-               ? list_key(session, bucket, arena_printf(arena, "%s/**", key), &matches, err)
-               : st;
+    return no_such_object ? list_folder(session, bucket, arena_printf(arena, "%s/", key), err) : st;
 }
 
 static enum status read_files(struct file_session *session, struct arena *arena,

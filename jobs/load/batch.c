@@ -37,6 +37,7 @@ static bool is_one_batch(const struct load *load, struct pending pending)
 {
     struct options options = load->job->source.options;
     return publish_mode_of(options) != PUBLISH_APPEND || options_find(options, "max_rows") ||
+           load->source->describe ||
            (pending.files <= load->job->gateway->settings->batch_files &&
             pending.bytes <= (load->session.cluster ? CLUSTER_BATCH_BYTES : BATCH_BYTES));
 }
@@ -272,6 +273,32 @@ static enum status explain_batch(struct batch *batch, bool created, struct strin
     return ST_OK;
 }
 
+/* Replicated tables cannot always be renamed. */
+static bool can_rename(const struct load *load)
+{
+    return !string_starts_with(load->storage, "ENGINE = Replicated") &&
+           !string_starts_with(load->storage, "ENGINE = Shared") &&
+           !load->job->statement.shape.cluster;
+}
+
+enum status load_rehearse(struct load *load, struct error *err)
+{
+    struct job *job = load->job;
+    TRY(load->source->describe(&load->session, err));
+    TRY(load_aim(load, err));
+    TRY(load_plan(load, err));
+    if (!job->active || job->counts.files || (!load->target.exists && !can_rename(load)))
+        return ST_OK;
+    TRY(begin(&(struct batch){.load = load, .arena = load->arena}, NULL, err));
+    return staging_discard(job, err);
+}
+
+bool load_empties_target(const struct load *load)
+{
+    return load->source->is_table && load->target.exists &&
+           publish_mode_of(load->job->source.options) == PUBLISH_REPLACE;
+}
+
 enum status load_batches(struct load *load, struct strings *script, struct error *err)
 {
     struct job *job = load->job;
@@ -279,16 +306,13 @@ enum status load_batches(struct load *load, struct strings *script, struct error
     struct pending pending;
     TRY(load_count(load, "pending", &pending, err));
     load->total_bytes = job->counts.bytes + pending.bytes;
-    /* A table that one batch fills appears whole, by a rename. Replicated tables cannot always be
-     * renamed. */
-    bool created =
-        !load->target.exists &&
-        (!pending.files || !is_one_batch(load, pending) ||
-         string_starts_with(load->storage, "ENGINE = Replicated") ||
-         string_starts_with(load->storage, "ENGINE = Shared") || job->statement.shape.cluster);
+    /* A table that one batch fills appears whole, by a rename. */
+    bool created = !load->target.exists &&
+                   (!pending.files || !is_one_batch(load, pending) || !can_rename(load));
+    bool empties = load_empties_target(load);
     if (created)
         TRY(load_create_target(load, script, err));
-    for (; pending.files; arena_reset(arena)) {
+    for (; pending.files || empties; empties = false, arena_reset(arena)) {
         struct batch batch = {load, arena, .outcome.tallies = json_owned(arena, json_object())};
         TRY(choose_files(load, pending, err));
         if (script)

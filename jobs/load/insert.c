@@ -107,15 +107,17 @@ struct examining {
 };
 
 static enum status refuse(const struct examining *examining, const struct reject *reject,
-                          struct error *err)
+                          bool is_told, struct error *err)
 {
     struct arena *arena = examining->arena;
     const char *ambiguity = reject->value ? text_ambiguity(reject->value) : NULL;
     error_fill(err, CH_INCORRECT_DATA, "File %s", reject->file);
     if (reject->row)
-        error_append(err, ", row %lld", (long long)reject->row);
-    if (*reject->column)
-        error_append(err, ", column %s: the value %s %s", reject->column,
+        error_append(err, ", %s %lld", is_told ? "line" : "row", (long long)reject->row);
+    if (*reject->column && is_told && !reject->value)
+        error_append(err, ", field %s: the value %s", reject->column, reject->reason);
+    else if (*reject->column)
+        error_append(err, ", %s %s: the value %s %s", is_told ? "field" : "column", reject->column,
                      sql_string(arena, reject->value), reject->reason);
     else
         error_append(err, ": the row %s%s%s", reject->value ? sql_string(arena, reject->value) : "",
@@ -129,6 +131,14 @@ static enum status refuse(const struct examining *examining, const struct reject
     return ST_FAILED;
 }
 
+static void read_told(struct arena *arena, struct reject *reject)
+{
+    char *rest = arena_strdup(arena, reject->value);
+    reject->column = strsep(&rest, "\n");
+    reject->reason = rest ? strsep(&rest, "\n") : "is wrong";
+    reject->value = rest && *rest ? rest : NULL;
+}
+
 static enum status take_reject(void *context, struct strings row, struct error *err)
 {
     struct examining *examining = context;
@@ -137,10 +147,13 @@ static enum status take_reject(void *context, struct strings row, struct error *
     const struct check *check = &examining->checks->items[integer_of(row.items[2])];
     struct reject reject = {row.items[0], integer_of(row.items[1]), check->column, row.items[3],
                             check->reason};
-    if (++outcome->rejected > examining->allowed)
-        return refuse(examining, &reject, err);
-    if (examining->load->job->counts.rejected + outcome->rejected > MAX_KEPT_REJECTS)
+    bool is_refused = ++outcome->rejected > examining->allowed, is_told = !*check->reason;
+    if (!is_refused && examining->load->job->counts.rejected + outcome->rejected > MAX_KEPT_REJECTS)
         return ST_OK;
+    if (is_told)
+        read_told(arena, &reject);
+    if (is_refused)
+        return refuse(examining, &reject, is_told, err);
     reject.file = arena_strdup(arena, reject.file);
     reject.value = arena_strdup(arena, reject.value);
     PUSH(arena, outcome->rejects, reject);

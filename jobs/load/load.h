@@ -8,6 +8,7 @@
 #ifndef JOBS_LOAD_LOAD_H
 #define JOBS_LOAD_LOAD_H
 #include "jobs/load/staging.h"
+#include "rewriter/bigquery_lines.h"
 #include "rewriter/json_shape.h"
 #include "rewriter/profile.h"
 
@@ -33,6 +34,7 @@ struct load {
 
     struct table target;
     struct destination destination;
+    struct bigquery_fields json_schema; /* The schema option, if it is a schema.json. */
     struct strings known_names;
     int64_t insert_threads;
 
@@ -96,6 +98,10 @@ MUST_CHECK enum status load_aim(struct load *load, struct error *err);
 MUST_CHECK enum status load_plan(struct load *load, struct error *err);
 
 /* batch.c */
+/* For a source with describe(): plans from its schema alone, and tries the staging's DDL. */
+MUST_CHECK enum status load_rehearse(struct load *load, struct error *err);
+/* Whether a table source replaces the target's rows, even with none. */
+bool load_empties_target(const struct load *load);
 /* Loads and publishes the pending files. With a script, only adds the SQL that it would run. */
 MUST_CHECK enum status load_batches(struct load *load, struct strings *script, struct error *err);
 /* Creates the target if it is missing, with columns that hold every pending file's values. */

@@ -30,6 +30,15 @@ static enum status ask_server(struct load *load, struct error *err)
     return ST_OK;
 }
 
+static enum status read_json_schema(struct load *load, const char *schema, struct fields *declared,
+                                    struct error *err)
+{
+    TRY(bigquery_schema_read(load->arena, schema, &load->json_schema, err));
+    *declared = bigquery_declared(load->arena, load->json_schema);
+    load->session.hints.column_comments = bigquery_comments(load->arena, load->json_schema);
+    return ST_OK;
+}
+
 static enum status read_schema_option(struct load *load, struct fields *declared, struct error *err)
 {
     const char *schema = options_text(load->job->source.options, "schema", NULL);
@@ -38,8 +47,10 @@ static enum status read_schema_option(struct load *load, struct fields *declared
     /* The server spells the types its own way: INT becomes Int32. */
     const char *relation =
         arena_printf(load->arena, "format(JSONEachRow, %s, '')", sql_string(load->arena, schema));
-    enum status st = catalog_describe(load->job->clickhouse, load->arena, relation,
-                                      (struct options){0}, declared, err);
+    enum status st = bigquery_schema_is_json(schema)
+                         ? read_json_schema(load, schema, declared, err)
+                         : catalog_describe(load->job->clickhouse, load->arena, relation,
+                                            (struct options){0}, declared, err);
     if (st == ST_FAILED)
         error_prefix(err, "In the schema option: ");
     return st;
@@ -123,14 +134,16 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
     *fields = load->destination.is_declared ? declared_fields(load) : found;
     if (!load->destination.is_declared)
         return ST_OK;
-    if (!options_find(load->job->source.options, "schema")) {
+    bool is_given = options_find(load->job->source.options, "schema");
+    if (!is_given || load->json_schema.count) {
         /* A source's own DATE may lie outside Date32, and then widens as an inferred one does. */
         EACH (field, *fields) {
             const struct field *own = fields_find(found, field->name);
             field->type = own ? dated(arena, field->type, own->type) : field->type;
         }
-        return ST_OK;
     }
+    if (!is_given)
+        return ST_OK;
     EACH (field, found) {
         bool is_folder = load->groups.count &&
                          strings_contain(load->groups.items[0]->partition_keys, field->name);
@@ -167,7 +180,8 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         converter_of(arena, load->job->source.options, load->destination.server_zone);
     if (!load->destination.is_declared)
         converter.out_of_range = RANGE_ERROR;
-    struct input input = {field->name, field->type, "NULL", !match, false, false};
+    struct input input = {field->name, field->type, "NULL", !match && load->groups.count,
+                          false,       false};
     const struct type *from = type_parse(arena, "Nullable(Nothing)");
     if (match && group->raw_sql.count) {
         size_t index = (size_t)(match - own.items);
@@ -274,6 +288,16 @@ static enum status find_outputs(struct load *load, const struct projection *proj
     return projection_outputs(projection, described, outputs, err);
 }
 
+static enum status match_target(struct load *load, struct projection *projection,
+                                struct fields outputs, struct error *err)
+{
+    struct converter converter =
+        converter_of(load->arena, load->job->source.options, load->destination.server_zone);
+    TRY(projection_match(projection, &converter, outputs, load->columns, err));
+    write_notes(load, projection);
+    return ST_OK;
+}
+
 enum status load_plan(struct load *load, struct error *err)
 {
     struct arena *arena = load->arena;
@@ -300,11 +324,7 @@ enum status load_plan(struct load *load, struct error *err)
             table_storage_sql(arena, load->columns, &job->statement.shape, &hints,
                               options_text(job->source.options, "table_settings", NULL));
     }
-    EACH (group, load->groups) {
-        struct converter converter =
-            converter_of(arena, job->source.options, load->destination.server_zone);
-        TRY(projection_match(&(*group)->projection, &converter, outputs, load->columns, err));
-        write_notes(load, &(*group)->projection);
-    }
-    return ST_OK;
+    EACH (group, load->groups)
+        TRY(match_target(load, &(*group)->projection, outputs, err));
+    return load->groups.count ? ST_OK : match_target(load, &none.projection, outputs, err);
 }

@@ -73,16 +73,20 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
     TRY(history_open(job, &load->target, err));
     if (load->source->is_table && job->statement.kind == STATEMENT_IMPORT)
         TRY(history_refuse_repeat(job, err));
+    if (load->source->describe)
+        TRY(load_rehearse(load, err));
     job_phase(job, "listing");
     TRY(load_list(load, err));
     TRY(sort_files(load, &pending, err));
-    if (!pending.files && (load->target.exists || !load->session.declared.count))
+    if (!pending.files && !load_empties_target(load) &&
+        (load->target.exists || !load->session.declared.count))
         return ST_OK;
 
     job_phase(job, "reading schemas");
-    TRY(load_aim(load, err));
+    if (!load->source->describe)
+        TRY(load_aim(load, err));
     TRY(load_survey(load, err));
-    if (load->session.knows_rows && !job->counts.files &&
+    if (load->session.knows_rows && (!job->counts.files || load->source->describe) &&
         load->surveyed_rows != load->session.expected_rows)
         return error_set(err, CH_INCORRECT_DATA,
                          "The source has %lld rows, but its files hold %lld",
@@ -134,7 +138,7 @@ static enum status load_once(struct load *load, struct error *err)
     if (load->source->receive)
         TRY(catalog_ensure_database(job->clickhouse, load->arena, job->statement.target.database,
                                     NULL, err));
-    if (job->statement.kind == STATEMENT_SYNC ||
+    if ((job->statement.kind == STATEMENT_SYNC && !load->source->describe) ||
         !json_is_true(json_object_get(job->checkpoint, "complete")))
         TRY(look(load, &has_work, err));
     if (has_work)

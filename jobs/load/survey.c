@@ -193,6 +193,12 @@ static enum status find_layout(struct page *page, const struct candidate *candid
         TRY(load->source->layout(&load->session, page->arena, file, layout, err));
     if (layout->format)
         return ST_OK;
+    if (format_is_json(file->format) && load->json_schema.count) {
+        *layout = bigquery_lines_layout(
+            page->arena, load->json_schema,
+            options_flag(load->job->source.options, "ignore_unknown_values", false));
+        return ST_OK;
+    }
     if (format_is_json(file->format)) { /* Its columns come with the guesses. */
         *layout = (struct layout){.format = "JSONEachRow", .structure = ""};
         return ST_OK;

@@ -249,7 +249,7 @@ def test_far_dates_times_of_day_and_null_structs(sql, folder):
         "bytes": [b"\xff\x00", b""],
     }
     folder.parquet("a.parquet", columns)
-    assert "NULL struct" in sql.row(folder.into("t WITH (timezone = 'Asia/Tokyo')"))["notes"]
+    assert "NULL struct" in sql.row(folder.into("t WITH (timezone = 'Asia/Tokyo') SETTINGS session_timezone = 'Asia/Tokyo'"))["notes"]
     assert sql.tuples(
         "SELECT d, inside, clock, nothing, s.x, toString(exact), hex(bytes) FROM t ORDER BY d"
     ) == [
@@ -293,8 +293,9 @@ def test_folders_are_columns_and_hidden_files_are_skipped(sql, folder):
         folder.parquet(f"{key}/part.parquet", {"v": [1]})
     for junk in ("_SUCCESS", ".part.parquet.crc", "_temporary/0/part.parquet", "k=007/.hidden/x"):
         folder.write(junk, "junk")
-    assert sql.row(folder.into("t", "."))["files"] == 2
-    assert sql.tuples("SELECT * FROM t ORDER BY k") == [(1, "007", 1), (1, "a:b", None)]
+    folder.parquet("k=x{y}/n=2/part.parquet", {"v": [2]})
+    assert sql.row(folder.into("t", "."))["files"] == 3
+    assert sql.tuples("SELECT * FROM t ORDER BY k") == [(1, "007", 1), (1, "a:b", None), (2, "x{y}", 2)]
 
 
 def test_max_bad_records(sql, folder):

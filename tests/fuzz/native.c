@@ -23,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct native_codec codec = {.mode = (enum native_mode)(data[0] % 8),
                                  .revision = MAX_REVISION - data[1] % 64U,
                                  .compressed = data[0] & 8,
+                                 .text_left = 3,
                                  .watching = data[0] & 16};
     struct buffer sides[2] = {{0}};
     bool is_open = true;
