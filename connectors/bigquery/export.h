@@ -1,0 +1,97 @@
+/* connectors/bigquery/export.h: one reading of a table or a query, shared by this folder's files.
+ *
+ *   table.c ──► select.c ──► job.c ──┬─► staging.c   Parquet files in a bucket
+ *   what it is  what to ask   runs it └─► pages.c     or pages of rows in a scratch table
+ *
+ * All that decides what is asked of BigQuery is saved, with the job's id, before it is asked. So
+ * an attempt after a crash finds the same job, and never pays for a second one. */
+#ifndef CONNECTORS_BIGQUERY_EXPORT_H
+#define CONNECTORS_BIGQUERY_EXPORT_H
+#include "connectors/bigquery/api.h"
+#include "connectors/bigquery/place.h"
+#include "connectors/s3/bucket.h"
+#include "rewriter/bigquery_schema.h"
+
+/* In the session's memory: "table", the "job", its "project" and when it "began". Later
+ * "has_ended", and either "is_spoilt", or "is_written" with the counts of "files" and "rows" that
+ * are known. */
+#define EXPORT_KEY "export"
+
+/* A part of the table, for a sync. Starts zeroed, which is all of it. */
+struct bigquery_selection {
+    const json_t *schema;  /* The fields to take. */
+    const char *condition; /* GoogleSQL. */
+};
+
+struct bigquery_export {
+    struct file_session *session;
+    struct arena *arena;
+    struct bigquery api;
+    struct bigquery_place place;
+    const char *project; /* The one that is billed. */
+    json_t *saved;       /* NULL until something has been started. */
+
+    json_t *table; /* What is kept of the table's resource. A query has the type QUERY. */
+    struct bigquery_selection selection;
+    struct bigquery_fields fields;
+    struct layout layout;
+    const char *why_query; /* NULL if the table can be read as it is, for free. */
+
+    bool is_staged;
+    struct bucket bucket;
+    struct {
+        struct source_file *items;
+        size_t count;
+    } files;
+    int64_t rows; /* -1 if BigQuery cannot say. */
+};
+
+/* table.c */
+MUST_CHECK enum status export_fetch_table(struct bigquery_export *export, json_t **table,
+                                          struct error *err);
+/* Sets fields, layout and why_query from table and selection, and the session's schema. */
+MUST_CHECK enum status export_adopt_table(struct bigquery_export *export, struct error *err);
+
+/* select.c */
+bool select_converts(const struct bigquery_field *field);
+const char *select_user_query(const struct bigquery_export *export); /* NULL if there is none. */
+const char *select_sql(const struct bigquery_export *export);
+
+/* job.c */
+json_t *export_query_configuration(const struct bigquery_export *export, const char *sql);
+/* Free. *job has the statistics that the query would have. */
+MUST_CHECK enum status export_dry_run(struct bigquery_export *export, const char *sql, json_t **job,
+                                      struct error *err);
+/* Saves a new job id, which also names its folder, unless there is one. */
+MUST_CHECK enum status export_reserve(struct bigquery_export *export, struct error *err);
+/* Starts the reserved job unless it exists, and waits for its end. If it failed in a way that
+ * another may not, the result is ST_RETRY. */
+MUST_CHECK enum status export_run(struct bigquery_export *export, json_t *configuration,
+                                  const char *permission, json_t **job, struct error *err);
+/* Returns once the reserved job, if it exists, writes no more. */
+MUST_CHECK enum status export_cancel(struct bigquery_export *export, struct error *err);
+/* collection is "jobs" or "queries". Ends in a query string that & can continue. */
+const char *export_path(const struct bigquery_export *export, const char *collection,
+                        const char *action);
+
+/* staging.c */
+MUST_CHECK enum status bucket_of_staging(struct arena *arena, struct options options,
+                                         const char *default_endpoint, struct bucket *bucket,
+                                         struct error *err);
+MUST_CHECK enum status staged_explain(struct bigquery_export *export, const char *bill,
+                                      struct error *err);
+MUST_CHECK enum status staged_export(struct bigquery_export *export, struct error *err);
+MUST_CHECK enum status staged_read(struct bigquery_export *export, struct arena *arena,
+                                   const struct read_request *request, struct file_reader *reader,
+                                   struct error *err);
+MUST_CHECK enum status staged_delete(struct bigquery_export *export, struct error *err);
+
+/* delete.c: keys are in the export's bucket. */
+MUST_CHECK enum status objects_delete(struct bigquery_export *export, struct strings keys,
+                                      struct error *err);
+
+/* pages.c */
+MUST_CHECK enum status paged_check_size(const struct bigquery_export *export, struct error *err);
+MUST_CHECK enum status paged_export(struct bigquery_export *export, struct error *err);
+MUST_CHECK enum status paged_drop(struct bigquery_export *export, struct error *err);
+#endif

@@ -1,0 +1,138 @@
+/* BigQuery's jobs. It runs at most one job for an id, so asking twice costs nothing. */
+#include "connectors/bigquery/export.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "parser/options.h"
+
+#include <math.h>
+
+#define SHORTEST_POLL_SECONDS 0.02
+#define LONGEST_POLL_SECONDS 5.0
+#define POLLS_PER_DOUBLING 16
+/* A job that exists may not be found at first. */
+#define APPEARING_SECONDS 30.0
+
+json_t *export_query_configuration(const struct bigquery_export *export, const char *sql)
+{
+    struct arena *arena = export->arena;
+    json_t *query =
+        json_pack("{so sb ss*}", "query", json_string_nocheck(sql), "useLegacySql", false,
+                  "maximumBytesBilled",
+                  options_text(export->session->source->options, "max_bytes_billed", NULL));
+    if (export->place.dataset)
+        json_object_set_new(query, "defaultDataset",
+                            json_pack("{ss ss}", "projectId", export->place.project, "datasetId",
+                                      export->place.dataset));
+    return json_owned(arena, json_pack("{so}", "query", query));
+}
+
+static struct bigquery_call insertion(struct bigquery_export *export, const char *project,
+                                      const char *id, json_t *configuration)
+{
+    struct arena *arena = export->arena;
+    return (struct bigquery_call){
+        .path = arena_printf(arena, "%s/jobs", url_encode(arena, project, ":")),
+        .body = json_owned(arena, json_pack("{s{ss ss* ss*} sO}", "jobReference", "projectId",
+                                            project, "jobId", id, "location",
+                                            json_text_at(export->table, "location"),
+                                            "configuration", configuration)),
+        .permission = arena_printf(arena, "bigquery.jobs.create in project %s", project)};
+}
+
+enum status export_dry_run(struct bigquery_export *export, const char *sql, json_t **job,
+                           struct error *err)
+{
+    json_t *configuration = export_query_configuration(export, sql);
+    json_object_set_new(configuration, "dryRun", json_true());
+    json_object_del(json_object_get(configuration, "query"), "maximumBytesBilled");
+    struct bigquery_call call = insertion(export, export->project, NULL, configuration);
+    TRY(bigquery_send(&export->api, export->arena, &call, err));
+    *job = call.reply;
+    const json_t *error = bigquery_member(*job, "status.errorResult");
+    return error ? bigquery_failure(error, "bigquery.tables.getData", err) : ST_OK;
+}
+
+enum status export_reserve(struct bigquery_export *export, struct error *err)
+{
+    struct file_session *session = export->session;
+    if (export->saved)
+        return ST_OK;
+    json_int_t number = json_integer_at(session->memory, "exports") + 1,
+               now = (json_int_t)clock_wall();
+    /* The time keeps a state folder that was restored from a backup from meeting its own past. */
+    const char *id =
+        arena_printf(export->arena, "chgate_%s_%lld_%lld", session->job_id, number, now);
+    export->saved = json_pack("{sI sO ss ss}", "began", now, "table", export->table, "job", id,
+                              "project", export->project);
+    json_object_set_new(session->memory, EXPORT_KEY, export->saved);
+    json_object_set_new(session->memory, "exports", json_integer(number));
+    return session->save(session, err);
+}
+
+const char *export_path(const struct bigquery_export *export, const char *collection,
+                        const char *action)
+{
+    struct arena *arena = export->arena;
+    const char *location = json_string_value(bigquery_member(export->saved, "table.location"));
+    return arena_printf(arena, "%s/%s/%s%s?prettyPrint=false%s%s",
+                        url_encode(arena, json_text_at(export->saved, "project"), ":"), collection,
+                        json_text_at(export->saved, "job"), action, location ? "&location=" : "",
+                        location ? url_encode(arena, location, "") : "");
+}
+
+/* *job is the last that was heard of it, or NULL. */
+static enum status await_end(struct bigquery_export *export, json_t **job, struct error *err)
+{
+    struct arena *arena = arena_child(export->arena);
+    const char *path = export_path(export, "jobs", "");
+    double began = clock_steady();
+    while (!string_equal(json_string_value(bigquery_member(*job, "status.state")), "DONE")) {
+        double waited = clock_steady() - began;
+        TRY(stop_sleep(
+            export->api.stop,
+            fmin(SHORTEST_POLL_SECONDS + waited / POLLS_PER_DOUBLING, LONGEST_POLL_SECONDS), err));
+        struct bigquery_call call = {.path = path, .permission = "bigquery.jobs.get"};
+        arena_reset(arena);
+        enum status st = bigquery_send(&export->api, arena, &call, err);
+        if (call.status != 404 || waited > APPEARING_SECONDS)
+            TRY(st);
+        *job = call.reply;
+    }
+    json_object_set_new(export->saved, "has_ended", json_true());
+    return ST_OK;
+}
+
+enum status export_run(struct bigquery_export *export, json_t *configuration,
+                       const char *permission, json_t **job, struct error *err)
+{
+    struct bigquery_call call = insertion(export, json_text_at(export->saved, "project"),
+                                          json_text_at(export->saved, "job"), configuration);
+    call.permission = arena_printf(export->arena, "%s, %s", call.permission, permission);
+    enum status st = bigquery_send(&export->api, export->arena, &call, err);
+    if (call.status != 409)
+        TRY(st);
+    *job = call.reply;
+    TRY(await_end(export, job, err));
+    const json_t *error = bigquery_member(*job, "status.errorResult");
+    if (error)
+        json_object_set_new(export->saved, "is_spoilt", json_true());
+    return error ? bigquery_failure(error, permission, err) : ST_OK;
+}
+
+enum status export_cancel(struct bigquery_export *export, struct error *err)
+{
+    if (json_object_get(export->saved, "has_ended"))
+        return ST_OK;
+    struct bigquery_call call = {.path = export_path(export, "jobs", "/cancel"),
+                                 .body = json_owned(export->arena, json_object()),
+                                 .permission = "bigquery.jobs.update"};
+    enum status st = bigquery_send(&export->api, export->arena, &call, err);
+    if (call.status == 404)
+        return ST_OK;
+    TRY(st);
+    json_t *job = json_object_get(call.reply, "job");
+    return await_end(export, &job, err);
+}
