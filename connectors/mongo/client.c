@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "parser/options.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #define CONNECT_MILLISECONDS 5000
@@ -19,6 +20,10 @@ static void start_library(void)
 {
     mongoc_log_set_handler(NULL, NULL); /* Its messages may quote a URI. */
     mongoc_init();
+    /* libmongoc allocates for each reply. By default that memory would go back to the kernel each
+     * time, and faulting it in again would take half of a copy's processor time. */
+    mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
+    mallopt(M_TRIM_THRESHOLD, (int)(12 * MIB));
 }
 
 void mongo_start_library(void)
@@ -191,9 +196,14 @@ static enum status fetch(struct cursor *cursor, struct arena *arena, bson_t *com
     cursor->reply = member_document(reply, "cursor");
     cursor->id = member_number(cursor->reply, "id");
     struct walk walk = walk_of(member_document(cursor->reply, batch));
-    for (struct element document; walk_next(&walk, &document);)
+    bool damaged = false;
+    for (struct element document; walk_next(&walk, &document);) {
+        damaged |= document.type != BSON_TYPE_DOCUMENT;
         PUSH(arena, *documents, document.value);
-    return walk.broken ? error_set(err, CH_INCORRECT_DATA, "MongoDB sent a damaged reply") : ST_OK;
+    }
+    return damaged || walk.broken
+               ? error_set(err, CH_INCORRECT_DATA, "MongoDB sent a damaged reply")
+               : ST_OK;
 }
 
 enum status cursor_open(struct cursor *cursor, struct arena *arena, bson_t *command,

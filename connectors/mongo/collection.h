@@ -41,6 +41,7 @@ struct scan {
     bool ends_with_max_key;
     bson_t *opening;    /* The command still to be sent. */
     struct buffer held; /* Read, but part of the next chunk. */
+    struct arena *reply_arena;
     size_t average_size;
     bool done;
 };
@@ -80,9 +81,11 @@ NEVER_NULL struct scan *scan_range(struct mongo *mongo, struct arena *arena,
 /* keys are documents {_id: x}, of a few megabytes in all at most. */
 NEVER_NULL struct scan *scan_keys(struct mongo *mongo, struct arena *arena, const char *collection,
                                   struct documents keys, struct read_point point, bool ordered);
-/* The next chunk, of about that size at most. It lives in arena. */
-MUST_CHECK enum status scan_next(struct scan *scan, struct arena *arena, size_t max_documents,
-                                 size_t max_bytes, struct documents *chunk, struct error *err);
+/* The next chunk, of about that size at most. Its list lives in arena, and its documents replace
+ * what store held: fresh memory for each chunk would cost more than converting it. */
+MUST_CHECK enum status scan_next(struct scan *scan, struct arena *arena, struct buffer *store,
+                                 size_t max_documents, size_t max_bytes, struct documents *chunk,
+                                 struct error *err);
 /* The bound from which a range that is not done would go on after the last chunk. */
 struct span scan_position(const struct scan *scan, struct arena *arena);
 

@@ -92,13 +92,21 @@ static inline size_t value_size(bson_type_t type, const char *value, size_t room
     }
 }
 
+/* Most names are shorter than eight bytes, and are measured faster than strlen can be called. */
+static inline size_t name_size(const char *name, const char *end)
+{
+    uint64_t word = end - name >= 8 ? (uint64_t)read_int64(name) : UINT64_MAX;
+    uint64_t zeros = (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+    return zeros ? (size_t)__builtin_ctzll(zeros) / 8 : strlen(name);
+}
+
 static inline __attribute__((always_inline)) bool walk_next(struct walk *walk,
                                                             struct element *element)
 {
     if (walk->at == walk->end)
         return false;
     /* The document's last byte is a terminator, so this stays inside. */
-    const char *name = walk->at + 1, *value = name + strlen(name) + 1;
+    const char *name = walk->at + 1, *value = name + name_size(name, walk->end) + 1;
     bson_type_t type = (bson_type_t)(unsigned char)*walk->at;
     size_t room = (size_t)(walk->end - value), size;
     if (value > walk->end || (size = value_size(type, value, room)) > room) {
@@ -143,7 +151,14 @@ static inline int64_t element_integer(const struct element *element)
 
 static inline bool spans_equal(struct span a, struct span b)
 {
-    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+    size_t size = a.size;
+    if (size != b.size || size > 8)
+        return size == b.size && memcmp(a.data, b.data, size) == 0;
+    if (size >= 4)
+        return read_int32(a.data) == read_int32(b.data) &&
+               read_int32(a.data + size - 4) == read_int32(b.data + size - 4);
+    return !size || (a.data[0] == b.data[0] && a.data[size / 2] == b.data[size / 2] &&
+                     a.data[size - 1] == b.data[size - 1]);
 }
 
 static inline bool span_is(struct span span, const char *string)

@@ -21,6 +21,7 @@ static struct scan *scan_new(struct mongo *mongo, struct arena *arena, const cha
     *scan = (struct scan){.cursor = {mongo, mongo->place.database, collection, 0, 0, {0}},
                           .point = point,
                           .ordered = ordered,
+                          .reply_arena = arena_child(arena),
                           .opening = find_command(mongo, collection, point)};
     BSON_APPEND_INT32(scan->opening, "batchSize", FIRST_BATCH);
     if (ordered)
@@ -99,23 +100,46 @@ static size_t whole_part(const struct scan *scan, struct documents chunk)
     return count;
 }
 
-enum status scan_next(struct scan *scan, struct arena *arena, size_t max_documents,
-                      size_t max_bytes, struct documents *chunk, struct error *err)
+/* Copies the chunk's documents from `first` on out of their reply. */
+static void keep_documents(struct buffer *store, struct documents chunk, size_t first)
 {
+    size_t size = 0;
+    for (size_t i = first; i < chunk.count; i++)
+        size += chunk.items[i].size;
+    bool moves = store->capacity - store->size < size;
+    buffer_reserve(store, size);
+    for (size_t i = 0, at = 0; moves && i < first; at += chunk.items[i++].size)
+        chunk.items[i].data = store->data + at;
+    for (size_t i = first; i < chunk.count; i++) {
+        const char *place = store->data + store->size;
+        buffer_append(store, chunk.items[i].data, chunk.items[i].size);
+        chunk.items[i].data = place;
+    }
+}
+
+enum status scan_next(struct scan *scan, struct arena *arena, struct buffer *store,
+                      size_t max_documents, size_t max_bytes, struct documents *chunk,
+                      struct error *err)
+{
+    struct span held = buffer_span(&scan->held);
     *chunk = (struct documents){0};
-    struct span held = document_copy(arena, buffer_span(&scan->held));
+    store->size = 0;
     for (size_t at = 0; at < held.size; at += (size_t)read_int32(held.data + at))
         PUSH(arena, *chunk, (struct span){held.data + at, (size_t)read_int32(held.data + at)});
+    keep_documents(store, *chunk, 0);
 
-    size_t bytes = 0, measured = 0;
     while (!scan->done) {
-        bool has_room = bytes < max_bytes && chunk->count < max_documents;
+        struct documents reply = {0};
+        size_t first = chunk->count;
+        bool has_room = store->size < max_bytes && first < max_documents;
         if (!has_room && whole_part(scan, *chunk))
             break;
-        TRY(read_reply(scan, arena, has_room ? max_documents - chunk->count : 1, chunk, err));
-        for (; measured < chunk->count; measured++)
-            bytes += chunk->items[measured].size;
-        scan->average_size = bytes / (measured ? measured : 1);
+        TRY(read_reply(scan, scan->reply_arena, has_room ? max_documents - first : 1, &reply, err));
+        EACH (document, reply)
+            PUSH(arena, *chunk, *document);
+        keep_documents(store, *chunk, first);
+        arena_reset(scan->reply_arena);
+        scan->average_size = store->size / (chunk->count ? chunk->count : 1);
         scan->done = !scan->cursor.id && !scan->ends_with_max_key;
     }
     size_t whole = whole_part(scan, *chunk);

@@ -122,7 +122,7 @@ static enum status copy_chunk(struct copy *copy, struct hand *hand, struct readi
     /* More hands share the same memory. */
     size_t room =
         CHUNK_BYTES * DEFAULT_PARALLELISM / BSON_MAX(copy->hand_count, DEFAULT_PARALLELISM);
-    TRY(scan_next(reading->scan, hand->scratch, most, room, &chunk, err));
+    TRY(scan_next(reading->scan, hand->scratch, hand->store, most, room, &chunk, err));
     if (chunk.count)
         TRY(copy->write(copy->context, hand, chunk, err));
 

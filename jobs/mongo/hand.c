@@ -18,6 +18,7 @@ struct hand *hand_new(struct arena *parent, const struct source *source,
     hand->clickhouse = clickhouse_clone(arena, clickhouse);
     hand->clickhouse->stop = stop;
     hand->block = block_new(arena);
+    hand->store = buffer_in_arena(arena);
     hand->tallies = json_owned(arena, json_object());
     hand->scratch = arena_child(arena); /* Last, so that its cursors close before mongo does. */
     return hand;

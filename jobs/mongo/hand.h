@@ -15,6 +15,7 @@ struct hand {
     struct mongo *mongo;
     struct clickhouse *clickhouse;
     struct block *block;
+    struct buffer *store; /* For scan_next. */
     const char *query_id; /* For its inserts, so that a later attempt can end them. May be NULL. */
     json_t *tallies;      /* For the job's notes, not yet handed in. */
 };

@@ -15,6 +15,8 @@
 #include "rewriter/widen.h"
 
 #define SAMPLE_CHUNK_DOCUMENTS 10000 /* For max_rows with a WHERE. */
+#define MANY_DOCUMENTS 1000
+#define MERGE_SETTING "min_parts_to_merge_at_once"
 
 struct import {
     struct job *job;
@@ -138,6 +140,29 @@ static enum status stage(struct import *import, struct staging_script *script, s
         return ST_OK;
     TRY(catalog_table(job->clickhouse, import->arena, import->target.name, &import->target, err));
     return staging_begin(job, &import->target, import->mode, NULL, &import->staging, err);
+}
+
+/* Merging while the parts still arrive would be done over, or cut short when they are published. */
+static bool defer_merges(struct import *import)
+{
+    const struct table *entry = &import->sink->table;
+    struct error ignored; /* It takes a grant that loading does not. */
+    return table_is_merge_tree(entry) && !*entry->partition_key &&
+           !strstr(entry->engine_full, MERGE_SETTING) &&
+           clickhouse_execute(import->job->clickhouse,
+                              arena_printf(import->arena,
+                                           "ALTER TABLE %s MODIFY SETTING " MERGE_SETTING " = 50",
+                                           sql_table(import->arena, entry->name)),
+                              &ignored) == ST_OK;
+}
+
+static enum status allow_merges(struct import *import, struct error *err)
+{
+    return clickhouse_execute(import->job->clickhouse,
+                              arena_printf(import->arena,
+                                           "ALTER TABLE %s RESET SETTING " MERGE_SETTING,
+                                           sql_table(import->arena, import->staging.entry)),
+                              err);
 }
 
 static enum status note_sealed(void *job, struct error *err)
@@ -272,7 +297,10 @@ static enum status copy_all(struct import *import, struct error *err)
                               err));
         TRY(stage(import, NULL, err));
         TRY(sink_open(import->sink, hand, import->staging.entry, err));
+        bool deferred = import->copy.collection.count > MANY_DOCUMENTS && defer_merges(import);
         TRY(fill_staging(import, err));
+        if (deferred)
+            TRY(allow_merges(import, err));
         TRY(seal(import, err));
         TRY(publish(import, err));
     } while (!import->copy.done);

@@ -58,7 +58,7 @@ static enum status append_looked_up(struct synced_member *member, struct hand *h
         struct scan *scan = scan_keys(hand->mongo, hand->scratch, member->collection, some,
                                       sync_read_point(sync, sync->newest), false);
         for (; !scan->done; arena_reset(arena)) {
-            TRY(scan_next(scan, arena, SIZE_MAX, CHUNK_BYTES, &chunk, err));
+            TRY(scan_next(scan, arena, hand->store, SIZE_MAX, CHUNK_BYTES, &chunk, err));
             TRY(member_append(member, hand, chunk, true, err));
         }
     }

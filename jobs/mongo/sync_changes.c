@@ -128,7 +128,9 @@ static enum status look_up(struct writer *writer, struct documents keys, struct 
         struct documents chunk;
         if (writer->pending_bytes >= CHUNK_BYTES)
             TRY(flush(writer, (struct documents){0}, err));
-        TRY(scan_next(scan, writer->pending_arena, SIZE_MAX, CHUNK_BYTES, &chunk, err));
+        struct buffer *store =
+            writer->pending_bytes ? buffer_in_arena(writer->pending_arena) : hand->store;
+        TRY(scan_next(scan, writer->pending_arena, store, SIZE_MAX, CHUNK_BYTES, &chunk, err));
         EACH (document, chunk) {
             /* Under a collation, the server may answer with a document that was not asked for. */
             struct change *change = find_change(&writer->changes, *document, false);

@@ -38,7 +38,7 @@ enum status comparison_excuse_new_rows(struct comparison *comparison, struct fin
     struct scan *scan = scan_keys(hand->mongo, arena, page->items->collection,
                                   keys_of(comparison, arena, *page), (struct read_point){0}, false);
     for (struct documents chunk; !scan->done; arena_reset(chunk_arena)) {
-        TRY(scan_next(scan, chunk_arena, SIZE_MAX, CHUNK_BYTES, &chunk, err));
+        TRY(scan_next(scan, chunk_arena, hand->store, SIZE_MAX, CHUNK_BYTES, &chunk, err));
         EACH (document, chunk) {
             struct element id = member_of(*document, "_id");
             text->size = 0;
@@ -94,7 +94,7 @@ static enum status rewrite_rows(struct comparison *comparison, struct hand *hand
     struct scan *scan = scan_keys(hand->mongo, arena, write.collection,
                                   keys_of(comparison, arena, page), point, false);
     for (; !scan->done; arena_reset(chunk_arena)) {
-        TRY(scan_next(scan, chunk_arena, SIZE_MAX, CHUNK_BYTES, &write.rows, err));
+        TRY(scan_next(scan, chunk_arena, hand->store, SIZE_MAX, CHUNK_BYTES, &write.rows, err));
         TRY(sink_write(sink, hand, write, err));
     }
     return ST_OK;
