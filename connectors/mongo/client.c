@@ -111,6 +111,12 @@ static enum status make_client(struct mongo *mongo, struct error *err)
     return ST_OK;
 }
 
+bool mongo_reads_primary(const struct mongo *mongo)
+{
+    return mongo->client && mongoc_read_prefs_get_mode(
+                                mongoc_client_get_read_prefs(mongo->client)) == MONGOC_READ_PRIMARY;
+}
+
 /* A cursor can be continued only in the session that opened it. */
 static void add_session(struct mongo *mongo, bson_t *options)
 {
@@ -140,6 +146,8 @@ static enum status exchange(struct mongo *mongo, struct arena *arena, const char
         if (!chosen)
             return report(mongo, &failure, err);
         *server = mongoc_server_description_id(chosen);
+        snprintf(mongo->host, sizeof mongo->host, "%s",
+                 mongoc_server_description_host(chosen)->host_and_port);
         mongoc_server_description_destroy(chosen);
     }
     bson_t options = BSON_INITIALIZER, answer;

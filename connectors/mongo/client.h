@@ -17,7 +17,8 @@ struct mongo {
     struct mongo_place place;
     struct strings excluded; /* exclude_fields */
     const struct stop *stop;
-    uint32_t last_code; /* The server's code for the last error, or 0. */
+    uint32_t last_code;                /* The server's code for the last error, or 0. */
+    char host[BSON_HOST_NAME_MAX + 7]; /* The server that was last picked. */
     mongoc_client_t *client;
     mongoc_client_session_t *session;
 };
@@ -50,6 +51,8 @@ void mongo_start_library(void); /* Any thread, any number of times. */
 /* Connects on first use, and closes when arena is freed. */
 NEVER_NULL struct mongo *mongo_new(struct arena *arena, const struct source *source,
                                    const struct stop *stop);
+
+bool mongo_reads_primary(const struct mongo *mongo); /* False before its first use. */
 
 /* These two destroy command. Replies live in arena. */
 MUST_CHECK enum status mongo_command(struct mongo *mongo, struct arena *arena, const char *database,

@@ -44,6 +44,12 @@ struct scan {
     struct arena *reply_arena;
     size_t average_size;
     bool done;
+
+    /* Only for a range of storage_order.h. */
+    const struct storage_order *order;
+    int64_t record; /* The last that was read. */
+    int64_t last_record;
+    bool shows_records;
 };
 
 bool collection_is_internal(const char *name); /* MongoDB's own, or one that it is still filling. */

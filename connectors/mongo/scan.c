@@ -2,6 +2,7 @@
 #include "connectors/mongo/collection.h"
 #include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
+#include "connectors/mongo/storage_order.h"
 
 #define FIRST_BATCH 64
 #define REPLY_BYTES MIB /* Small enough to stay in the processors' caches on both sides. */
@@ -14,8 +15,8 @@ static void release(void *resource)
     buffer_free(&scan->held);
 }
 
-static struct scan *scan_new(struct mongo *mongo, struct arena *arena, const char *collection,
-                             struct read_point point, bool ordered)
+struct scan *scan_new(struct mongo *mongo, struct arena *arena, const char *collection,
+                      struct read_point point, bool ordered)
 {
     struct scan *scan = ARENA_NEW(arena, struct scan);
     *scan = (struct scan){.cursor = {mongo, mongo->place.database, collection, 0, 0, {0}},
@@ -74,11 +75,12 @@ static enum status read_reply(struct scan *scan, struct arena *arena, size_t wan
                               struct documents *chunk, struct error *err)
 {
     struct cursor *cursor = &scan->cursor;
-    if (cursor->id) {
-        size_t count = scan->batch_size ? (size_t)scan->batch_size
-                                        : 1 + REPLY_BYTES / (scan->average_size + 1);
-        return cursor_more(cursor, arena, (int64_t)BSON_MIN(count, wanted), 0, chunk, err);
-    }
+    size_t count = scan->average_size ? 1 + REPLY_BYTES / scan->average_size : FIRST_BATCH;
+    count = BSON_MIN(scan->batch_size ? (size_t)scan->batch_size : count, wanted);
+    if (scan->order)
+        return scan_read_records(scan, count, chunk, err);
+    if (cursor->id)
+        return cursor_more(cursor, arena, (int64_t)count, 0, chunk, err);
     bson_t *command = scan->opening;
     scan->opening = NULL;
     if (command)
@@ -139,8 +141,10 @@ enum status scan_next(struct scan *scan, struct arena *arena, struct buffer *sto
             PUSH(arena, *chunk, *document);
         keep_documents(store, *chunk, first);
         arena_reset(scan->reply_arena);
-        scan->average_size = store->size / (chunk->count ? chunk->count : 1);
-        scan->done = !scan->cursor.id && !scan->ends_with_max_key;
+        if (chunk->count)
+            scan->average_size = store->size / chunk->count;
+        if (!scan->order)
+            scan->done = !scan->cursor.id && !scan->ends_with_max_key;
     }
     size_t whole = whole_part(scan, *chunk);
     scan->held.size = 0;
@@ -152,6 +156,8 @@ enum status scan_next(struct scan *scan, struct arena *arena, struct buffer *sto
 
 struct span scan_position(const struct scan *scan, struct arena *arena)
 {
+    if (scan->order)
+        return record_bound(arena, scan->record);
     if (!scan->held.size)
         return (struct span){0};
     struct span first = {scan->held.data, (size_t)read_int32(scan->held.data)};

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/mongo/storage_order.h"
 #include "parser/options.h"
 
 #define DEFAULT_PARALLELISM 3
@@ -31,6 +32,7 @@ struct copy_state {
         struct stretch *items;
         size_t count;
     } stretches;
+    struct storage_order order;
     struct reading *readings;
     double began;
     double deadline;
@@ -60,11 +62,41 @@ json_t *copy_save(const struct copy *copy)
         struct range range = stretch->range;
         if (!stretch->done)
             json_array_append_new(
-                saved, json_pack("[ss]", string_hex(arena, range.from.data, range.from.size),
-                                 string_hex(arena, range.to.data, range.to.size)));
+                saved, json_pack("[sss?]", string_hex(arena, range.from.data, range.from.size),
+                                 string_hex(arena, range.to.data, range.to.size),
+                                 copy->state->order.identity));
     }
     arena_free(arena);
     return saved;
+}
+
+static enum status find_ranges(struct copy *copy, struct arena *arena, const json_t *saved,
+                               struct ranges *ranges, struct error *err)
+{
+    struct mongo *mongo = copy->hands[0]->mongo;
+    struct storage_order *order = &copy->state->order;
+    const char *identity = json_string_value(json_array_get(json_array_get(saved, 0), 2));
+    if (saved ? identity != NULL : copy->can_start_over)
+        TRY(storage_order_of(mongo, arena, &copy->collection, copy->point, order, err));
+    copy->started_over = identity && !string_equal(identity, order->identity);
+    if (saved && !copy->started_over) {
+        size_t index;
+        json_t *bounds;
+        json_array_foreach (saved, index, bounds)
+            PUSH(arena, *ranges,
+                 (struct range){bound_from_hex(arena, json_array_get(bounds, 0)),
+                                bound_from_hex(arena, json_array_get(bounds, 1))});
+        return ST_OK;
+    }
+    /* Where servers take turns, the second try must be one that can go on anywhere. */
+    if (copy->started_over)
+        order->identity = NULL;
+    size_t most = (size_t)copy->collection.count / DOCUMENTS_PER_RANGE + 1;
+    size_t count = copy->hand_count > 1 ? BSON_MIN(most, copy->hand_count * RANGES_PER_HAND) : 1;
+    if (!order->identity)
+        return collection_split(mongo, arena, &copy->collection, count, ranges, err);
+    *ranges = storage_order_split(arena, order, count);
+    return ST_OK;
 }
 
 enum status copy_begin(struct copy *copy, struct arena *arena, const json_t *saved,
@@ -72,18 +104,8 @@ enum status copy_begin(struct copy *copy, struct arena *arena, const json_t *sav
 {
     struct copy_state *state = copy->state = ARENA_NEW(arena, struct copy_state);
     struct ranges ranges = {0};
-    size_t index, most = (size_t)copy->collection.count / DOCUMENTS_PER_RANGE + 1;
-    json_t *bounds;
     *state = (struct copy_state){.mutex = PTHREAD_MUTEX_INITIALIZER, .began = clock_steady()};
-    json_array_foreach (saved, index, bounds)
-        PUSH(arena, ranges,
-             (struct range){bound_from_hex(arena, json_array_get(bounds, 0)),
-                            bound_from_hex(arena, json_array_get(bounds, 1))});
-    if (!saved)
-        TRY(collection_split(
-            copy->hands[0]->mongo, arena, &copy->collection,
-            copy->hand_count > 1 ? BSON_MIN(most, copy->hand_count * RANGES_PER_HAND) : 1, &ranges,
-            err));
+    TRY(find_ranges(copy, arena, saved, &ranges, err));
     EACH (range, ranges)
         PUSH(arena, state->stretches,
              (struct stretch){*range, buffer_in_arena(arena), false, false});
@@ -107,8 +129,12 @@ static bool take_stretch(struct copy *copy, struct hand *hand, struct reading *r
     pthread_mutex_unlock(&state->mutex);
     if (!reading->stretch)
         return false;
-    reading->scan = scan_range(hand->mongo, reading->arena, &copy->collection,
-                               reading->stretch->range, copy->point);
+    struct range range = reading->stretch->range;
+    reading->scan =
+        state->order.identity
+            ? scan_records(hand->mongo, reading->arena, copy->collection.name, &state->order, range,
+                           copy->point)
+            : scan_range(hand->mongo, reading->arena, &copy->collection, range, copy->point);
     reading->scan->batch_size = options_count(copy->sink->options, "batch_size", 0);
     return true;
 }

@@ -18,10 +18,13 @@ struct copy {
     void (*report)(void *context, int64_t documents, int64_t bytes); /* After each write. */
     void *context;
     int64_t chunk_documents; /* 0: as many as suit the sink. */
+    /* Allows the faster storage order, which cannot be resumed on another server. */
+    bool can_start_over;
 
     size_t hand_count;
     struct hand **hands;
     bool done;
+    bool started_over; /* By copy_begin: what was saved no longer holds. */
     struct copy_state *state;
 };
 

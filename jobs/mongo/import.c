@@ -276,6 +276,29 @@ static enum status fill_staging(struct import *import, struct error *err)
     return ST_OK;
 }
 
+/* Drops the table that this job made. The lesson stays in the checkpoint. */
+static enum status start_over(struct import *import, const char *lesson, struct error *err)
+{
+    struct job *job = import->job;
+    TRY(staging_discard(job, err));
+    if (json_object_get(job->checkpoint, "created"))
+        TRY(clickhouse_execute(job->clickhouse,
+                               arena_printf(import->arena, "DROP TABLE IF EXISTS %s SYNC",
+                                            sql_table(import->arena, import->target.name)),
+                               err));
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(job->checkpoint, next, key,
+                             value) if (!string_in(key, "text_key by_id"))
+        json_object_del(job->checkpoint, key);
+    json_object_clear(job->notes);
+    json_object_set_new(job->checkpoint, lesson, json_true());
+    job->counts = (struct job_counts){0};
+    import->must_restage = true;
+    return job_save(job, err);
+}
+
 static enum status copy_all(struct import *import, struct error *err)
 {
     struct job *job = import->job;
@@ -288,7 +311,12 @@ static enum status copy_all(struct import *import, struct error *err)
     import->live = (struct job_counts){.rows = json_integer_at(job->checkpoint, "documents"),
                                        .bytes = job->counts.bytes};
     job_phase(job, "copying");
+    import->copy.can_start_over = !import->max_rows && !json_object_get(job->checkpoint, "by_id") &&
+                                  (import->mode != PUBLISH_APPEND ||
+                                   (!import->target.exists && !job->statement.shape.cluster));
     TRY(copy_begin(&import->copy, import->arena, ranges, err));
+    if (import->copy.started_over)
+        return start_over(import, "by_id", err);
     if (import->target.exists && import->mode != PUBLISH_REPLACE)
         TRY(sink_open(import->sink, hand, import->target.name, err));
     do {
@@ -346,24 +374,6 @@ static enum status refuse_unsafe(struct import *import, struct error *err)
     return ST_OK;
 }
 
-/* ClickHouse cannot change the type of a key, so the table that this job made is made again. */
-static enum status restart_with_text_key(struct import *import, struct error *err)
-{
-    struct job *job = import->job;
-    TRY(staging_discard(job, err));
-    if (json_object_get(job->checkpoint, "created"))
-        TRY(clickhouse_execute(job->clickhouse,
-                               arena_printf(import->arena, "DROP TABLE IF EXISTS %s SYNC",
-                                            sql_table(import->arena, import->target.name)),
-                               err));
-    json_object_clear(job->checkpoint);
-    json_object_clear(job->notes);
-    json_object_set_new(job->checkpoint, "text_key", json_true());
-    job->counts = (struct job_counts){0};
-    import->must_restage = true;
-    return job_save(job, err);
-}
-
 static enum status attempt(struct import *import, struct error *err)
 {
     struct job *job = import->job;
@@ -378,9 +388,10 @@ static enum status attempt(struct import *import, struct error *err)
                          plain_table(import->arena, import->target.name));
     TRY(refuse_unsafe(import, err));
     enum status st = copy_all(import, err);
+    /* ClickHouse cannot change the type of a key. */
     if (st == ST_FAILED && import->sink->needs_text_key && !job->statement.shape.cluster &&
         json_object_get(job->checkpoint, "created"))
-        return restart_with_text_key(import, err);
+        return start_over(import, "text_key", err);
     return st;
 }
 

@@ -131,6 +131,7 @@ static enum status copy_member(struct keeper *keeper, struct synced_member *memb
                                  .point = sync_read_point(keeper->sync, member->since),
                                  .write = write_chunk,
                                  .context = keeper,
+                                 .can_start_over = true,
                                  .hand_count = keeper->hand_count,
                                  .hands = keeper->hands};
     pthread_mutex_unlock(&target->turn);

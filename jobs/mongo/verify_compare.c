@@ -161,6 +161,7 @@ enum status comparison_digest_source(struct comparison *comparison, struct error
                                      .write = write_chunk,
                                      .report = report,
                                      .context = &reading,
+                                     .can_start_over = true,
                                      .hand_count = comparison->hand_count,
                                      .hands = comparison->hands};
         /* A sync empties the table of a dropped collection, whereas an import's is just

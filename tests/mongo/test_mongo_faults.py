@@ -1,3 +1,4 @@
+import itertools
 import random
 import threading
 import time
@@ -131,6 +132,30 @@ def test_reading_from_a_secondary(sql, three_members, name):
             sql.text("WAIT JOB t")
             assert primary[name].system.profile.count_documents({"appName": "chgate"}) == 0
         assert_equal(sql, "t", source.c)
+
+
+@pytest.mark.parametrize("statement", ["IMPORT FROM {} INTO t {} ASYNC", "SYNC TABLE t FROM {} {}"])
+def test_a_copy_survives_an_election(new_gateway, clickhouse, three_members, name, statement):
+    """Each member numbers its records in its own way. Slow inserts make for several rounds."""
+    total = 40_000
+    with three_members.connect(w=3) as client, Tripwire(clickhouse.port) as wire:
+        source = Source(three_members, client[name])
+        source.c.insert_many({"_id": n} for n in range(total))
+        inserts = itertools.count()
+
+        def slow_then_elect(query):
+            number = next(inserts) if "FORMAT Native" in query else -1
+            if number in (0, 1):
+                time.sleep(1.1)
+            elif number == 2:
+                three_members.change_primary()
+
+        wire.before = slow_then_elect
+        sql = new_gateway(wire.url).sql
+        sql.text(statement.format(source("c"), "WITH (parallelism = 2)"))
+        job = sql.row("WAIT JOB t")
+        assert sql.tuples("SELECT count(), uniqExact(_id) FROM t") == [(total, total)]
+        sql.text(f"DROP JOB {job['job_id']}")
 
 
 def roll_oplog(client):

@@ -91,13 +91,25 @@ def test_document_layout_keeps_every_type(sql, source):
         assert same_bson(json_util.loads(stored[document["_id"]], json_options=CANONICAL), document)
 
 
+# Storage order needs one server, so any other read preference means ranges of _id.
+ORDERS = {"by_id": "?readPreference=primaryPreferred", "as_stored": ""}
+
+
+@pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("options", ["", "WITH (parallelism = 16, batch_size = 700)"])
-def test_ranges_leave_no_gap_between_types_of_id(sql, source, options):
+def test_ranges_leave_no_gap_between_types_of_id(sql, source, options, order):
     ids = [*ODD_IDS, *range(2, 9000), *(f"s{n}" for n in range(9000))]
     ids += [ObjectId() for _ in range(9000)] + [{"k": n} for n in range(3000)]
     source.c.insert_many({"_id": key, "n": n} for n, key in enumerate(ids))
-    sql.text(f"IMPORT FROM {source('c')} INTO t {options}")
-    assert sql.tuples("SELECT count(), uniqExact(_id), uniqExact(n) FROM t") == [(len(ids),) * 3]
+    gaps = {"$or": [{"n": {"$mod": [7, 3], "$gt": 99}}, {"n": {"$gt": 9000, "$lt": 17000}}]}
+    left = len(ids) - source.c.delete_many(gaps).deleted_count
+    source.database.command("profile", 2)
+    sql.text(f"IMPORT FROM {source('c', ORDERS[order])} INTO t {options}")
+    assert sql.tuples("SELECT count(), uniqExact(_id), uniqExact(n) FROM t") == [(left,) * 3]
+    assert list(sql.types("t")) == ["_id", "n", "_rest"]
+    assert sql.value("SELECT max(_rest) FROM t") == ""
+    by_id = source.database.system.profile.count_documents({"command.max": {"$exists": True}})
+    assert (by_id > 1) == (order == "by_id")
 
 
 def test_an_id_outside_the_sample_makes_the_key_text(sql, source):
@@ -110,7 +122,7 @@ def test_an_id_outside_the_sample_makes_the_key_text(sql, source):
 def test_a_collation_orders_the_ranges(sql, source):
     source.database.create_collection("c", collation=Collation("en", strength=2))
     source.c.insert_many({"_id": f"{'aB'[n % 2]}{'Yz'[n % 3 % 2]}{n}"} for n in range(13000))
-    sql.text(f"IMPORT FROM {source('c')} INTO t")
+    sql.text(f"IMPORT FROM {source('c', ORDERS['by_id'])} INTO t")
     assert sql.tuples("SELECT count(), uniqExact(_id) FROM t") == [(13000, 13000)]
 
 
@@ -284,8 +296,9 @@ def test_a_whole_database(sql, source):
     assert sql.tuples("SELECT count(), count(log_01), count(log_02) FROM log") == [(2, 1, 1)]
 
 
+@pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("crash_after", ["FORMAT Native", "MOVE PARTITION"])
-def test_kill_resumes_without_starting_over(new_gateway, clickhouse, source, crash_after):
+def test_kill_resumes_without_starting_over(new_gateway, clickhouse, source, crash_after, order):
     """Slow inserts make for several rounds."""
     total = 40_000
     source.c.insert_many({"_id": n if n % 2 else str(n), "n": n} for n in range(total))
@@ -301,7 +314,8 @@ def test_kill_resumes_without_starting_over(new_gateway, clickhouse, source, cra
                 time.sleep(1.1)
 
         wire.after = slow_then_crash
-        gateway.sql.text(f"IMPORT FROM {source('c')} INTO t WITH (parallelism = 2) ASYNC")
+        origin = source("c", ORDERS[order])
+        gateway.sql.text(f"IMPORT FROM {origin} INTO t WITH (parallelism = 2) ASYNC")
         eventually(lambda: crashed)
         kept = clickhouse.sql.value(f"SELECT count() FROM {gateway.sql.database}.t")
         first = clickhouse.sql.value(f"SELECT min(n) FROM {gateway.sql.database}.t")
