@@ -201,7 +201,8 @@ const char *synced_view_sql(struct arena *arena, struct table_name view, struct 
 const char *synced_standing_sql(struct arena *arena, struct table_name table, const char *rest)
 {
     return arena_printf(arena,
-                        "%s FINAL %s SETTINGS do_not_merge_across_partitions_select_final = 1",
+                        "%s FINAL %s SETTINGS do_not_merge_across_partitions_select_final = 1, "
+                        "parallel_distributed_insert_select = 0",
                         sql_table(arena, table), rest);
 }
 

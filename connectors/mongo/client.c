@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/mongo/socket.h"
 #include "parser/options.h"
 
 #include <malloc.h>
@@ -35,6 +36,8 @@ void mongo_start_library(void)
 static void release(void *resource)
 {
     struct mongo *mongo = resource;
+    static const struct stop at_once = {true};
+    socket_heed(&at_once);
     mongoc_client_session_destroy(mongo->session);
     mongoc_client_destroy(mongo->client);
 }
@@ -64,6 +67,8 @@ static bool is_transient(const bson_error_t *failure)
 static enum status report(struct mongo *mongo, const bson_error_t *failure, struct error *err)
 {
     mongo->last_code = failure->domain == MONGOC_ERROR_SERVER ? failure->code : 0;
+    if (stop_requested(mongo->stop))
+        return error_stopped(err);
     if (is_transient(failure))
         return error_transient(err, CH_NETWORK_ERROR, "MongoDB: %s", failure->message);
     /* The rest of the message is the whole command. */
@@ -107,6 +112,7 @@ static enum status make_client(struct mongo *mongo, struct error *err)
     mongoc_uri_destroy(uri);
     if (!mongo->client)
         return report(mongo, &failure, err);
+    socket_adopt_client(mongo->client);
     mongoc_client_set_error_api(mongo->client, MONGOC_ERROR_API_VERSION_2);
     return ST_OK;
 }
@@ -136,6 +142,7 @@ static enum status exchange(struct mongo *mongo, struct arena *arena, const char
                             struct span *reply, struct error *err)
 {
     bson_error_t failure;
+    socket_heed(mongo->stop);
     if (!mongo->client)
         TRY(make_client(mongo, err));
     const mongoc_read_prefs_t *preference =
@@ -195,10 +202,11 @@ static enum status fetch(struct cursor *cursor, struct arena *arena, bson_t *com
                          const char *batch, struct documents *documents, struct error *err)
 {
     struct span reply = {0};
+    bool is_sent = !stop_requested(cursor->mongo->stop);
     enum status st = send_command(cursor->mongo, arena, cursor->database, command, false,
                                   &cursor->server, &reply, err);
     if (st != ST_OK) {
-        cursor->id = st == ST_STOPPED ? cursor->id : 0;
+        cursor->id = is_sent ? 0 : cursor->id;
         return st;
     }
     cursor->reply = member_document(reply, "cursor");

@@ -2,13 +2,14 @@
 
 #include "base/text.h"
 #include "connectors/mongo/key.h"
+#include "rewriter/projection.h"
 
 #define MAX_NAME_SIZE 128
 
 /* chgate's own columns, and those that MergeTree reserves. */
-static const char *const reserved_names[] = {"_rest",         "_version",     "_deleted",
-                                             "_collection",   "_twin",        "_row_exists",
-                                             "_block_number", "_block_offset"};
+static const char *const reserved_names[] = {
+    "_rest",         "_version",      "_deleted", "_collection",   "_twin",     "_row_exists",
+    "_block_number", "_block_offset", "_part",    "_partition_id", "_shard_num"};
 
 struct schema *schema_new(struct arena *arena, struct schema_rules rules, unsigned key)
 {
@@ -43,7 +44,7 @@ static bool can_name_column(struct span name, bool top_level)
     for (size_t i = 0; i < COUNT_OF(reserved_names); i++)
         if (span_is(name, reserved_names[i]))
             return false;
-    return true;
+    return !strstr(name.data, HIDDEN_PREFIX);
 }
 
 bool schema_admits(const struct schema *schema, const struct node *tuple, struct span name)
@@ -56,7 +57,7 @@ bool schema_admits(const struct schema *schema, const struct node *tuple, struct
     if (role == FIELD_UNUSED)
         has_room = tuple->children.count < MAX_SCHEMA_NODES;
     else if (role != FIELD_KEPT || schema->rules.foreign)
-        has_room = true;
+        has_room = tuple->children.count < 4 * (size_t)MAX_SCHEMA_NODES;
     return has_room && can_name_column(name, true);
 }
 

@@ -39,6 +39,9 @@ struct copy_state {
     atomic_bool failed;
 };
 
+/* Of all copies. Their chunks share one amount of memory. */
+static atomic_size_t busy_hands;
+
 size_t copy_parallelism(struct options options)
 {
     return (size_t)BSON_MIN(options_count(options, "parallelism", DEFAULT_PARALLELISM), MAX_HANDS);
@@ -144,10 +147,12 @@ static enum status copy_chunk(struct copy *copy, struct hand *hand, struct readi
 {
     struct stretch *stretch = reading->stretch;
     struct documents chunk;
-    size_t most = copy->chunk_documents ? (size_t)copy->chunk_documents : sink_capacity(copy->sink);
-    /* More hands share the same memory. */
-    size_t room =
-        CHUNK_BYTES * DEFAULT_PARALLELISM / BSON_MAX(copy->hand_count, DEFAULT_PARALLELISM);
+    size_t sharing = busy_hands;
+    sharing = BSON_MAX(sharing, DEFAULT_PARALLELISM);
+    size_t room = CHUNK_BYTES * DEFAULT_PARALLELISM / sharing;
+    size_t most = copy->chunk_documents
+                      ? (size_t)copy->chunk_documents
+                      : 1 + (sink_capacity(copy->sink) - 1) * DEFAULT_PARALLELISM / sharing;
     TRY(scan_next(reading->scan, hand->scratch, hand->store, most, room, &chunk, err));
     if (chunk.count)
         TRY(copy->write(copy->context, hand, chunk, err));
@@ -202,7 +207,11 @@ enum status copy_round(struct copy *copy, double seconds, struct error *err)
 {
     struct copy_state *state = copy->state;
     state->deadline = clock_steady() + seconds;
-    TRY(run_shares(BSON_MIN(copy->hand_count, state->stretches.count), copy_share, copy, err));
+    size_t count = BSON_MIN(copy->hand_count, state->stretches.count);
+    busy_hands += count;
+    enum status st = run_shares(count, copy_share, copy, err);
+    busy_hands -= count;
+    TRY(st);
     copy->done = true;
     EACH (stretch, state->stretches)
         copy->done &= stretch->done;

@@ -74,7 +74,8 @@ static enum status alter_tables(void *owner, struct hand *hand, const char *clau
 static unsigned choose_key(const struct import *import, struct documents sample)
 {
     const struct column *column = columns_find(import->target.columns, "_id");
-    unsigned key = import->copy.collection.is_view ? KEY_NONE : key_choose(sample, true);
+    bool has_columns = !options_is(import->sink->options, "layout", "document");
+    unsigned key = import->copy.collection.is_view ? KEY_NONE : key_choose(sample, has_columns);
     if (column && table_is_own(&import->target) && !import->sink->shape.columns)
         return column->type->nullable || type_is_container(column->type) ? KEY_NONE
                : type_is_string(column->type) ? key_as_text(key_choose(sample, false))

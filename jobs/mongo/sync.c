@@ -57,7 +57,7 @@ struct hand *sync_new_hand(struct sync *sync, struct arena *arena, const struct 
     return hand;
 }
 
-static bool is_open(const struct sync *sync)
+bool sync_is_open(const struct sync *sync)
 {
     return json_is_true(json_object_get(sync->job->checkpoint, "open"));
 }
@@ -74,7 +74,7 @@ enum status sync_connect(struct sync *sync, const struct stop *stop, struct erro
 {
     struct strings watched = {0};
     EACH (member, sync->members)
-        if (!is_open(sync))
+        if (!sync_is_open(sync))
             PUSH(sync->arena, watched, (*member)->collection);
     sync->feed = feed_new(sync->arena, &sync->job->source, stop, watched);
     TRY(feed_clock(sync->feed, &sync->server, err));
@@ -83,6 +83,15 @@ enum status sync_connect(struct sync *sync, const struct stop *stop, struct erro
         sync->feed->through = sync->server.latest;
     sync->newest = sync->feed->through;
     return ST_OK;
+}
+
+enum status sync_try_feed(struct sync *sync, struct arena *arena, struct error *err)
+{
+    uint64_t first;
+    sync->feed->through = sync->server.latest;
+    if (sync->feed->oplog)
+        return oplog_end(sync->feed, 1, &first, err);
+    return feed_read(sync->feed, arena, 1, &(struct events){0}, &(size_t){0}, err);
 }
 
 enum status sync_require(struct job *job, struct hand *hand, const char *collection,
@@ -129,11 +138,7 @@ static enum status set_up(struct job *job, struct strings *script, struct error 
     TRY(join_first_members(sync, hand, err));
     TRY(sync_connect(sync, job->stop, err));
     set_position(sync, sync->feed->through, true);
-    /* So that the statement itself reports a missing privilege. */
-    TRY(feed_read(sync->feed, hand->scratch, 1, &(struct events){0}, &(size_t){0}, err));
-    uint64_t first;
-    if (sync->feed->oplog)
-        TRY(oplog_end(sync->feed, 1, &first, err));
+    TRY(sync_try_feed(sync, hand->scratch, err));
 
     if (!script && !sync->targets.count)
         TRY(catalog_ensure_database(job->clickhouse, job->arena, job->statement.target.database,
@@ -143,7 +148,7 @@ static enum status set_up(struct job *job, struct strings *script, struct error 
         struct target *target = sync->targets.items[i];
         enum status st = target_build(target, hand, script, err);
         /* A collection that nobody named is no reason to refuse the rest. The job reports it. */
-        if (st == ST_FAILED && is_open(sync) && !script && i > 0)
+        if (st == ST_FAILED && sync_is_open(sync) && !script && i > 0)
             st = ST_OK;
         if (st == ST_FAILED && !job->statement.target.table)
             error_prefix(err, "Table %s: ", target->name.table);
@@ -249,7 +254,7 @@ static enum status begin(struct sync *sync, struct hand *hand, struct error *err
         json_integer((json_int_t)(APPLYING_HANDS + copy_parallelism(job->source.options))));
 
     struct strings names = {0};
-    if (is_open(sync))
+    if (sync_is_open(sync))
         TRY(collection_list(hand->mongo, hand->scratch, false, &names, err));
     EACH (name, names)
         sync_discover(sync, *name);

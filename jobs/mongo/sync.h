@@ -215,6 +215,9 @@ struct hand *sync_new_hand(struct sync *sync, struct arena *arena, const struct 
                            size_t number);
 /* Makes the feed, at the saved position or else at the present. */
 MUST_CHECK enum status sync_connect(struct sync *sync, const struct stop *stop, struct error *err);
+/* So that a statement itself reports a missing privilege. It moves the feed to the present. */
+MUST_CHECK enum status sync_try_feed(struct sync *sync, struct arena *arena, struct error *err);
+bool sync_is_open(const struct sync *sync); /* New collections join. */
 MUST_CHECK enum status sync_require(struct job *job, struct hand *hand, const char *collection,
                                     struct error *err);
 extern const struct runner mongo_sync_runner;

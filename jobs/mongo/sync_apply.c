@@ -95,8 +95,11 @@ static enum status deliver(struct synced_member *member, struct hand *hand, stru
     if (!events.count || (member->state != MEMBER_COPYING && member->state != MEMBER_LIVE))
         return ST_OK;
     bool is_reset = false;
-    EACH (event, events)
+    int64_t bytes = 0;
+    EACH (event, events) {
         is_reset |= event->kind == EVENT_RESET;
+        bytes += (int64_t)event->document.size;
+    }
     if (target->blank || (is_reset && target->versioned)) {
         member_recopy(member);
         return ST_OK;
@@ -106,7 +109,7 @@ static enum status deliver(struct synced_member *member, struct hand *hand, stru
                           : append_inserts(member, hand, events, err));
     member->rows += (int64_t)events.count;
     target_record(target);
-    target_account(target, hand, (int64_t)events.count, 0);
+    target_account(target, hand, (int64_t)events.count, bytes);
     return ST_OK;
 }
 

@@ -33,9 +33,14 @@ static enum status add_table(struct sync *sync, const struct member *member, str
     struct hand *hand = hand_new(job->arena, &job->source, job->clickhouse, NULL);
     TRY(sync_require(job, hand, member->name, err));
     unlist(job, member->name);
-    PUSH(job->arena, job->statement.members, *member);
+    /* A job without a list keeps none, unless there is something to say of the member. */
+    bool is_plain =
+        !member->alias && memcmp(&member->shape, &(struct shape){0}, sizeof member->shape) == 0;
+    if (!is_plain || !sync_is_open(sync))
+        PUSH(job->arena, job->statement.members, *member);
     TRY(sync_join(sync, member->name, err));
     TRY(sync_connect(sync, NULL, err));
+    TRY(sync_try_feed(sync, job->arena, err));
     struct target *target = sync_member(sync, member->name)->target;
     return target->members.count == 1 ? target_build(target, hand, NULL, err) : ST_OK;
 }

@@ -281,7 +281,7 @@ enum status sync_join(struct sync *sync, const char *collection, struct error *e
 bool sync_admits(struct sync *sync, const char *collection)
 {
     pthread_mutex_lock(&sync->mutex);
-    bool admits = json_is_true(json_object_get(sync->job->checkpoint, "open")) &&
+    bool admits = sync_is_open(sync) &&
                   !json_object_get(sync_section(sync, "left_out"), collection) &&
                   !json_object_get(sync->member_numbers, collection);
     pthread_mutex_unlock(&sync->mutex);
@@ -417,6 +417,8 @@ enum status target_settle(struct target *target, enum status status, struct erro
     }
     bool concerns_all = err->code == CH_AUTHENTICATION_FAILED ||
                         err->code == CH_REQUIRED_PASSWORD || mongo_refused_login(err);
+    if (sync->job->statement.target.table && err->code == CH_UNKNOWN_TABLE)
+        error_append(err, ". ALTER JOB %s RESYNC copies it anew", sync->job->id);
     if (sync->job->statement.target.table || concerns_all || !sync->job->active)
         return status;
     pthread_mutex_lock(&sync->mutex);

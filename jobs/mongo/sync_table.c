@@ -219,12 +219,8 @@ enum status target_open(struct target *target, struct hand *hand, struct error *
         TRY(catalog_table(hand->clickhouse, arena, target_shadow(target, arena), &table, err));
     /* Each replica has its own identity, and a load balancer may pick any. */
     if (!table.exists || (!target->clustered && !string_equal(table.identity, target->identity)))
-        return error_set(
-            err, CH_UNKNOWN_TABLE,
-            "Table %s was dropped or replaced. ALTER JOB %s RESYNC%s%s copies it anew",
-            plain_table(arena, table.name), target->sync->job->id,
-            target->sync->job->statement.target.table ? "" : " TABLE ",
-            target->sync->job->statement.target.table ? "" : plain_name(arena, target->name.table));
+        return error_set(err, CH_UNKNOWN_TABLE, "Table %s was dropped or replaced",
+                         plain_table(arena, table.name));
     target_load_sink(target, &table);
     enum status st = (swapped ? target_swap : open_sink)(target, hand, err);
     if (st != ST_OK)

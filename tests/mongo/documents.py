@@ -33,7 +33,8 @@ CANONICAL = json_util.CANONICAL_JSON_OPTIONS.with_options(
     datetime_conversion=DatetimeConversion.DATETIME_MS
 )
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-ODD_NAMES = ["a.b", "", " ", "`", "'", "\\", "null", "size0", "_version", "_rest", "ü", "A", "1"]
+ODD_NAMES = ["a.b", "", " ", "`", "'", "\\", "null", "size0", "_version", "_rest", "ü", "F1", "1"]
+ODD_NAMES += ["_partition_id", "_chgate_row", "key", "doc"]
 ODD_IDS = [
     *(MinKey(), None, -1, 0, 1, 1.5, Int64(2**62), Decimal128("2.5"), float("inf"), "", "1", "a"),
     *("true", "{", '"1"', "a\0b", "0123456789abcdef01234567", {"a": 1}, {"a": "1"}, {}, b"\xff"),

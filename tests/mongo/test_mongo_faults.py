@@ -1,5 +1,7 @@
 import itertools
+import os
 import random
+import signal
 import threading
 import time
 
@@ -219,6 +221,20 @@ def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, t
         gateway.sql.text("WAIT JOB t")
         assert gateway.sql.value("SELECT sum(length(text)) FROM t") == 150_000_000
         gateway.sql.text("CANCEL JOB t")
+
+
+def test_a_server_that_hangs_holds_up_no_statement(sql, tmp_path):
+    with ReplicaSet(tmp_path) as deployment, deployment.connect() as client:
+        source = Source(deployment, client.shop)
+        source.c.insert_one({"_id": 0})
+        sql.text(f"SYNC TABLE t FROM {source('c')}")
+        sql.text("WAIT JOB t")
+        os.kill(deployment.members[0].pid, signal.SIGSTOP)
+        try:
+            eventually(lambda: sql.row("SHOW JOB t")["lag_seconds"] > 0.6)
+            assert sql.row("CANCEL JOB t")["state"] == "cancelled"
+        finally:
+            os.kill(deployment.members[0].pid, signal.SIGCONT)
 
 
 def test_the_oldest_mongodb(sql, tmp_path):

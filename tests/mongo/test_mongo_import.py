@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 from bson import Binary, DatetimeMS, Decimal128, Int64, ObjectId, Regex, Timestamp, json_util
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from pymongo.collation import Collation
 
 from harness.mongo import Mongod
@@ -20,6 +21,7 @@ from tests.mongo.documents import (
 )
 
 pytestmark = pytest.mark.xdist_group("mongo")
+LENIENT = DEFAULT_RAW_BSON_OPTIONS.with_options(unicode_decode_error_handler="replace")
 
 
 def test_each_type_gets_its_column(sql, source):
@@ -124,6 +126,31 @@ def test_a_collation_orders_the_ranges(sql, source):
     source.c.insert_many({"_id": f"{'aB'[n % 2]}{'Yz'[n % 3 % 2]}{n}"} for n in range(13000))
     sql.text(f"IMPORT FROM {source('c', ORDERS['by_id'])} INTO t")
     assert sql.tuples("SELECT count(), uniqExact(_id) FROM t") == [(13000, 13000)]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {"clusteredIndex": {"key": {"_id": 1}, "unique": True}},
+        {"capped": True, "size": 1 << 24},
+        {"timeseries": {"timeField": "at"}},
+    ],
+    ids=["clustered", "capped", "timeseries"],
+)
+def test_special_collections(sql, source, kind):
+    source.database.create_collection("c", **kind)
+    source.c.insert_many({"n": n, "at": datetime(2024, 1, 1)} for n in range(12000))
+    sql.text(f"IMPORT FROM {source('c')} INTO t")
+    assert sql.tuples("SELECT count(), uniqExact(n) FROM t") == [(12000, 12000)]
+
+
+def test_repeated_names_and_text_that_is_not_utf8(sql, source):
+    body = b"\x10_id\0\1\0\0\0" + b"\x10a\0\1\0\0\0\x10a\0\2\0\0\0" + b"\x02s\0\2\0\0\0\xff\0"
+    source.c.insert_one(
+        RawBSONDocument((len(body) + 5).to_bytes(4, "little") + body + b"\0", LENIENT)
+    )
+    sql.text(f"IMPORT FROM {source('c')} INTO t")
+    assert sql.tuples("SELECT a, hex(s), _rest FROM t") == [(1, "FF", '{"a":{"$numberInt":"2"}}')]
 
 
 def test_thousands_of_keys_are_capped(sql, source):

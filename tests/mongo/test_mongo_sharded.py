@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from bson import MinKey
 from pymongo.errors import OperationFailure
@@ -59,6 +61,7 @@ def test_a_chunk_moves_during_copy_and_sync(new_gateway, clickhouse, source):
 
 
 def test_equal_ids_and_a_changed_shard_key(sql, source):
+    began = datetime.now(UTC)
     source.c.insert_many([{"_id": 1, "key": -1}, {"_id": 1, "key": 1}, {"_id": 2, "key": -2}])
     assert (
         "mongos has no oplog"
@@ -74,6 +77,10 @@ def test_equal_ids_and_a_changed_shard_key(sql, source):
     source.c.update_one({"_id": 1, "key": 1}, {"$set": {"key": 5}})
     source.c.delete_one({"_id": 1, "key": -1})
     assert differences(sql, "t") == (0, 0, 0)
+    assert sql.tuples(query) == [(1, 5), (2, 2), (3, -3), (3, 3)]
+    sql.text("TRUNCATE t_versions")
+    sql.text(f"ALTER JOB t RESET TO TIMESTAMP '{began:%F %T}'")
+    sql.text("WAIT JOB t")
     assert sql.tuples(query) == [(1, 5), (2, 2), (3, -3), (3, 3)]
 
 

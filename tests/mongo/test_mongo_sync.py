@@ -128,6 +128,15 @@ def test_where_columns_and_excluded_fields(sql, source, capture):
     assert differences(sql, "t") == (0, 0, 0)
 
 
+def test_document_layout(sql, source):
+    source.c.insert_many([{"_id": 1, "n": 1}, {"_id": 2}])
+    start(sql, source, "WITH (layout = 'document')")
+    source.c.update_one({"_id": 1}, {"$set": {"n": None}})
+    source.c.delete_one({"_id": 2})
+    assert settled(sql, "SELECT * FROM t") == [(1, '{"_id":1,"n":null}')]
+    assert differences(sql, "t") == (0, 0, 0)
+
+
 def test_documents_near_the_size_limit(sql, source, capture):
     source.c.insert_one({"_id": 0, "a": "", "b": ""})
     start(sql, source, f"WITH ({capture})")
@@ -357,7 +366,7 @@ def test_a_dropped_table_stops_the_job_until_resync(sql, source):
     start(sql, source)
     sql.text("DROP TABLE t_versions")
     source.c.insert_one({"_id": 1})
-    assert "t_versions" in until_failed(sql, "t")
+    assert "RESYNC" in until_failed(sql, "t")
     sql.text("ALTER JOB t RESYNC")
     assert settled(sql, "SELECT count() FROM t") == [(2,)]
 
