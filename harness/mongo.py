@@ -92,6 +92,7 @@ class ReplicaSet:
                 stack.enter_context(member)
             members = [{"_id": n, "host": m.hosts} for n, m in enumerate(self.members)]
             config = {"_id": self.name, "members": members, "configsvr": self._holds_config}
+            config["settings"] = {"chainingAllowed": False, "heartbeatIntervalMillis": 200}
             with self.members[0].connect() as client:
                 client.admin.command("replSetInitiate", config)
                 if len(members) > 1:

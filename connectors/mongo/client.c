@@ -155,6 +155,7 @@ static enum status exchange(struct mongo *mongo, struct arena *arena, const char
         *server = mongoc_server_description_id(chosen);
         snprintf(mongo->host, sizeof mongo->host, "%s",
                  mongoc_server_description_host(chosen)->host_and_port);
+        mongo->host_is_primary = string_equal(mongoc_server_description_type(chosen), "RSPrimary");
         mongoc_server_description_destroy(chosen);
     }
     bson_t options = BSON_INITIALIZER, answer;
@@ -287,6 +288,10 @@ enum status mongo_server_state(struct mongo *mongo, struct server_state *state, 
         state->deployment = DEPLOYMENT_SHARDED;
         state->latest = member_timestamp(reply, "operationTime");
     }
+    /* One that has stepped down still answers, but may not know of the newest writes. */
+    if (st == ST_OK && mongo->host_is_primary && !member_flag(reply, "ismaster"))
+        st = error_transient(err, CH_NETWORK_ERROR, "MongoDB: %s is no longer the primary",
+                             mongo->host);
     arena_free(arena);
     return st;
 }

@@ -19,6 +19,7 @@ struct mongo {
     const struct stop *stop;
     uint32_t last_code;                /* The server's code for the last error, or 0. */
     char host[BSON_HOST_NAME_MAX + 7]; /* The server that was last picked. */
+    bool host_is_primary;
     mongoc_client_t *client;
     mongoc_client_session_t *session;
 };

@@ -123,6 +123,23 @@ def is_committed(client, source):
     return last["majorityOpTime"] == last["opTime"]
 
 
+def test_waiting_trusts_no_former_primary(sql, three_members, name):
+    with three_members.connect() as client:
+        source = Source(three_members, client[name])
+        source.c.insert_one({"_id": 0})
+        sql.text(f"SYNC TABLE t FROM {source('c')}")
+        sql.text("WAIT JOB t")
+        with three_members.primary().connect() as former:
+            three_members.change_primary()
+            former.admin.command("fsync", lock=True)
+            try:
+                source.c.insert_one({"_id": 1})
+                sql.text("WAIT JOB t")
+                assert sql.value("SELECT count() FROM t") == 2
+            finally:
+                former.admin.command("fsyncUnlock")
+
+
 def test_reading_from_a_secondary(sql, three_members, name):
     with three_members.connect(w=3) as client:
         source = Source(three_members, client[name])
