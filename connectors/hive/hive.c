@@ -1,0 +1,164 @@
+/* The source hive: a table's columns and folders from its Metastore, and its files by ClickHouse.
+ */
+#include "connectors/hive/hive.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+#include "rewriter/hive_type.h"
+#include "rewriter/quote.h"
+
+/* A MergeTree takes 100,000 parts, and each partition has several. */
+#define MAX_MIRRORED_PARTITIONS 20000
+
+static enum status check_stored(struct arena *arena, struct options options, struct error *err)
+{
+    struct strings addresses;
+    return metastore_addresses(arena, options, &addresses, err);
+}
+
+static enum status resolve(struct arena *arena, struct source *source, struct error *err)
+{
+    source->location = string_lower(arena, source->location); /* As the Metastore keeps names. */
+    return check_stored(arena, source->options, err);
+}
+
+static enum status list_tables(struct arena *arena, const struct source *source,
+                               const struct stop *stop, struct strings *names, struct error *err)
+{
+    struct metastore *metastore;
+    if (!*source->location || strchr(source->location, '.'))
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "With INTO DATABASE, the location is the name of a Hive database");
+    TRY(metastore_open(arena, source->options, stop, &metastore, err));
+    return metastore_tables(metastore, source->location, names, err);
+}
+
+static enum status name_table(const struct hive *hive, enum status st, struct error *err)
+{
+    if (st != ST_OK)
+        error_prefix(err, "The Hive table %s ", hive->session->source->location);
+    return st;
+}
+
+static enum status declare(struct hive *hive, struct hive_columns columns, struct fields *fields,
+                           struct error *err)
+{
+    struct file_session *session = hive->session;
+    EACH (column, columns) {
+        struct field field = {column->name, hive_type_parse(hive->arena, column->type)};
+        if (!field.type)
+            return error_set(err, CH_UNKNOWN_TYPE,
+                             "has the column %s of type %s, which chgate cannot read", column->name,
+                             column->type);
+        PUSH(hive->arena, *fields, field);
+        PUSH(hive->arena, session->declared, field);
+        if (*column->comment)
+            PUSH(hive->arena, session->hints.column_comments,
+                 option_of(column->name, column->comment));
+    }
+    return ST_OK;
+}
+
+static enum status describe(struct hive *hive, struct error *err)
+{
+    TRY(hive_check_table(&hive->table, err));
+    if (!hive->table.columns.count)
+        return error_set(err, CH_NOT_IMPLEMENTED,
+                         "keeps its columns outside the Metastore, with %s",
+                         hive->table.storage.serde);
+    TRY(declare(hive, hive->table.columns, &hive->columns, err));
+    hive->session->hints.comment = options_text(hive->table.parameters, "comment", NULL);
+    return declare(hive, hive->table.keys, &hive->keys, err);
+}
+
+static const char *partition_json(const struct hive *hive, struct strings values)
+{
+    json_t *object = json_owned(hive->arena, json_object());
+    for (size_t i = 0; i < hive->keys.count && i < values.count; i++)
+        json_object_set_new_nocheck(
+            object, hive->keys.items[i].name,
+            string_equal(values.items[i], HIVE_NULL) ? json_null() : json_string(values.items[i]));
+    return json_object_size(object) ? json_to_text(hive->arena, object) : NULL;
+}
+
+/* A new table has Hive's partitions, so that one can be replaced. */
+static void mirror_partitions(struct hive *hive)
+{
+    struct strings names = {0};
+    EACH (key, hive->keys)
+        PUSH(hive->arena, names, key->name);
+    hive->session->hints.partition_by = sql_names(hive->arena, names);
+}
+
+static enum status choose_partitions(struct hive *hive, struct metastore *metastore,
+                                     struct hive_partitions *partitions, struct error *err)
+{
+    struct strings names;
+    if (!hive->keys.count) {
+        PUSH(hive->arena, *partitions, (struct hive_partition){.storage = hive->table.storage});
+        return ST_OK;
+    }
+    TRY(metastore_partition_names(metastore, hive->table.name, &names, err));
+    if (names.count <= MAX_MIRRORED_PARTITIONS)
+        mirror_partitions(hive);
+    TRY(hive_prune(hive, &names, err));
+    return metastore_partitions(metastore, hive->table.name, names, partitions, err);
+}
+
+/* A table without rows is still worth making. A WHERE that finds nothing is likely a mistake. */
+static enum status report_emptiness(struct hive *hive, struct error *err)
+{
+    struct file_session *session = hive->session;
+    if (hive->pruned.count && !session->allows_empty)
+        return error_set(err, CH_FILE_DOESNT_EXIST,
+                         "No partition of %s with data matches the WHERE. If that is fine, choose "
+                         "allow_empty = true",
+                         session->source->location);
+    if (!session->allows_empty)
+        session->note(session, "empty",
+                      hive->keys.count ? "the Metastore knows no partition with data"
+                                       : "the table's folder holds no data");
+    return ST_OK;
+}
+
+static enum status list(struct file_session *session, struct error *err)
+{
+    struct arena *arena = session->arena;
+    struct strings name = string_split(arena, session->source->location, '.');
+    if (name.count != 2 || !*name.items[0] || !*name.items[1])
+        return error_set(err, CH_BAD_ARGUMENTS, "The location must look like 'database.table'");
+    struct hive *hive = session->state = ARENA_NEW(arena, struct hive);
+    *hive = (struct hive){
+        .session = session, .arena = arena, .formats = json_owned(arena, json_object())};
+    session->origin = arena_printf(arena, "hive %s", session->source->location);
+
+    struct metastore *metastore;
+    struct hive_partitions partitions = {0};
+    TRY(metastore_open(arena, session->source->options, session->stop, &metastore, err));
+    TRY(metastore_table(metastore, (struct table_name){name.items[0], name.items[1]}, &hive->table,
+                        err));
+    TRY(name_table(hive, describe(hive, err), err));
+    TRY(choose_partitions(hive, metastore, &partitions, err));
+
+    struct hive_folders folders = {0};
+    int64_t found;
+    EACH (partition, partitions) {
+        struct hive_folder folder = {partition->storage.location, NULL,
+                                     partition_json(hive, partition->values)};
+        TRY(name_table(hive, hive_format(hive, &partition->storage, &folder.format, err), err));
+        PUSH(arena, folders, folder);
+    }
+    TRY(hive_list_files(hive, folders, &found, err));
+    return found ? ST_OK : report_emptiness(hive, err);
+}
+
+static const struct file_source_ops files = {
+    .list = list, .read = hive_read, .layout = hive_layout, .adjust = hive_adjust};
+
+const struct connector hive_connector = {.kind = "hive",
+                                         .grant = "HIVE",
+                                         .check_stored = check_stored,
+                                         .resolve = resolve,
+                                         .list_tables = list_tables,
+                                         .files = &files};

@@ -1,0 +1,164 @@
+"""Values in files that Hive wrote, or that it reads."""
+
+import datetime
+import gzip
+
+import pyarrow as pa
+import pytest
+
+pytestmark = pytest.mark.xdist_group("hadoop")
+
+# Hive's type, a value in HiveQL, the created column's type, and the value there.
+COLUMNS = {
+    "yes": ("boolean", "true", "Nullable(Bool)", True),
+    "tiny": ("tinyint", "-128", "Nullable(Int8)", -128),
+    "big": ("bigint", "9223372036854775807", "Nullable(Int64)", 2**63 - 1),
+    "single": ("float", "0.1", "Nullable(Float32)", 0.1),
+    "wide": ("double", "1.5e300", "Nullable(Float64)", 1.5e300),
+    "money": ("decimal(20,2)", "-12345.67", "Nullable(Decimal(20, 2))", -12345.67),
+    "words": ("string", r"'N/A, \"é\"\t\\ '", "Nullable(String)", 'N/A, "é"\t\\ '),
+    "padded": ("char(4)", "'ab'", "Nullable(String)", "ab"),
+    "bytes": ("binary", "cast('ab' AS binary)", "Nullable(String)", "ab"),
+    "born": ("date", "'1960-02-29'", "Nullable(Date32)", "1960-02-29"),
+    "seen": (
+        "timestamp",
+        "'2020-01-02 03:04:05.123456789'",
+        "Nullable(DateTime64(9, 'Asia/Shanghai'))",
+        "2020-01-02 03:04:05.123456789",
+    ),
+    "list": ("array<int>", "array(1, NULL)", "Array(Nullable(Int32))", [1, None]),
+    "pairs": (
+        "map<string,array<string>>",
+        "map('a', array('007', ''))",
+        "Map(String, Array(Nullable(String)))",
+        {"a": ["007", ""]},
+    ),
+    "record": (
+        "struct<n:int,days:map<int,date>>",
+        "named_struct('n', 1, 'days', map(2, date '2024-01-01'))",
+        "Tuple(n Nullable(Int32), days Map(Int32, Nullable(Date32)))",
+        {"n": 1, "days": {"2": "2024-01-01"}},
+    ),
+}
+EMPTY = {"list": [], "pairs": {}, "record": {"n": None, "days": {}}}
+
+
+@pytest.mark.parametrize("stored_as", ["PARQUET", "ORC", "TEXTFILE"])
+def test_every_type_as_hive_writes_it(sql, hive, stored_as):
+    definitions = ", ".join(f"{name} {column[0]}" for name, column in COLUMNS.items())
+    values = ", ".join(f"if(id = 1, {column[1]}, NULL)" for column in COLUMNS.values())
+    hive.create(f"(id int COMMENT 'the key', {definitions}) STORED AS {stored_as}")
+    hive.run(f"INSERT INTO t SELECT id, {values} FROM (SELECT explode(array(1, 2)) AS id) ids")
+    sql.text(hive.into(options="timezone = 'Asia/Shanghai'"))
+    types = {name: column[2] for name, column in COLUMNS.items()}
+    assert sql.types("t") == {"id": "Nullable(Int32)", **types}
+    assert sql.rows("SELECT * EXCEPT id FROM t ORDER BY id") == [
+        {name: column[3] for name, column in COLUMNS.items()},
+        {name: EMPTY.get(name) for name in COLUMNS},
+    ]
+    assert "the key" in sql.text("SHOW CREATE TABLE t")
+
+
+def test_text_with_escapes_as_hive_writes_it(sql, hive):
+    hive.create(
+        "(s string, list array<string>, n int) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' "
+        r"ESCAPED BY '\\' COLLECTION ITEMS TERMINATED BY 'A' "
+        "TBLPROPERTIES ('serialization.escape.crlf' = 'true')"
+    )
+    hive.run(r"INSERT INTO t SELECT 'a,b\\,\\n\n\r', array('xAy', '\\N', NULL, '\\'), 1")
+    sql.text(hive.into())
+    assert sql.tuples("SELECT * FROM t") == [("a,b\\,\\n\n\r", ["xAy", "\\N", None, "\\"], 1)]
+
+
+def test_text_with_header_delimiters_and_ragged_rows(sql, hive):
+    hive.create(
+        "(n int, s string, m map<string,double>) ROW FORMAT DELIMITED FIELDS TERMINATED BY '|' "
+        "COLLECTION ITEMS TERMINATED BY ';' MAP KEYS TERMINATED BY '=' NULL DEFINED AS 'nil' "
+        "TBLPROPERTIES ('skip.header.line.count' = '2')"
+    )
+    hive.folder.put("t/a", 'title\r\nn|s|m\r\n1|"q"|a=1.0E10;b\r\n2|\\N\r\n3|nil|nil|extra\r\n')
+    hive.folder.put("t/b.gz", gzip.compress(b"title\nn|s|m\n||\n\n4|end"))
+    sql.text(hive.into())
+    assert sql.tuples("SELECT * FROM t ORDER BY n") == [
+        (1, '"q"', {"a": 1e10, "b": None}),
+        (2, "\\N", {}),
+        (3, None, {}),
+        (4, "end", {}),
+        (None, "", {}),
+        (None, None, {}),
+    ]
+    assert len(hive.run("SELECT * FROM t")) == 6
+
+
+def test_text_in_another_encoding_between_nuls(sql, hive):
+    hive.create(
+        r"(a string, b string) ROW FORMAT DELIMITED FIELDS TERMINATED BY '\000' TBLPROPERTIES "
+        "('serialization.encoding' = 'GBK', 'serialization.last.column.takes.rest' = 'true')"
+    )
+    hive.folder.put("t/a", "中\0文\0字\n".encode("gbk"))
+    sql.text(hive.into())
+    assert sql.tuples("SELECT * FROM t") == [("中", "文\0字")]
+
+
+def test_text_that_hive_would_read_as_null_is_an_error(sql, hive):
+    hive.create("(n tinyint, x double)")
+    hive.folder.put("t/a", "1\x01NaN\n300\x010\n2\x01-Infinity\n")
+    message = sql.error(hive.into()).message
+    assert "t/a, row 2, column n: the value '300'" in message
+    assert sql.row(hive.into(options="max_bad_records = 1"))["rejected"] == 1
+    assert sql.text("SELECT * FROM t ORDER BY n") == "1\tnan\n2\t-inf"
+
+
+def test_far_dates_and_times(sql, hive):
+    hive.create("(d date, ts timestamp)")
+    hive.folder.put("t/a", "9999-12-31\x019999-12-31 23:59:59.5\n")
+    sql.text(hive.into())
+    assert sql.text("SELECT * FROM t") == "9999-12-31 00:00:00.000\t9999-12-31 23:59:59.500000"
+
+
+def test_orc_char_of_more_bytes_than_characters(sql, hive):
+    hive.create("(c char(4), d date) STORED AS ORC")
+    hive.run("INSERT INTO t VALUES ('ééé', '1960-01-01')")
+    sql.text(hive.into())
+    assert sql.tuples("SELECT * FROM t") == [("ééé", "1960-01-01")]
+
+
+def test_orc_columns_without_names_go_by_position(sql, hive):
+    hive.create("(id bigint, name string, added int) STORED AS ORC")
+    hive.folder.orc("t/old", _col0=[1], _col1=["a"])
+    hive.folder.orc("t/new", NAME=["b"], id=[2], added=pa.array([3], pa.int32()))
+    sql.text(hive.into())
+    assert sql.tuples("SELECT * FROM t ORDER BY id") == [(1, "a", None), (2, "b", 3)]
+
+
+def test_partitions_keep_their_own_format_and_columns(sql, hive):
+    hive.create("(id int) PARTITIONED BY (day date) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','")
+    hive.run("INSERT INTO t PARTITION (day = '2024-01-01') VALUES (1)")
+    hive.run("ALTER TABLE t ADD COLUMNS (note string)")
+    hive.run("INSERT INTO t PARTITION (day = '2024-01-02') VALUES (2, 'text')")
+    hive.run("ALTER TABLE t SET FILEFORMAT PARQUET")
+    hive.run(f"ALTER TABLE t ADD PARTITION (day = '2024-01-03') LOCATION '{hive.folder.url}/k=v'")
+    hive.folder.parquet("k=v/f", ID=[3], note=["parquet"], day=[datetime.date(1999, 1, 1)])
+    sql.text(hive.into())
+    assert sql.tuples("SELECT * FROM t ORDER BY id") == [
+        (1, None, "2024-01-01"),
+        (2, "text", "2024-01-02"),
+        (3, "parquet", "2024-01-03"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("definition", "named"),
+    [
+        ("(id int) STORED AS SEQUENCEFILE", "SequenceFileInputFormat"),
+        ("(id int) STORED AS AVRO", "AvroSerDe"),
+        ("(id int) TBLPROPERTIES ('skip.footer.line.count' = '1')", "skip.footer.line.count"),
+        ("(u uniontype<int,string>)", "column u of type uniontype"),
+        ("(id int) STORED AS PARQUET TBLPROPERTIES ('table_type' = 'ICEBERG')", "ICEBERG"),
+    ],
+)
+def test_what_would_be_misread_is_refused(sql, hive, definition, named):
+    hive.create(definition)
+    message = sql.error(hive.into()).message
+    assert f"{hive.name}.t" in message
+    assert named in message
