@@ -1,0 +1,121 @@
+/* The destination's files, as far as the server lets one see and change them. */
+#include "jobs/export/export.h"
+
+#include "base/text.h"
+#include "jobs/load/staging.h"
+#include "rewriter/pinned.h"
+#include "rewriter/quote.h"
+
+struct looking {
+    const struct exporter *exporter;
+    struct contents *contents;
+    const char *pattern;
+    const char *own_start;
+};
+
+const char *export_path(const struct exporter *exporter, struct arena *arena, const char *below,
+                        const char *number)
+{
+    return arena_printf(arena, "%s%spart-%s-%s.%s", exporter->folder, below, exporter->job->id,
+                        number, exporter->format->extension);
+}
+
+struct table_name export_scratch(const struct exporter *exporter, const char *purpose)
+{
+    return (struct table_name){
+        exporter->job->statement.target.database,
+        arena_printf(exporter->arena, "%s%s", staging_prefix(exporter->job), purpose)};
+}
+
+static enum status add_row(void *context, struct strings row, struct error *err)
+{
+    (void)err;
+    const struct looking *looking = context;
+    struct arena *arena = looking->exporter->arena;
+    struct contents *contents = looking->contents;
+    const char *path = arena_strdup(arena, row.items[0]);
+    int64_t size = integer_of(row.items[1]);
+    if (string_equal(path + strlen(looking->exporter->folder), SUCCESS_FILE)) {
+        contents->has_success = true;
+    } else if (string_starts_with(basename(path), looking->own_start)) {
+        PUSH(arena, contents->own, path);
+        contents->own_bytes += size;
+        contents->largest_own = size > contents->largest_own ? size : contents->largest_own;
+    } else if (size && !path_is_hidden(path, looking->pattern)) {
+        PUSH(arena, contents->others, path);
+    }
+    return ST_OK;
+}
+
+enum status export_look(struct exporter *exporter, struct contents *contents, struct error *err)
+{
+    struct arena *arena = exporter->arena;
+    struct looking looking = {exporter, contents, NULL,
+                              arena_printf(arena, "part-%s-", exporter->job->id)};
+    const char *function;
+    *contents = (struct contents){0};
+    TRY(glob_for_tree(&exporter->session, exporter->folder, &looking.pattern, err));
+    TRY(exporter->destination->function_for(
+        &exporter->session, arena, looking.pattern,
+        &(struct read_request){.format = "One", .structure = "dummy UInt8"}, &function, err));
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena, "SELECT _path, _size FROM %s", function),
+        .settings =
+            settings_of(arena, "s3_skip_empty_files=0 hdfs_skip_empty_files=0 "
+                               "s3_throw_on_zero_files_match=0 hdfs_throw_on_zero_files_match=0"),
+        .on_row = add_row,
+        .context = &looking};
+    return clickhouse_run(exporter->job->clickhouse, &query, err);
+}
+
+/* SQL's only way to delete a file is to truncate an engine table that stands for it. */
+enum status export_remove(struct exporter *exporter, struct strings paths, struct error *err)
+{
+    if (!paths.count)
+        return ST_OK;
+    struct clickhouse *ch = exporter->job->clickhouse;
+    struct arena *arena = arena_child(exporter->arena);
+    const char *table = sql_table(exporter->arena, export_scratch(exporter, "file"));
+    EACH (path, paths) {
+        const char *function;
+        arena_reset(arena);
+        TRY(exporter->destination->function_for(&exporter->session, arena, *path,
+                                                &(struct read_request){.format = "TSV"}, &function,
+                                                err));
+        TRY(clickhouse_execute(ch,
+                               arena_printf(arena,
+                                            "CREATE OR REPLACE TABLE %s (x String) ENGINE = %s",
+                                            table, engine_of_function(arena, function)),
+                               err));
+        TRY(clickhouse_execute(ch, arena_printf(arena, "TRUNCATE TABLE %s", table), err));
+    }
+    return clickhouse_execute(ch, arena_printf(arena, "DROP TABLE %s SYNC", table), err);
+}
+
+/* Only the server knows a nameservice or Kerberos, so chgate asks no NameNode unless it must. */
+enum status export_insert(struct exporter *exporter, struct clickhouse_query *query,
+                          struct error *err)
+{
+    enum status st = clickhouse_run(exporter->job->clickhouse, query, err);
+    if (st != ST_FAILED || !exporter->destination->make_folders ||
+        !strstr(err->message, "Parent directory doesn't exist"))
+        return st;
+    const char *folder =
+        arena_copy(exporter->arena, exporter->folder, strlen(exporter->folder) - 1);
+    TRY(exporter->destination->make_folders(&exporter->session, STRINGS(folder), err));
+    return clickhouse_run(exporter->job->clickhouse, query, err);
+}
+
+enum status export_mark_success(struct exporter *exporter, struct error *err)
+{
+    struct arena *arena = exporter->arena;
+    const char *function;
+    TRY(exporter->destination->function_for(
+        &exporter->session, arena, arena_printf(arena, "%s" SUCCESS_FILE, exporter->folder),
+        &(struct read_request){.format = "RawBLOB", .structure = "x String"}, &function, err));
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena, "INSERT INTO FUNCTION %s SELECT ''", function),
+        .settings = exporter->settings,
+        .id = exporter->job->id};
+    return export_insert(exporter, &query, err);
+}

@@ -1,0 +1,273 @@
+/* What is exported, in which types, and how Hive would declare it. */
+#include "jobs/export/export.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+#include "rewriter/guard.h"
+#include "rewriter/hive_type.h"
+#include "rewriter/pinned.h"
+#include "rewriter/quote.h"
+
+#define DEFAULT_MAX_FILE_SIZE (1LL << 30)
+#define GIVEN_KEY HIDDEN_PREFIX "given"
+
+/* Snappy, since Hive 2 and 3 read no zstd. */
+static const struct export_format formats[] = {
+    {"Parquet", "Parquet", "parquet",
+     "output_format_parquet_compression_method=snappy output_format_parquet_string_as_string=1 "
+     "output_format_parquet_datetime_as_uint32=0 output_format_parquet_write_bloom_filter=0",
+     "STORED AS PARQUET"},
+    {"ORC", "ORC", "orc",
+     "output_format_orc_compression_method=snappy output_format_orc_string_as_string=1",
+     "STORED AS ORC"},
+    {"CSV CSVWithNames", "CSVWithNames", "csv", "format_csv_null_representation=",
+     "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde' "
+     "WITH SERDEPROPERTIES ('escapeChar' = '\\000') STORED AS TEXTFILE"},
+    {"JSONEachRow JSONLines JSONL NDJSON JSON", "JSONEachRow", "json",
+     "output_format_json_named_tuples_as_objects=1", "STORED AS JSONFILE"},
+};
+
+static bool writes(const struct exporter *exporter, const char *extension)
+{
+    return string_equal(exporter->format->extension, extension);
+}
+
+static enum status choose_format(struct exporter *exporter, struct error *err)
+{
+    struct arena *arena = exporter->arena;
+    struct options options = exporter->job->source.options;
+    const char *suggested = format_from_name(arena, exporter->job->source.location);
+    const char *name = options_text(options, "format", suggested ? suggested : "Parquet");
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (string_in(name, formats[i].names))
+            exporter->format = &formats[i];
+    if (!exporter->format)
+        return error_set(err, CH_UNKNOWN_FORMAT,
+                         "EXPORT writes Parquet, ORC, CSV or JSONEachRow, not %s", name);
+    struct options ours = options_with(arena, settings_of(arena, exporter->format->settings),
+                                       "output_format_orc_writer_time_zone_name",
+                                       options_text(options, "timezone", "GMT"));
+    EACH (setting, ours)
+        if (!options_find(exporter->job->statement.tail.settings, setting->name))
+            PUSH(arena, exporter->settings, *setting);
+    exporter->settings =
+        options_merge(arena, exporter->settings,
+                      settings_of(arena, "s3_truncate_on_insert=1 hdfs_truncate_on_insert=1"));
+    return ST_OK;
+}
+
+enum status export_open(struct job *job, struct exporter *exporter, struct error *err)
+{
+    *exporter = (struct exporter){.job = job,
+                                  .arena = job->arena,
+                                  .destination = job->source.connector->files,
+                                  .session = {.arena = job->arena,
+                                              .source = &job->source,
+                                              .clickhouse = job->clickhouse,
+                                              .stop = job->stop},
+                                  .max_file_size = options_count(
+                                      job->source.options, "max_file_size", DEFAULT_MAX_FILE_SIZE)};
+    const char *path;
+    TRY(exporter->destination->path_of(&exporter->session, &path, err));
+    if (has_glob(path) || strpbrk(path, "$^"))
+        return error_set(
+            err, CH_BAD_ARGUMENTS,
+            "EXPORT writes to a folder, whose name the server can list: without *, ?, {, $ or ^");
+    exporter->folder =
+        !*path || string_ends_with(path, "/") ? path : arena_printf(job->arena, "%s/", path);
+    return choose_format(exporter, err);
+}
+
+const char *export_column(struct arena *arena, size_t index)
+{
+    return arena_printf(arena, HIDDEN_PREFIX "column%zu", index);
+}
+
+const char *export_key(struct arena *arena, size_t index)
+{
+    return arena_printf(arena, HIDDEN_PREFIX "key%zu", index);
+}
+
+const char *export_column_list(const struct exporter *exporter)
+{
+    struct text list = text_new(exporter->arena);
+    for (size_t i = 0; i < exporter->columns.count; i++)
+        text_item(&list, ", ", "%s", export_column(exporter->arena, i));
+    return list.data;
+}
+
+static bool is_bracketed(const char *sql)
+{
+    struct span rest = span_of(sql);
+    int depth = 0;
+    do
+        depth += token_nesting(lexer_next(&rest));
+    while (depth > 0 && rest.size);
+    return *sql == '(' && !rest.size;
+}
+
+/* A key is named by its alias, or else by its words: toYYYYMM(day) makes toyyyymm_day. */
+static const char *name_key(struct arena *arena, const char **sql)
+{
+    struct span rest = span_of(*sql);
+    struct text words = text_new(arena);
+    int depth = 0;
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        depth += token_nesting(token);
+        if (!depth && token_is_word(token, "AS")) {
+            *sql = arena_copy(arena, *sql, (size_t)(token.text.data - *sql));
+            return token_value(arena, lexer_peek(rest)).data;
+        }
+        if (token_is_name(token) || token.kind == TOKEN_NUMBER)
+            text_item(&words, "_", "%s", token_value(arena, token).data);
+    }
+    return words.data;
+}
+
+/* WHERE sees the table's columns, whatever COLUMNS names its own. */
+static enum status select_rows(struct exporter *exporter, struct strings *key_names,
+                               struct error *err)
+{
+    struct arena *arena = exporter->arena;
+    const struct statement *statement = &exporter->job->statement;
+    const char *partition_by = statement->shape.partition_by, *columns = statement->shape.columns;
+    struct table table;
+    TRY(catalog_table(exporter->job->clickhouse, arena, statement->target, &table, err));
+    if (!table.exists)
+        return error_set(err, CH_UNKNOWN_TABLE, "There is no table %s",
+                         plain_table(arena, statement->target));
+    struct text computed = text_new(arena), keys = text_new(arena);
+    EACH (column, table.columns)
+        if (column->computed && (expression_mentions(arena, columns, column->name) ||
+                                 expression_mentions(arena, partition_by, column->name)))
+            text_printf(&computed, ", %s", sql_name(arena, column->name));
+    if (partition_by && is_bracketed(partition_by))
+        partition_by = arena_copy(arena, partition_by + 1, strlen(partition_by) - 2);
+    struct strings parts =
+        partition_by ? expression_split(arena, partition_by) : (struct strings){0};
+    EACH (part, parts) {
+        const char *name = string_lower(arena, hive_column_name(arena, name_key(arena, part)));
+        text_printf(&keys, ", (%s) AS " GIVEN_KEY "%zu", *part, key_names->count);
+        PUSH(arena, *key_names, name);
+    }
+    exporter->selected = arena_printf(arena, "(SELECT %s%s FROM (SELECT *%s FROM %s WHERE (%s)))",
+                                      columns ? columns : "*", keys.data, computed.data,
+                                      sql_table(arena, statement->target),
+                                      statement->shape.where ? statement->shape.where : "1");
+    return ST_OK;
+}
+
+/* The names in a tuple may change, so its fields go by position. */
+static const struct type *unnamed(struct arena *arena, const struct type *type)
+{
+    struct type *copy = type_copy(arena, type);
+    copy->fields = (struct fields){0};
+    EACH (field, type->fields) {
+        const struct type *inner = unnamed(arena, field->type);
+        PUSH(arena, copy->fields, (struct field){NULL, inner});
+    }
+    return copy;
+}
+
+static enum status convert_field(struct exporter *exporter, const struct field *field,
+                                 const char *name, struct fields *into, const char **value,
+                                 struct error *err)
+{
+    struct arena *arena = exporter->arena;
+    const char *zone = options_text(exporter->job->source.options, "timezone", "UTC");
+    const struct type *type =
+        hive_type_holding(arena, field->type, zone, !writes(exporter, "parquet"));
+    if (strstr(type_print(arena, field->type), "AggregateFunction("))
+        return error_set(err, CH_TYPE_MISMATCH,
+                         "Column %s holds aggregation states, which only ClickHouse reads. Finish "
+                         "them in COLUMNS, with finalizeAggregation",
+                         name);
+    if (fields_find(*into, name))
+        return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
+                         "Two columns would be named %s, since Hive and Spark ignore case. Rename "
+                         "one with AS",
+                         name);
+    TRY(guarded_conversion(arena, name, sql_name(arena, field->name), unnamed(arena, field->type),
+                           type,
+                           arena_printf(arena,
+                                        "chgate: column %s has a value that cannot be written "
+                                        "exactly as %s. Round it in COLUMNS, or, for nanoseconds, "
+                                        "choose format = 'ORC'",
+                                        name, type_print(arena, type)),
+                           value, err));
+    if (writes(exporter, "csv") && type_is_container(type)) {
+        *value = sql_fill(arena, "toJSONString($x)", *value);
+        type = type_parse(arena, "String");
+    }
+    PUSH(arena, *into, (struct field){name, type});
+    return ST_OK;
+}
+
+enum status export_plan(struct exporter *exporter, struct error *err)
+{
+    struct arena *arena = exporter->arena;
+    struct strings key_names = {0};
+    struct fields described;
+    struct text list = text_new(arena);
+    TRY(select_rows(exporter, &key_names, err));
+    TRY(catalog_describe(exporter->job->clickhouse, arena, exporter->selected, (struct options){0},
+                         &described, err));
+    size_t first_key = described.count - key_names.count;
+    for (size_t i = 0; i < described.count; i++) {
+        const struct field *field = &described.items[i];
+        const char *name = hive_column_name(arena, field->name), *value;
+        if (i >= first_key) {
+            name = key_names.items[i - first_key];
+            if (type_is_container(field->type))
+                return error_set(err, CH_TYPE_MISMATCH, "The key %s cannot name a folder", name);
+            TRY(convert_field(exporter, field, name, &exporter->keys, &value, err));
+            text_item(&list, ", ", "ifNull(toString(%s), '" HIVE_NULL "') AS %s", value,
+                      export_key(arena, i - first_key));
+        } else if (!strings_contain(key_names, string_lower(arena, name))) {
+            TRY(convert_field(exporter, field, name, &exporter->columns, &value, err));
+            text_item(&list, ", ", "%s AS %s", value,
+                      export_column(arena, exporter->columns.count - 1));
+        }
+    }
+    if (!exporter->columns.count)
+        return error_set(err, CH_BAD_ARGUMENTS, "PARTITION BY leaves no column for the files");
+    exporter->converted = arena_printf(arena, "(SELECT %s FROM %s)", list.data, exporter->selected);
+    return ST_OK;
+}
+
+static const char *hive_columns(struct arena *arena, struct fields fields, bool as_text)
+{
+    struct text list = text_new(arena);
+    EACH (field, fields)
+        text_item(&list, ", ", "%s %s", hive_quote_name(arena, field->name),
+                  as_text ? "string" : hive_type_print(arena, field->type));
+    return list.data;
+}
+
+const char *export_hive_table(const struct exporter *exporter)
+{
+    struct arena *arena = exporter->arena;
+    const struct source *source = &exporter->job->source;
+    const char *name = hive_quote_name(arena, exporter->job->statement.target.table);
+    const char *location =
+        string_equal(source->connector->kind, "hdfs")
+            ? source->location
+            : arena_printf(arena, "%s://%s",
+                           string_equal(source->connector->kind, "gcs") ? "gs" : "s3a",
+                           exporter->folder);
+    struct text sql = text_new(arena);
+    /* Hive's reader of quoted CSV knows only text. */
+    text_printf(&sql, "CREATE EXTERNAL TABLE %s (%s)", name,
+                hive_columns(arena, exporter->columns, writes(exporter, "csv")));
+    if (exporter->keys.count)
+        text_printf(&sql, " PARTITIONED BY (%s)", hive_columns(arena, exporter->keys, false));
+    text_printf(&sql, " %s LOCATION %s", exporter->format->stored_as, sql_string(arena, location));
+    if (writes(exporter, "csv"))
+        text_add(&sql, " TBLPROPERTIES ('skip.header.line.count' = '1')");
+    if (exporter->keys.count)
+        text_printf(&sql, "; MSCK REPAIR TABLE %s", name);
+    return sql.data;
+}

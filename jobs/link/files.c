@@ -1,0 +1,239 @@
+/* A link to files. Their columns are found as for an import; the view leaves out hidden files, adds
+ * key=value folders as columns, and checks each conversion. */
+#include "jobs/link/link.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "jobs/load/load.h"
+#include "parser/options.h"
+#include "rewriter/guard.h"
+#include "rewriter/pinned.h"
+#include "rewriter/print.h"
+#include "rewriter/quote.h"
+
+/* Up to here, types are told from every row and not from a sample. */
+#define SMALL_SOURCE_BYTES (64 * MIB)
+
+static bool carries_schema(const struct group *group)
+{
+    return !group->json && !format_is_delimited(group->layout.format);
+}
+
+/* The server would wrap or zero what a later file holds and these types do not. */
+static const struct type *roomy(struct arena *arena, const struct type *type)
+{
+    if (type->kind == TYPE_INTEGER && type->bits < 64)
+        return type_parse(arena, "Nullable(Int64)");
+    struct type *wide = type_copy(arena, type_nullable(arena, type));
+    wide->fields = (struct fields){0};
+    EACH (field, type->fields) {
+        bool is_key = type->kind == TYPE_MAP && field == type->fields.items;
+        const struct type *inner = roomy(arena, field->type);
+        PUSH(arena, wide->fields,
+             (struct field){field->name, is_key ? type_plain(arena, inner) : inner});
+    }
+    return wide;
+}
+
+static struct layout unite_schemas(struct load *load)
+{
+    struct arena *arena = load->arena;
+    struct fields all = {0};
+    EACH (group, load->groups) {
+        struct fields own = {0};
+        EACH (column, (*group)->layout.columns)
+            PUSH(arena, own, (struct field){column->name, roomy(arena, column->type)});
+        all = fields_union(arena, all, own);
+    }
+    struct layout layout = layout_of_typed(arena, load->groups.items[0]->layout.format, all);
+    static const char *const formats[] = {"parquet", "orc", "arrow"};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const char *words = sql_fill(arena,
+                                     "input_format_$x_allow_missing_columns=1 "
+                                     "input_format_$x_case_insensitive_column_matching=1",
+                                     formats[i]);
+        layout.settings = options_merge(arena, layout.settings, settings_of(arena, words));
+    }
+    layout.settings =
+        options_with(arena, layout.settings, "input_format_avro_allow_missing_fields", "1");
+    return layout;
+}
+
+/* An engine table reads all its files in one way. */
+static enum status unite_groups(struct load *load, struct error *err)
+{
+    struct arena *arena = load->arena;
+    struct group *first = load->groups.items[0];
+    EACH (group, load->groups) {
+        const struct layout *layout = &(*group)->layout;
+        if (!string_equal_nocase(layout->format, first->layout.format) ||
+            (!carries_schema(first) &&
+             !string_equal_nocase(layout_key(arena, layout), layout_key(arena, &first->layout))))
+            return error_set(err, CH_INCORRECT_DATA,
+                             "The files at %s differ in format, separator or header, and a link "
+                             "reads all in one way. Narrow the location, or use SYNC TABLE",
+                             load->job->source.location);
+        EACH (key, (*group)->partition_keys)
+            if (!strings_contain(first->partition_keys, *key))
+                PUSH(arena, first->partition_keys, *key);
+    }
+    if (carries_schema(first))
+        first->layout = unite_schemas(load);
+    load->groups.count = 1;
+    return store_run(load->job->gateway->store,
+                     "UPDATE job_file SET layout = 0 WHERE job = ?1 AND layout > 0",
+                     STRINGS(load->job->id), err);
+}
+
+static enum status infer(struct load *load, struct error *err)
+{
+    struct pending pending;
+    bool changed = false;
+    TRY(load_list(load, err));
+    TRY(load_aim(load, err));
+    TRY(load_survey(load, err));
+    if (!load->groups.count)
+        return error_set(err, CH_FILE_DOESNT_EXIST,
+                         "No file with data matches %s, and a link takes its columns from one",
+                         load->job->source.location);
+    TRY(unite_groups(load, err));
+    TRY(load_guess(load, err));
+    TRY(load_count(load, "pending", &pending, err));
+    if (pending.bytes <= (int64_t)SMALL_SOURCE_BYTES)
+        TRY(load_refine(load, &changed, err));
+    return load_plan(load, err);
+}
+
+/* Cells are read by position, so a later file must start with the same header. */
+static enum status header_check(struct load *load, const char **check, struct error *err)
+{
+    struct arena *arena = load->arena;
+    const struct layout *layout = &load->groups.items[0]->layout;
+    const char *path;
+    struct file_reader reader;
+    struct text cells = text_new(arena);
+    struct rows rows;
+    EACH (column, layout->columns)
+        if (column->sql)
+            text_item(&cells, ", ", "ifNull(%s, '')", column->sql);
+    const char *header =
+        arena_printf(arena, "hex(lower(arrayStringConcat([%s], ',')))", cells.data);
+    TRY(store_value(load->job->gateway->store, arena,
+                    "SELECT path FROM job_file WHERE job = ?1 AND layout = 0 LIMIT 1",
+                    STRINGS(load->job->id), &path, err));
+    struct read_request request = {
+        STRINGS(path), layout->format, layout->structure, layout->settings, 100, false};
+    TRY(load->source->read(&load->session, arena, &request, &reader, err));
+    const char *sql = arena_printf(
+        arena,
+        "SELECT number, header, is_data FROM (SELECT _row_number AS number, %s AS header, "
+        "toUInt8(%s) AS is_data FROM %s WHERE %s LIMIT 100) ORDER BY number",
+        header, layout->filter, reader.table, reader.filter ? reader.filter : "1");
+    struct options settings =
+        options_merge(arena, layout->settings,
+                      settings_of(arena, "input_format_parallel_parsing=0 max_threads=1"));
+    TRY(clickhouse_collect(load->job->clickhouse, arena,
+                           (struct clickhouse_query){.sql = sql, .settings = settings}, &rows,
+                           err));
+    for (size_t i = 0; i < rows.count && !integer_of(rows.items[i].items[2]); i++) {
+        const char **cell = rows.items[i].items;
+        bool is_blank = !cell[1][strspn(cell[1], "2C")];
+        if (!is_blank)
+            *check = arena_printf(arena, "_row_number = %s AND %s != %s", cell[0], header,
+                                  sql_string(arena, cell[1]));
+    }
+    return ST_OK;
+}
+
+static const char *folder_value_sql(struct arena *arena, const char *key)
+{
+    const char *folder =
+        arena_printf(arena,
+                     "arrayLast(f -> startsWith(f, %s), arrayMap(f -> decodeURLComponent(f), "
+                     "arrayPopBack(splitByChar('/', CAST(_path, 'String')))))",
+                     sql_string(arena, arena_printf(arena, "%s=", key)));
+    return arena_printf(arena, "if(empty(%s), NULL, nullIf(substring(%s, %zu), '" HIVE_NULL "'))",
+                        folder, folder, strlen(key) + 2);
+}
+
+static enum status rows_sql(struct load *load, const struct link *link, const char **sql,
+                            struct error *err)
+{
+    struct arena *arena = load->arena;
+    const struct group *group = load->groups.items[0];
+    const struct layout *layout = &group->layout;
+    struct text list = text_new(arena);
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct raw_column *column = &layout->columns.items[i];
+        const char *raw = group->raw_sql.items[i];
+        if (!column->sql)
+            raw = sql_fill(arena, raw ? raw : "$x", folder_value_sql(arena, column->name));
+        text_item(&list, ", ", "%s AS %s", raw, raw_name(arena, i));
+    }
+    const char *filter = layout->filter ? layout->filter : "1", *malformed = NULL;
+    if (format_is_delimited(layout->format))
+        TRY(header_check(load, &malformed, err));
+    EACH (check, layout->checks)
+        malformed = sql_or(arena, malformed, sql_and(arena, filter, check->condition));
+    if (malformed)
+        filter = arena_printf(arena,
+                              "toUInt8(%s) > throwIf(ifNull(%s, 0), 'chgate: a linked file has "
+                              "another header, or a row of another shape')",
+                              filter, malformed);
+    const char *pattern = load->session.pattern;
+    *sql = arena_printf(arena, "(SELECT %s FROM %s WHERE NOT %s AND %s)", list.data,
+                        sql_table(arena, link->engine_table),
+                        pattern && has_glob(pattern) ? path_is_hidden_sql(arena, pattern) : "0",
+                        filter);
+    return ST_OK;
+}
+
+static enum status plan(struct load *load, struct link *link, struct error *err)
+{
+    struct arena *arena = load->arena;
+    TRY(infer(load, err));
+    const struct group *group = load->groups.items[0];
+    const char *function, *rows, *pattern = load->session.pattern;
+    TRY(load->source->function_for(&load->session, arena, pattern,
+                                   &(struct read_request){.format = group->layout.format},
+                                   &function, err));
+    TRY(rows_sql(load, link, &rows, err));
+    struct text list = text_new(arena);
+    EACH (input, group->projection.inputs) {
+        const char *flawed = NULL;
+        EACH (check, group->projection.input_checks)
+            if (string_equal(check->column, input->name))
+                flawed = sql_or(arena, flawed, check->condition);
+        const struct type *type =
+            input->type->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : input->type;
+        text_item(&list, ", ", "%s AS %s",
+                  guarded_value(arena, input->sql, type, flawed,
+                                link_misfit_message(load->job, input->name, type)),
+                  sql_name(arena, input->name));
+    }
+    /* An engine table keeps the format settings that it was made with. */
+    struct options formats = {0};
+    link->settings = settings_of(arena, "hdfs_skip_empty_files=1 s3_skip_empty_files=1");
+    EACH (setting, group->layout.settings) {
+        struct options *side = strstr(setting->name, "format_") ? &formats : &link->settings;
+        *side = options_with(arena, *side, setting->name, setting->text);
+    }
+    link->structure = group->layout.structure;
+    link->engine =
+        arena_printf(arena, "%s%s%s", engine_of_function(arena, function),
+                     formats.count ? " SETTINGS " : "", print_options(arena, formats, PRINT_WHOLE));
+    link->select = arena_printf(arena, "SELECT %s FROM %s", list.data, rows);
+    return ST_OK;
+}
+
+enum status link_plan_files(struct job *job, struct link *link, struct error *err)
+{
+    struct load load;
+    struct error ignored;
+    load_open(job, job->arena, &load);
+    enum status st = plan(&load, link, err);
+    /* Nothing was loaded, so the job keeps no list of files. */
+    enum status tidied = store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1",
+                                   STRINGS(job->id), st == ST_OK ? err : &ignored);
+    return st == ST_OK ? tidied : st;
+}

@@ -1,0 +1,148 @@
+"""LINK TABLE."""
+
+import datetime
+import functools
+import http.server
+import json
+import threading
+
+import bson
+import pyarrow as pa
+import pytest
+
+from harness.clickhouse import ClickHouse, password_of
+from harness.minio import KEYS, SECRET_KEY
+from harness.mongo import Mongod
+
+pytestmark = pytest.mark.xdist_group("hadoop")
+
+
+def test_hidden_files_folders_and_files_added_later(sql, hdfs):
+    hdfs.parquet("k=007/n=1/a", id=pa.array([1], pa.int8()), Amount=[1.5])
+    hdfs.parquet("k=a%3Ab/n=2/b", id=pa.array([2], pa.int8()), amount=[2.5], extra=["x"])
+    hdfs.put("_SUCCESS", "")
+    sql.text(f"LINK TABLE t FROM {hdfs.source()}")
+    assert "ENGINE = HDFS" in sql.text("SHOW CREATE TABLE t_source")
+
+    hdfs.parquet("k=__HIVE_DEFAULT_PARTITION__/n=3/c", id=[300])
+    for name in ["_temporary/0/d", "k=007/n=1/.a.crc", "k=007/n=1/e._COPYING_"]:
+        hdfs.put(name, "no Parquet")
+    hdfs.put("k=007/n=1/empty", "")
+    assert sql.tuples("SELECT * FROM t ORDER BY id") == [
+        (1, 1.5, None, "007", 1),
+        (2, 2.5, "x", "a:b", 2),
+        (300, None, None, None, 3),
+    ]
+    assert sql.value("SELECT count() FROM t") == 3
+    hdfs.put("k=x/n=4/broken", "no Parquet")
+    assert sql.value("SELECT id FROM t WHERE n = 2") == 2, "other folders are not opened"
+
+
+def test_csv_never_reads_a_wrong_value(sql, minio, clickhouse, name):
+    minio.put(f"{name}/a.csv", b"id;zip;day\n1;01234;2024-02-29\n")
+    statement = f"LINK TABLE t FROM s3 '{minio.url(name)}/' WITH ({KEYS})"
+    assert SECRET_KEY not in sql.text(f"EXPLAIN {statement}")
+    assert sql.text("SHOW TABLES") == ""
+    sql.text(statement)
+    minio.put(f"{name}/b.csv", b"ID;ZIP;DAY\n2;99999;\n")
+    assert sql.tuples("SELECT * FROM t ORDER BY id") == [
+        (1, "01234", "2024-02-29"),
+        (2, "99999", None),
+    ]
+
+    minio.put(f"{name}/c.csv", b"zip;id;day\n5;6;\n")
+    assert "another header" in sql.error("SELECT sum(id) FROM t").message
+    assert "differ in format" in sql.error(statement).message
+    minio.put(f"{name}/c.csv", b"id;zip;day\n2.5;1;\n")
+    assert "column id" in sql.error("SELECT sum(id) FROM t").message
+    sql.text(statement)
+    assert sql.value("SELECT sum(id) FROM t") == 5.5
+    assert SECRET_KEY not in clickhouse.logged_queries() + sql.text("SHOW CREATE TABLE t_source")
+
+
+def test_url_of_json(sql, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": 1, "user": {"tags": ["a"]}}\n')
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
+        sql.text(f"LINK TABLE t FROM url 'http://127.0.0.1:{site.server_port}/a.jsonl'")
+        (tmp_path / "a.jsonl").write_text('{"id": 2, "user": {"tags": ["b", "c"]}}\n')
+        assert sql.tuples("SELECT id, user.tags FROM t") == [(2, ["b", "c"])]
+        site.shutdown()
+
+
+def test_orc_with_a_schema_and_a_time_zone(sql, hdfs):
+    hdfs.orc("f", id=[1], seen=[datetime.datetime(2020, 1, 2, 3, 4, 5)])
+    options = "schema = 'id UInt8, seen DateTime', timezone = 'Asia/Shanghai'"
+    sql.text(f"LINK TABLE t FROM {hdfs.source('/f')} WITH ({options})")
+    assert sql.types("t") == {"id": "UInt8", "seen": "DateTime('Asia/Shanghai')"}
+    assert sql.tuples("SELECT * FROM t") == [(1, "2020-01-02 03:04:05")]
+    hdfs.orc("f", id=[300], seen=[datetime.datetime(2020, 1, 2)])
+    assert "column id" in sql.error("SELECT id FROM t").message
+
+
+def test_nothing_else_is_replaced(sql, hdfs):
+    assert "No file" in sql.error(f"LINK TABLE t FROM {hdfs.source()}").message
+    hdfs.parquet("f", id=[1])
+    sql.text("CREATE TABLE a (x Int8) ENGINE = Memory")
+    sql.text("CREATE TABLE b_source (x Int8) ENGINE = Memory")
+    sql.text(f"LINK TABLE c FROM {hdfs.source('/f')}")
+    for table in "abc":
+        assert sql.error(f"LINK TABLE {table} FROM {hdfs.source()}").code == 57
+    sql.text("DROP TABLE c")
+    sql.text(f"LINK TABLE c FROM {hdfs.source()}")
+
+
+def test_readonly_users_read_a_link_and_cannot_make_one(tmp_path, hdfs, new_gateway):
+    hdfs.parquet("f", id=[1])
+    hdfs.put("_SUCCESS", "")
+    users = {"readonly_ann": ["GRANT SELECT ON default.*"], "bob": ["GRANT ALL ON default.*"]}
+    with ClickHouse(tmp_path / "server", users) as server:
+        sql = new_gateway(server.url).sql.using("default")
+        sql.text(f"LINK TABLE t FROM {hdfs.source()}")
+        assert sql.login("readonly_ann", password_of("readonly_ann")).value("SELECT id FROM t") == 1
+        bob = sql.login("bob", password_of("bob"))
+        assert "READ ON HDFS" in bob.error(f"LINK TABLE u FROM {hdfs.source()}").message
+        assert "WRITE ON HDFS" in bob.error(f"EXPORT TABLE t TO {hdfs.source('/a')}").message
+        statement = "IMPORT FROM hive 'a.b' INTO u WITH (metastore = 'thrift://127.0.0.1:1')"
+        assert "READ ON HIVE" in bob.error(statement).message
+
+
+@pytest.fixture(scope="module")
+def mongod(tmp_path_factory):
+    with Mongod(tmp_path_factory.mktemp("mongod")) as server, server.connect() as client:
+        yield server, client
+
+
+@pytest.mark.parametrize("block_size", [2, 4, 5, 65536])
+def test_mongo_rows_come_once(sql, mongod, name, block_size):
+    server, client = mongod
+    client[name].c.insert_many([{"v": number} for number in range(9)])
+    sql.text(f"LINK TABLE t FROM mongo '{server.uri(f'{name}.c')}'")
+    client[name].c.insert_one({"v": 9})
+    read = functools.partial(sql.value, max_block_size=block_size, max_threads=4)
+    assert read("SELECT arraySort(groupArray(v)) FROM t") == list(range(10))
+    assert read("SELECT count() FROM t") == 10
+    assert read("SELECT sum(v) FROM t WHERE v % 3 = 0") == 18
+
+
+def test_mongo_values(sql, mongod, name):
+    server, client = mongod
+    key, moment = bson.ObjectId(), datetime.datetime(1960, 1, 2, 3, 4, 5, 678000)
+    document = {
+        "big": 2**60 + 1,
+        "real": 0.1234567890123456,
+        "yes": True,
+        "list": [1, None],
+        "nested": {"a": [0.1234567890123456], "big": 2**60 + 1, "s": 'é"'},
+    }
+    more = {"_id": key, "at": moment, "money": bson.Decimal128("1.25"), "log": {"at": moment}}
+    client[name].c.insert_one({**document, **more, "ssn": "x"})
+    sql.text(f"CREATE SOURCE {name} TYPE mongo WITH (uri = '{server.uri()}')")
+    job = sql.row(f"LINK TABLE t FROM {name} '{name}.c' WITH (exclude_fields = ['ssn'])")
+    assert job["notes"].endswith(": log")
+    row = sql.row("SELECT * FROM t")
+    row["nested"] = json.loads(row["nested"])
+    assert row == {**document, "_id": str(key), "at": "1960-01-02 03:04:05.678", "money": 1.25}
+    client[name].c.insert_one({"big": 1.5})
+    assert "column big" in sql.error("SELECT big FROM t").message
