@@ -13,8 +13,8 @@ struct looking {
     const char *own_start;
 };
 
-const char *export_path(const struct exporter *exporter, struct arena *arena, const char *below,
-                        const char *number)
+const char *export_file_path(const struct exporter *exporter, struct arena *arena,
+                             const char *below, const char *number)
 {
     return arena_printf(arena, "%s%spart-%s-%s.%s", exporter->folder, below, exporter->job->id,
                         number, exporter->format->extension);

@@ -57,8 +57,8 @@ struct contents {
 MUST_CHECK enum status export_look(struct exporter *exporter, struct contents *contents,
                                    struct error *err);
 /* number is SQL's {_partition_id} or digits. below is "" or ends in a slash. */
-const char *export_path(const struct exporter *exporter, struct arena *arena, const char *below,
-                        const char *number);
+const char *export_file_path(const struct exporter *exporter, struct arena *arena,
+                             const char *below, const char *number);
 MUST_CHECK enum status export_remove(struct exporter *exporter, struct strings paths,
                                      struct error *err);
 MUST_CHECK enum status export_mark_success(struct exporter *exporter, struct error *err);

@@ -221,7 +221,7 @@ static enum status piece_query(struct exporter *exporter, struct arena *arena,
                                struct clickhouse_query *query, struct error *err)
 {
     const char *into, *digits = arena_printf(arena, "%05zu", number);
-    TRY(export_into(exporter, arena, export_path(exporter, arena, piece->below, digits), &into,
+    TRY(export_into(exporter, arena, export_file_path(exporter, arena, piece->below, digits), &into,
                     err));
     *query = (struct clickhouse_query){.sql = arena_printf(arena, "%s SELECT %s FROM %s WHERE %s",
                                                            into, export_column_list(exporter),

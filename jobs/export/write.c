@@ -64,7 +64,7 @@ static enum status write_directly(struct exporter *exporter, int64_t rows, int64
         split = arena_printf(arena, " PARTITION BY intDiv(rowNumberInAllBlocks(), %lld)",
                              (long long)rows_per_file);
     TRY(export_into(exporter, arena,
-                    export_path(exporter, arena, "", rows_per_file ? "{_partition_id}" : "0"),
+                    export_file_path(exporter, arena, "", rows_per_file ? "{_partition_id}" : "0"),
                     &into, err));
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "%s%s SELECT * FROM %s", into, split, exporter->converted),
