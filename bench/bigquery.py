@@ -1,0 +1,127 @@
+"""IMPORT FROM bigquery beside the manual procedure: export to a bucket, then INSERT ... FROM s3."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bench.report import report, seconds, side_by_side
+from harness.bigquery import PROJECT, Emulator
+from harness.bigquery_front import Call, Front
+from harness.clickhouse import ClickHouse
+from harness.gateway import OPTIMIZED, Gateway
+from harness.minio import ACCESS_KEY, BUCKET, KEYS, SECRET_KEY, Minio
+from harness.sql import Sql, quote
+
+ROWS, FILES = 10_000_000, 40
+TABLES, EXPORT_SECONDS = 20, 2
+SCHEMA = "timestamp TIMESTAMP NOT NULL, id INT64 NOT NULL, some_text STRING, amount NUMERIC"
+TABLE = (
+    "(timestamp DateTime64(6), id Int64, some_text String, amount Nullable(Decimal(38, 9)))"
+    " ENGINE = MergeTree ORDER BY timestamp"
+)
+COLUMNS = "timestamp, id, ifNull(some_text, '') AS some_text, amount"
+VALUES = (
+    "SELECT toDateTime64(1700000000 + cityHash64(number) % 10000000, 6, 'UTC') AS timestamp,"
+    " toInt64(number) AS id, if(number % 10 = 0, NULL, concat('https://example.com/item/',"
+    " toString(cityHash64(number, 1) % 100000))) AS some_text,"
+    " toNullable(toDecimal128(cityHash64(number, 2) % 100000, 9) / 100) AS amount"
+    f" FROM numbers({ROWS})"
+)
+
+
+class Bench:
+    def __init__(
+        self, server: Sql, gateway: Sql, emulator: Emulator, front: Front, minio: Minio
+    ) -> None:
+        self.server, self.gateway, self.emulator = server, gateway, emulator
+        self.front, self.minio = front, minio
+        self.options = (
+            f"credentials = {quote(front.identity.service_account())}, {KEYS},"
+            f" staging = 'gs://{BUCKET}/staging', storage_endpoint = '{minio.endpoint}'"
+        )
+        self.export_began = self.export_seconds = 0.0
+
+    def s3(self, key: str) -> str:
+        return f"s3('{self.minio.url(key)}', '{ACCESS_KEY}', '{SECRET_KEY}', 'Parquet')"
+
+    def copy_files(self, pattern: str, _: Path) -> int:
+        """The emulator's table is empty. These files stand for its export."""
+        for index in range(FILES):
+            self.minio.client.copy_object(
+                Bucket=BUCKET,
+                Key=pattern.replace("*", f"{index:012}"),
+                CopySource=f"{BUCKET}/rows/{index}.parquet",
+            )
+        return FILES
+
+    def start_export_clock(self, call: Call) -> None:
+        if call.method == "jobs.insert":
+            self.export_began = time.perf_counter()
+
+    def finish_reply(self, call: Call, reply: Any) -> None:
+        if call.method == "tables.get":
+            reply["numRows"] = str(ROWS)
+        else:
+            self.export_seconds = time.perf_counter() - self.export_began
+
+    def timed_load(self, sql: Sql, statement: str, table: str | None) -> float:
+        if table:
+            sql.text(f"CREATE TABLE t {table}")
+        self.export_seconds = 0
+        elapsed = seconds(lambda: sql.text(statement))
+        assert sql.value("SELECT count() FROM t") == ROWS
+        sql.text("DROP TABLE t SYNC")
+        return elapsed - self.export_seconds
+
+    def large_table(self) -> None:
+        self.emulator.run(f"CREATE TABLE local.big ({SCHEMA})")
+        self.server.text(
+            f"INSERT INTO FUNCTION {self.s3('rows/{_partition_id}.parquet')}"
+            f" PARTITION BY intDiv(id, {ROWS // FILES}) {VALUES}"
+            " SETTINGS output_format_parquet_compression_method = 'snappy'"
+        )
+        self.front.write = self.copy_files
+        self.front.before, self.front.after = self.start_export_clock, self.finish_reply
+        start = f"IMPORT FROM bigquery '{PROJECT}.local.big' INTO t"
+        by_hand = f"INSERT INTO t SELECT {COLUMNS} FROM {self.s3('rows/*.parquet')}"
+        same_table = f"{start} COLUMNS ({COLUMNS}) WITH ({self.options})"
+        contenders = {
+            "chgate": partial(self.timed_load, self.gateway, same_table, TABLE),
+            "hand-written": partial(self.timed_load, self.server, by_hand, TABLE),
+        }
+        work = f"{ROWS:,} BigQuery rows in {FILES} files, export excluded"
+        report(work, "s", side_by_side(contenders), "no slower")
+
+    def dataset(self) -> None:
+        self.emulator.run("CREATE SCHEMA many")
+        for index in range(TABLES):
+            self.emulator.run(
+                f"CREATE TABLE many.t{index} AS SELECT id, CAST(id AS STRING) AS text"
+                " FROM UNNEST(GENERATE_ARRAY(1, 100000)) AS id"
+            )
+        self.front.job_seconds = EXPORT_SECONDS
+        start, end = f"IMPORT FROM bigquery '{PROJECT}.many", f"WITH ({self.options})"
+        one_by_one = [f"{start}.t{index}' INTO serial.t{index} {end}" for index in range(TABLES)]
+        figures = {
+            "chgate": seconds(lambda: self.gateway.text(f"{start}' INTO DATABASE whole {end}")),
+            "one after another": seconds(lambda: list(map(self.gateway.text, one_by_one))),
+        }
+        assert self.server.value("SELECT count() FROM merge('whole', '')") == TABLES * 100_000
+        work = f"A dataset of {TABLES} tables, {EXPORT_SECONDS} s for each export"
+        report(work, "s", figures, "at most 0.5")
+
+
+def run(folder: Path) -> None:
+    with (
+        ClickHouse(folder / "clickhouse") as server,
+        Minio(folder / "minio") as minio,
+        Emulator(folder / "bigquery") as emulator,
+        Front(emulator, minio) as front,
+        Gateway(folder / "chgate", server.url, OPTIMIZED, **front.gateway_settings()) as gateway,
+    ):
+        bench = Bench(server.sql, gateway.sql, emulator, front, minio)
+        for name in os.environ.get("BIGQUERY_WORKLOADS", "large_table dataset").split():
+            front.reset()
+            getattr(bench, name)()
