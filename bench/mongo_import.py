@@ -44,6 +44,15 @@ def compare(rig: Rig, collection: str, title: str, rounds: int, target: str = ""
         rig.gateway.sql.text(statement)
         return checked("imported", seconds(lambda: rig.gateway.sql.text("VERIFY TABLE imported")))
 
+    def verify_synced() -> float:
+        gateway = rig.gateway.sql
+        job = gateway.row(f"SYNC TABLE synced FROM {rig.source(collection)}")["job_id"]
+        gateway.text(f"WAIT JOB {job}")
+        taken = seconds(lambda: gateway.text("VERIFY TABLE synced"))
+        gateway.text(f"DROP JOB {job}")
+        sql.text("DROP VIEW synced")
+        return checked("synced_versions", taken)
+
     def table_function() -> float:
         """It reads a nested document only as JSON text."""
         structure = create({name: "String" if "Tuple" in t else t for name, t in types.items()})
@@ -75,10 +84,12 @@ def compare(rig: Rig, collection: str, title: str, rounds: int, target: str = ""
         return checked("peer", seconds(pipe))
 
     contenders = {"chgate": chgate, "mongodb()": table_function, "mongodump": mongodump}
-    figures = side_by_side({**contenders, "verify": verify}, rounds)
-    verifying = {"chgate": figures.pop("verify"), "importing": figures["chgate"]}
-    report(f"Importing {title}", "s", figures, target)
-    report(f"Verifying {title}", "s", verifying, "1.5 of importing")
+    verifiers = {"an import": verify, "a sync": verify_synced}
+    figures = side_by_side({**contenders, **verifiers}, rounds)
+    report(f"Importing {title}", "s", {name: figures[name] for name in contenders}, target)
+    for name in verifiers:
+        compared = {"chgate": figures[name], "importing": figures["chgate"]}
+        report(f"Verifying {name} of {title}", "s", compared, "1.5 of importing")
 
 
 def run(folder: Path) -> None:

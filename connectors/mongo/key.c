@@ -13,22 +13,6 @@ static unsigned form_of(const struct element *id)
     return element_whole_number(id, &number) ? KEY_BARE_INTEGER : KEY_TEXT;
 }
 
-unsigned key_choose(struct documents sample, bool optional)
-{
-    unsigned form = 0;
-    bool has_strings = false;
-    EACH (document, sample) {
-        struct element id = member_of(*document, "_id");
-        form |= form_of(&id);
-        has_strings |= id.type == BSON_TYPE_UTF8;
-    }
-    if (form == KEY_BARE_INTEGER)
-        return KEY_INT64;
-    if (optional && form == KEY_TEXT && !has_strings)
-        return KEY_NONE;
-    return KEY_TEXT | (form ? form : KEY_BARE_OBJECT_ID);
-}
-
 unsigned key_as_text(unsigned form)
 {
     return form == KEY_INT64 ? KEY_TEXT | KEY_BARE_INTEGER : form;
@@ -71,6 +55,25 @@ static unsigned lookalike(unsigned form, struct span text)
 static bool looks_like_json(struct span text)
 {
     return (text.size && (*text.data == '{' || *text.data == '"'));
+}
+
+unsigned key_choose(struct documents sample, bool optional)
+{
+    unsigned form = 0;
+    bool has_strings = false, has_hex_strings = false;
+    EACH (document, sample) {
+        struct element id = member_of(*document, "_id");
+        form |= form_of(&id);
+        has_strings |= id.type == BSON_TYPE_UTF8;
+        has_hex_strings |=
+            id.type == BSON_TYPE_UTF8 && lookalike(KEY_BARE_OBJECT_ID, element_string(&id));
+    }
+    if (form == KEY_BARE_INTEGER)
+        return KEY_INT64;
+    if (optional && form == KEY_TEXT && !has_strings)
+        return KEY_NONE;
+    /* Any collection may get an ObjectId, which is what a document without an _id is given. */
+    return KEY_TEXT | form | (has_hex_strings ? 0 : KEY_BARE_OBJECT_ID);
 }
 
 bool key_write(struct buffer *out, unsigned form, const struct element *id)

@@ -6,69 +6,19 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/mongo/key.h"
-#include "jobs/load/create.h"
 #include "jobs/load/history.h"
-#include "jobs/load/staging.h"
-#include "jobs/mongo/copy.h"
 #include "parser/options.h"
 #include "rewriter/quote.h"
 #include "rewriter/widen.h"
 
 #define SAMPLE_CHUNK_DOCUMENTS 10000 /* For max_rows with a WHERE. */
 #define MANY_DOCUMENTS 1000
-#define MERGE_SETTING "min_parts_to_merge_at_once"
-
-struct import {
-    struct job *job;
-    struct arena *arena;
-    struct hand *hands[MAX_HANDS];
-    struct sink *sink;
-    struct copy copy;
-    struct table target;
-    enum publish_mode mode;
-    struct staging staging;
-    int64_t max_rows;
-    int64_t staged_rows; /* Known only with max_rows. */
-    struct job_counts live;
-    bool is_alone; /* The table will have no other rows. */
-    bool must_restage;
-};
 
 static enum status save_schema(void *owner, struct sink *sink, struct error *err)
 {
     struct import *import = owner;
     json_object_set_new(import->job->checkpoint, IMPORT_SINK_KEY, sink_save(sink));
     return job_save(import->job, err);
-}
-
-static enum status alter_table(struct import *import, struct hand *hand, const struct table *table,
-                               const char *cluster, const char *clauses, struct error *err)
-{
-    struct strings script = alter_script(hand->scratch, table, cluster, clauses);
-    EACH (sql, script) {
-        struct clickhouse_query query = {.sql = *sql, .id = import->job->id};
-        TRY(clickhouse_run(hand->clickhouse, &query, err));
-    }
-    return ST_OK;
-}
-
-static enum status alter_tables(void *owner, struct hand *hand, const char *clauses,
-                                struct error *err)
-{
-    struct import *import = owner;
-    const struct table *open = &import->sink->table, *target = &import->target;
-    const char *cluster = import->job->statement.shape.cluster;
-    if (string_equal(open->name.table, target->name.table))
-        return alter_table(import, hand, open, cluster, clauses, err);
-    /* Staging must stay like the target. Where that takes more than this, it is made anew. */
-    bool swaps = !target->exists || (import->mode == PUBLISH_REPLACE &&
-                                     !string_starts_with(target->engine, "Replicated"));
-    import->must_restage = import->staging.fans_out || (!swaps && strstr(clauses, "DROP COLUMN"));
-    if (import->must_restage)
-        return error_set(err, CH_ABORTED, "The table needs other columns");
-    if (!swaps)
-        TRY(alter_table(import, hand, target, cluster, clauses, err));
-    return alter_table(import, hand, open, NULL, clauses, err);
 }
 
 static unsigned choose_key(const struct import *import, struct documents sample)
@@ -101,132 +51,6 @@ static enum status look(struct import *import, struct error *err)
     TRY(collection_sample(hand->mongo, hand->scratch, collection, &sample, err));
     return sink_learn(import->sink, hand, collection, sample, choose_key(import, sample),
                       import->target.exists ? &import->target : NULL, err);
-}
-
-/* Plans the staging, or with a script only describes it. A missing target gets its columns. */
-static enum status stage(struct import *import, struct staging_script *script, struct error *err)
-{
-    struct job *job = import->job;
-    struct arena *arena = job->arena;
-    const struct shape *shape = &job->statement.shape;
-    if (import->target.exists)
-        return staging_begin(job, &import->target, import->mode, script, &import->staging, err);
-    struct fields outputs;
-    TRY(sink_outputs(import->sink, import->hands[0], &outputs, err));
-    struct table_hints hints = {
-        .order_by = fields_find_exact(outputs, "_id") && import->sink->schema->key ? "_id" : NULL};
-    struct columns columns = table_design(arena, outputs, shape, &hints);
-    const char *storage = table_storage_sql(
-        arena, columns, shape, &hints, options_text(job->source.options, "table_settings", NULL));
-    const struct mongo_place *place = &import->hands[0]->mongo->place;
-    const char *comment = sink_comment(arena, place->database, place->collection);
-    if (script)
-        import->target.columns = columns;
-    else
-        json_object_set_new(job->checkpoint, "created", json_true());
-
-    struct strings statements = {0};
-    bool under_own_name = shape->cluster ||
-                          (shape->engine && !strstr(shape->engine, "MergeTree")) ||
-                          strstr(storage, "ENGINE = Replicated");
-    if (under_own_name)
-        TRY(create_script(job, import->target.name, columns, storage, comment, NULL,
-                          script ? &script->before : &statements, err));
-    import->staging.entry = import->target.name;
-    if (!script)
-        TRY(create_run(job, statements, err));
-    if (!under_own_name)
-        return staging_begin_table(job, columns, storage, comment, script, &import->staging, err);
-    if (script)
-        return ST_OK;
-    TRY(catalog_table(job->clickhouse, import->arena, import->target.name, &import->target, err));
-    return staging_begin(job, &import->target, import->mode, NULL, &import->staging, err);
-}
-
-/* Merging while the parts still arrive would be done over, or cut short when they are published. */
-static bool defer_merges(struct import *import)
-{
-    const struct table *entry = &import->sink->table;
-    struct error ignored; /* It takes a grant that loading does not. */
-    return table_is_merge_tree(entry) && !*entry->partition_key &&
-           !strstr(entry->engine_full, MERGE_SETTING) &&
-           clickhouse_execute(import->job->clickhouse,
-                              arena_printf(import->arena,
-                                           "ALTER TABLE %s MODIFY SETTING " MERGE_SETTING " = 50",
-                                           sql_table(import->arena, entry->name)),
-                              &ignored) == ST_OK;
-}
-
-static enum status allow_merges(struct import *import, struct error *err)
-{
-    return clickhouse_execute(import->job->clickhouse,
-                              arena_printf(import->arena,
-                                           "ALTER TABLE %s RESET SETTING " MERGE_SETTING,
-                                           sql_table(import->arena, import->staging.entry)),
-                              err);
-}
-
-static enum status note_sealed(void *job, struct error *err)
-{
-    return history_publishing(job, staging_is_sealed(job), err);
-}
-
-static enum status note_published(void *context, struct error *err)
-{
-    struct import *import = context;
-    json_t *round = json_object_get(import->job->checkpoint, "round");
-    return history_published(import->job, &import->target, NULL, json_integer_at(round, "rows"),
-                             err);
-}
-
-/* The sealed round's progress is in the checkpoint, and counts only once it is published. */
-static enum status publish(struct import *import, struct error *err)
-{
-    struct job *job = import->job;
-    json_t *round = json_object_get(job->checkpoint, "round");
-    enum status st = staging_publish(job, err);
-    if (st != ST_OK) {
-        struct error ignored;
-        if (!staging_is_sealed(job) && job_commit(job, note_sealed, job, &ignored) != ST_OK)
-            return ST_RETRY;
-        return st;
-    }
-    TRY(catalog_table(job->clickhouse, import->arena, job->statement.target, &import->target, err));
-    staging_published(job);
-    json_object_set(job->checkpoint, "ranges", json_object_get(round, "ranges"));
-    json_object_set_new(job->checkpoint, IMPORT_WHOLE_KEY,
-                        json_boolean(json_is_true(json_object_get(job->checkpoint, "alone")) &&
-                                     !import->max_rows &&
-                                     !json_array_size(json_object_get(round, "ranges"))));
-    job->counts.rows += json_integer_at(round, "rows");
-    job->counts.bytes = json_integer_at(round, "bytes");
-    json_object_set(job->checkpoint, "documents", json_object_get(round, "documents"));
-    const char *what;
-    json_t *count;
-    json_object_foreach (json_object_get(round, "tallies"), what, count)
-        job_tally(job, what, json_integer_value(count));
-    TRY(job_commit(job, note_published, import, err));
-    return staging_discard(job, err);
-}
-
-static enum status seal(struct import *import, struct error *err)
-{
-    struct job *job = import->job;
-    int64_t rows;
-    TRY(staging_rows(job, &rows, err));
-    TRY(staging_seal(job, err));
-    json_t *tallies = json_object();
-    for (size_t i = 0; i < import->copy.hand_count; i++)
-        hand_in_tallies(import->hands[i], tallies);
-    if (import->sink->plan.skipped)
-        job_note(job, "skipped", "skipped fields that the table lacks: %s",
-                 import->sink->plan.skipped);
-    json_object_set_new(job->checkpoint, "round",
-                        json_pack("{sI sI sI so so}", "rows", (json_int_t)rows, "bytes",
-                                  (json_int_t)import->live.bytes, "documents",
-                                  (json_int_t)import->live.rows, "tallies", tallies, "ranges",
-                                  import->copy.done ? json_array() : copy_save(&import->copy)));
-    return job_commit(job, note_sealed, job, err);
 }
 
 static enum status write_chunk(void *context, struct hand *hand, struct documents documents,
@@ -324,14 +148,15 @@ static enum status copy_all(struct import *import, struct error *err)
         if (import->target.exists)
             TRY(catalog_table(job->clickhouse, import->arena, import->target.name, &import->target,
                               err));
-        TRY(stage(import, NULL, err));
+        TRY(import_stage(import, NULL, err));
         TRY(sink_open(import->sink, hand, import->staging.entry, err));
-        bool deferred = import->copy.collection.count > MANY_DOCUMENTS && defer_merges(import);
+        bool deferred =
+            import->copy.collection.count > MANY_DOCUMENTS && import_defer_merges(import);
         TRY(fill_staging(import, err));
         if (deferred)
-            TRY(allow_merges(import, err));
-        TRY(seal(import, err));
-        TRY(publish(import, err));
+            TRY(import_allow_merges(import, err));
+        TRY(import_seal(import, err));
+        TRY(import_publish(import, err));
     } while (!import->copy.done);
     return ST_OK;
 }
@@ -345,7 +170,7 @@ static enum status begin(struct import *import, struct job *job, struct arena *a
                               .mode = publish_mode_of(options),
                               .max_rows = options_count(options, "max_rows", 0)};
     import->sink = sink_new(arena, job->statement.shape, options,
-                            (struct sink_hooks){save_schema, alter_tables, NULL, import});
+                            (struct sink_hooks){save_schema, import_alter_tables, NULL, import});
     import->copy = (struct copy){.sink = import->sink,
                                  .write = write_chunk,
                                  .report = report,
@@ -379,7 +204,7 @@ static enum status attempt(struct import *import, struct error *err)
 {
     struct job *job = import->job;
     if (staging_is_sealed(job))
-        TRY(publish(import, err));
+        TRY(import_publish(import, err));
     TRY(staging_discard(job, err));
     json_t *ranges = json_object_get(job->checkpoint, "ranges");
     if (ranges && !json_array_size(ranges))
@@ -418,7 +243,7 @@ static enum status clean(struct job *job, bool cancelled, struct error *err)
         return ST_OK;
     if (staging_is_sealed(job)) {
         TRY(begin(&import, job, job->arena, err));
-        TRY(publish(&import, err));
+        TRY(import_publish(&import, err));
     }
     return staging_discard(job, err);
 }
@@ -429,7 +254,7 @@ static enum status explain(struct job *job, struct strings *statements, struct e
     struct staging_script script = {0};
     TRY(begin(&import, job, job->arena, err));
     TRY(look(&import, err));
-    TRY(stage(&import, &script, err));
+    TRY(import_stage(&import, &script, err));
     *statements = script.before;
     struct table entry = import.target;
     entry.name = import.staging.entry;

@@ -1,12 +1,39 @@
-/* jobs/mongo/import.h: what VERIFY needs to know of an import. */
+/* jobs/mongo/import.h: one attempt of IMPORT FROM mongo. Private to jobs/mongo. */
 #ifndef JOBS_MONGO_IMPORT_H
 #define JOBS_MONGO_IMPORT_H
-#include "jobs/job.h"
+#include "jobs/load/staging.h"
+#include "jobs/mongo/copy.h"
 
-/* In its checkpoint: sink_save(); and whether it left the table with all of the source and no more.
- */
+/* In the checkpoint: sink_save(); and whether the table was left with all of the source and no
+ * more. */
 #define IMPORT_SINK_KEY "sink"
 #define IMPORT_WHOLE_KEY "whole"
 
+struct import {
+    struct job *job;
+    struct arena *arena;
+    struct hand *hands[MAX_HANDS];
+    struct sink *sink;
+    struct copy copy;
+    struct table target;
+    enum publish_mode mode;
+    struct staging staging;
+    int64_t max_rows;
+    int64_t staged_rows; /* Known only with max_rows. */
+    struct job_counts live;
+    bool is_alone; /* The table will have no other rows. */
+    bool must_restage;
+};
+
 extern const struct runner mongo_import_runner;
+
+/* import_staging.c */
+MUST_CHECK enum status import_stage(struct import *import, struct staging_script *script,
+                                    struct error *err);
+MUST_CHECK enum status import_alter_tables(void *owner, struct hand *hand, const char *clauses,
+                                           struct error *err);
+bool import_defer_merges(struct import *import); /* If it did, they must be allowed again. */
+MUST_CHECK enum status import_allow_merges(struct import *import, struct error *err);
+MUST_CHECK enum status import_seal(struct import *import, struct error *err);
+MUST_CHECK enum status import_publish(struct import *import, struct error *err);
 #endif

@@ -109,7 +109,7 @@ struct sync {
     struct sync *next_running;
 };
 
-/* sync_state.c: members, targets and the checkpoint. Each takes the mutex itself. */
+/* sync_state.c and sync_setbacks.c. Each takes the mutex itself. */
 NEVER_NULL struct sync *sync_load(struct job *job, struct arena *arena);
 struct synced_member *sync_member(struct sync *sync, const char *collection);
 struct synced_members sync_members(struct sync *sync);
@@ -125,6 +125,7 @@ MUST_CHECK enum status sync_next_version(struct sync *sync, uint64_t above, uint
                                          struct error *err);
 void sync_note(struct sync *sync, const char *key, const char *note); /* NULL removes it. */
 MUST_CHECK enum status sync_save(struct sync *sync, struct error *err);
+void sync_note_stopped_table(struct sync *sync);
 /* Ends the attempt, unless it is ending already. */
 void sync_abort(struct sync *sync, enum status status, const struct error *err);
 /* These need the target's turn. */
@@ -137,7 +138,7 @@ MUST_CHECK enum status target_settle(struct target *target, enum status status, 
 json_t *target_saved(const struct target *target);
 json_t *sync_section(const struct sync *sync, const char *name);
 
-/* sync_design.c and sync_table.c: DDL. These need the target's turn. */
+/* sync_table.c and sync_build.c: DDL. These need the target's turn. */
 struct table_name target_storage(const struct target *target, struct arena *arena);
 struct table_name target_shadow(const struct target *target, struct arena *arena);
 struct strings target_key(const struct target *target, struct arena *arena);
@@ -146,6 +147,11 @@ MUST_CHECK enum status target_build(struct target *target, struct hand *hand,
                                     struct strings *script, struct error *err);
 MUST_CHECK enum status target_open(struct target *target, struct hand *hand, struct error *err);
 MUST_CHECK enum status target_swap(struct target *target, struct hand *hand, struct error *err);
+MUST_CHECK enum status target_open_sink(struct target *target, struct hand *hand,
+                                        struct error *err);
+MUST_CHECK enum status run_ddl(struct hand *hand, struct strings script, struct error *err);
+const char *drop_table_sql(struct arena *arena, struct table_name name, const char *cluster);
+void target_record_sink(struct target *target);
 void target_new_sink(struct target *target);
 void target_load_sink(struct target *target, const struct table *table);
 MUST_CHECK enum status target_drop_shadow(const struct target *target, struct clickhouse *ch,

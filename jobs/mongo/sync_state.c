@@ -11,9 +11,7 @@
 #include "base/text.h"
 #include "jobs/database.h"
 #include "jobs/mongo/sync.h"
-#include "jobs/sources.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
 #include "rewriter/synced.h"
 
 #define RESERVED_SECONDS 60
@@ -288,11 +286,6 @@ bool sync_admits(struct sync *sync, const char *collection)
     return admits && !collection_is_internal(collection);
 }
 
-static void note_stopped_table(struct sync *sync)
-{
-    sync_note(sync, "stopped", "some tables have stopped: see SHOW JOB ... TABLES");
-}
-
 void sync_discover(struct sync *sync, const char *collection)
 {
     struct error err;
@@ -302,7 +295,7 @@ void sync_discover(struct sync *sync, const char *collection)
     pthread_mutex_lock(&sync->mutex);
     json_object_set_new(sync_section(sync, "left_out"), collection, json_string(err.message));
     pthread_mutex_unlock(&sync->mutex);
-    note_stopped_table(sync);
+    sync_note_stopped_table(sync);
 }
 
 bool sync_is_whole(struct sync *sync)
@@ -360,79 +353,4 @@ void sync_note(struct sync *sync, const char *key, const char *note)
     else
         json_object_del(sync->job->notes, key);
     pthread_mutex_unlock(&sync->mutex);
-}
-
-void sync_abort(struct sync *sync, enum status status, const struct error *err)
-{
-    pthread_mutex_lock(&sync->mutex);
-    if (!stop_requested(&sync->halt)) {
-        sync->failure = status;
-        sync->error = *err;
-    }
-    stop_request(&sync->halt);
-    pthread_cond_broadcast(&sync->changed);
-    pthread_mutex_unlock(&sync->mutex);
-}
-
-static void reset_member(struct synced_member *member)
-{
-    member->state = MEMBER_WAITING;
-    member->error = NULL;
-    json_decref(member->ranges);
-    member->ranges = NULL;
-}
-
-void target_rebuild(struct target *target, bool redesign)
-{
-    target->needs_build = true;
-    target->needs_design |= redesign || target->blank;
-    EACH (member, target->members)
-        reset_member(*member);
-    target_record(target);
-    target->sync->has_chores = true;
-}
-
-void member_recopy(struct synced_member *member)
-{
-    struct target *target = member->target;
-    if (!target->merges || !target->versioned || target->blank || member->state == MEMBER_FAILED) {
-        target_rebuild(target, false);
-        return;
-    }
-    reset_member(member);
-    target_record(target);
-    target->sync->has_chores = true;
-}
-
-enum status target_settle(struct target *target, enum status status, struct error *err)
-{
-    struct sync *sync = target->sync;
-    if (status != ST_FAILED)
-        return status;
-    if (target->sink && target->sink->needs_text_key && !target->sink->schema->rules.foreign &&
-        !target->needs_text_key) {
-        target->needs_text_key = true;
-        target_rebuild(target, true);
-        return ST_OK;
-    }
-    bool concerns_all = err->code == CH_AUTHENTICATION_FAILED ||
-                        err->code == CH_REQUIRED_PASSWORD || mongo_refused_login(err);
-    if (sync->job->statement.target.table && err->code == CH_UNKNOWN_TABLE)
-        error_append(err, ". ALTER JOB %s RESYNC copies it anew", sync->job->id);
-    if (sync->job->statement.target.table || concerns_all || !sync->job->active)
-        return status;
-    pthread_mutex_lock(&sync->mutex);
-    if (!strstr(err->message, "RESYNC"))
-        error_append(err, ". Once that is mended, ALTER JOB %s RESYNC TABLE %s copies it anew",
-                     sync->job->id, plain_name(sync->arena, target->name.table));
-    const char *error =
-        source_mask(sync->arena, &sync->job->source, arena_strdup(sync->arena, err->message));
-    EACH (member, target->members) {
-        (*member)->state = MEMBER_FAILED;
-        (*member)->error = error;
-    }
-    record(target);
-    pthread_mutex_unlock(&sync->mutex);
-    note_stopped_table(sync);
-    return sync_save(sync, err);
 }

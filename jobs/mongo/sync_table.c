@@ -1,5 +1,4 @@
-/* A target's tables: making, opening and swapping them. */
-#include "base/clock.h"
+/* A target's tables: their names, opening them and swapping them. */
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
@@ -65,7 +64,7 @@ const char *target_view_sql(const struct target *target, struct arena *arena,
                            target_comment(target, arena));
 }
 
-static enum status run_script(struct hand *hand, struct strings script, struct error *err)
+enum status run_ddl(struct hand *hand, struct strings script, struct error *err)
 {
     EACH (sql, script) {
         struct clickhouse_query query = {
@@ -91,20 +90,19 @@ static enum status match_view(void *owner, struct hand *hand, struct error *err)
     visible_columns(arena, target->sink->table.columns, &needs);
     if (string_equal(has.data, needs.data) && !target->needs_design)
         return ST_OK;
-    return run_script(hand, STRINGS(target_view_sql(target, arena, target->sink->table.columns)),
-                      err);
+    return run_ddl(hand, STRINGS(target_view_sql(target, arena, target->sink->table.columns)), err);
 }
 
 static enum status alter_table(void *owner, struct hand *hand, const char *clauses,
                                struct error *err)
 {
     struct target *target = owner;
-    return run_script(
+    return run_ddl(
         hand, alter_script(hand->scratch, &target->sink->table, target->shape.cluster, clauses),
         err);
 }
 
-static void record_sink(struct target *target)
+void target_record_sink(struct target *target)
 {
     pthread_mutex_lock(&target->sync->mutex);
     json_object_set_new(target_saved(target), "sink", sink_save(target->sink));
@@ -115,7 +113,7 @@ static enum status save_sink(void *owner, struct sink *sink, struct error *err)
 {
     struct target *target = owner;
     (void)sink;
-    record_sink(target);
+    target_record_sink(target);
     return sync_save(target->sync, err);
 }
 
@@ -140,7 +138,7 @@ void target_load_sink(struct target *target, const struct table *table)
     pthread_mutex_unlock(&target->sync->mutex);
 }
 
-static enum status open_sink(struct target *target, struct hand *hand, struct error *err)
+enum status target_open_sink(struct target *target, struct hand *hand, struct error *err)
 {
     struct arena *arena = hand->scratch;
     struct table_name name = (target->shadowed ? target_shadow : target_storage)(target, arena);
@@ -160,14 +158,7 @@ static enum status open_sink(struct target *target, struct hand *hand, struct er
     return ST_OK;
 }
 
-static void remember_identity(struct target *target)
-{
-    pthread_mutex_lock(&target->sync->mutex);
-    target->identity = arena_strdup(target->sync->arena, target->sink->table.identity);
-    pthread_mutex_unlock(&target->sync->mutex);
-}
-
-static const char *drop_sql(struct arena *arena, struct table_name name, const char *cluster)
+const char *drop_table_sql(struct arena *arena, struct table_name name, const char *cluster)
 {
     return arena_printf(arena, "DROP TABLE IF EXISTS %s%s SYNC", sql_table(arena, name),
                         on_cluster_sql(arena, cluster));
@@ -177,7 +168,8 @@ enum status target_drop_shadow(const struct target *target, struct clickhouse *c
                                struct arena *arena, struct error *err)
 {
     return target->shadowed
-               ? clickhouse_execute(ch, drop_sql(arena, target_shadow(target, arena), NULL), err)
+               ? clickhouse_execute(ch, drop_table_sql(arena, target_shadow(target, arena), NULL),
+                                    err)
                : ST_OK;
 }
 
@@ -189,19 +181,19 @@ enum status target_swap(struct target *target, struct hand *hand, struct error *
     struct table stored;
     TRY(catalog_table(hand->clickhouse, arena, target_storage(target, arena), &stored, err));
     if (!stored.exists || !string_equal(stored.identity, target->identity))
-        TRY(run_script(
-            hand,
-            STRINGS(arena_printf(
-                arena, stored.exists ? "EXCHANGE TABLES %s AND %s" : "RENAME TABLE %s TO %s",
-                sql_table(arena, shadow), sql_table(arena, stored.name))),
-            err));
+        TRY(run_ddl(hand,
+                    STRINGS(arena_printf(arena,
+                                         stored.exists ? "EXCHANGE TABLES %s AND %s"
+                                                       : "RENAME TABLE %s TO %s",
+                                         sql_table(arena, shadow), sql_table(arena, stored.name))),
+                    err));
     if (target->has_view) {
         TRY(catalog_table(hand->clickhouse, arena, stored.name, &stored, err));
-        TRY(run_script(hand, STRINGS(target_view_sql(target, arena, stored.columns)), err));
+        TRY(run_ddl(hand, STRINGS(target_view_sql(target, arena, stored.columns)), err));
     }
-    TRY(run_script(hand, STRINGS(drop_sql(arena, shadow, NULL)), err));
+    TRY(run_ddl(hand, STRINGS(drop_table_sql(arena, shadow, NULL)), err));
     target->shadowed = target->needs_design = false;
-    TRY(open_sink(target, hand, err));
+    TRY(target_open_sink(target, hand, err));
     target_record(target);
     return sync_save(target->sync, err);
 }
@@ -222,7 +214,7 @@ enum status target_open(struct target *target, struct hand *hand, struct error *
         return error_set(err, CH_UNKNOWN_TABLE, "Table %s was dropped or replaced",
                          plain_table(arena, table.name));
     target_load_sink(target, &table);
-    enum status st = (swapped ? target_swap : open_sink)(target, hand, err);
+    enum status st = (swapped ? target_swap : target_open_sink)(target, hand, err);
     if (st != ST_OK)
         target->sink = NULL;
     return st;
@@ -244,125 +236,7 @@ enum status member_bury(struct synced_member *member, struct hand *hand, const c
     pthread_rwlock_rdlock(&sink->lock);
     const char *sql = synced_bury_sql(arena, &sink->table, condition, version);
     enum status st = keys.count ? sink_query_keys(sink, hand, sql, keys, NULL, err)
-                                : run_script(hand, STRINGS(sql), err);
+                                : run_ddl(hand, STRINGS(sql), err);
     pthread_rwlock_unlock(&sink->lock);
     return st;
-}
-
-enum status member_begin_copy(struct synced_member *member, struct hand *hand, bool in_place,
-                              struct error *err)
-{
-    struct target *target = member->target;
-    const char *highest;
-    member->copy_version = 0;
-    if (in_place && target->versioned) {
-        TRY(clickhouse_value(
-            hand->clickhouse, hand->scratch,
-            arena_printf(hand->scratch,
-                         "SELECT max(_version) FROM %s WHERE _version < 0x4000000000000000",
-                         sql_table(hand->scratch, target->sink->table.name)),
-            &highest, err));
-        TRY(sync_next_version(target->sync, (uint64_t)integer_of(highest), &member->copy_version,
-                              err));
-    }
-    TRY(sync_now(target->sync, hand, &member->since, err));
-    member->rows = 0;
-    member->began_here = true;
-    member->overlapped = false;
-    member->state = MEMBER_COPYING;
-    return ST_OK;
-}
-
-/* Where the rows go: to a new table, into an empty one, into a shadow, or over the old rows. */
-static enum status plan_build(struct target *target, struct hand *hand, const struct design *design,
-                              struct strings *script, bool *in_place, struct error *err)
-{
-    struct arena *arena = hand->scratch;
-    const struct table *stored = &design->stored;
-    const char *cluster = target->shape.cluster;
-    struct table_name shadow = target_shadow(target, arena);
-    bool has_rows = false;
-    bool had_shadow = target->shadowed;
-    if (stored->exists)
-        TRY(catalog_has_rows(hand->clickhouse, arena, stored->name, &has_rows, err));
-    target->shadowed = stored->exists && !target->clustered && (has_rows || !design->adopts);
-    *in_place = design->adopts && !target->shadowed && (has_rows || target->clustered);
-
-    struct table_name local = stored->exists ? local_table(arena, stored, &cluster) : stored->name;
-    if (had_shadow)
-        PUSH(arena, *script, drop_sql(arena, shadow, NULL));
-    if (stored->exists && !design->adopts && !target->shadowed) {
-        PUSH(arena, *script, drop_sql(arena, stored->name, cluster));
-        PUSH(arena, *script, drop_sql(arena, local, cluster));
-    }
-    if (!design->adopts)
-        return design_script(target, hand, design, target->shadowed ? shadow : stored->name, script,
-                             err);
-    if (target->shadowed)
-        PUSH(arena, *script,
-             arena_printf(arena, "CREATE TABLE %s AS %s COMMENT %s", sql_table(arena, shadow),
-                          sql_table(arena, stored->name), sql_string(arena, stored->comment)));
-    else if (has_rows && !target->versioned)
-        PUSH(arena, *script,
-             arena_printf(arena, "TRUNCATE TABLE %s%s", sql_table(arena, local),
-                          on_cluster_sql(arena, cluster)));
-    return ST_OK;
-}
-
-static enum status explain_build(struct target *target, struct hand *hand,
-                                 const struct design *design, struct strings ddl,
-                                 struct strings *script, struct error *err)
-{
-    struct arena *arena = target->sync->job->arena;
-    struct table table = design->stored;
-    table.columns = design->adopts ? table.columns : design->columns;
-    EACH (sql, ddl)
-        PUSH(arena, *script, arena_strdup(arena, *sql));
-    if (target->has_view)
-        PUSH(arena, *script, target_view_sql(target, arena, table.columns));
-    return target->blank ? ST_OK : sink_explain(target->sink, hand, &table, arena, script, err);
-}
-
-static void note_table(struct target *target, struct arena *arena)
-{
-    if (target->versioned && !target->in_versions)
-        sync_note(target->sync, "final",
-                  arena_printf(arena,
-                               "read %s with FINAL; a table of yours named %s" VERSIONS_SUFFIX
-                               " would get a view that does it",
-                               target->name.table, target->name.table));
-}
-
-enum status target_build(struct target *target, struct hand *hand, struct strings *script,
-                         struct error *err)
-{
-    struct design design;
-    struct strings ddl = {0};
-    bool in_place;
-    target->sink = NULL;
-    TRY(design_inspect(target, hand, &design, err));
-    TRY(design_check(target, hand, &design, err));
-    TRY(plan_build(target, hand, &design, &ddl, &in_place, err));
-    if (script)
-        return explain_build(target, hand, &design, ddl, script, err);
-
-    /* Saved first, so that a shadow is always known to whoever cleans up. */
-    target_record(target);
-    if (target->shadowed)
-        TRY(sync_save(target->sync, err));
-    if (!design.stored.exists)
-        TRY(catalog_ensure_database(hand->clickhouse, hand->scratch, target->name.database,
-                                    target->shape.cluster, err));
-    TRY(run_script(hand, ddl, err));
-    TRY(open_sink(target, hand, err));
-    remember_identity(target);
-    record_sink(target);
-    note_table(target, hand->scratch);
-    EACH (member, target->members)
-        TRY(member_begin_copy(*member, hand, in_place, err));
-    target->needs_design &= target->shadowed;
-    target->needs_build = false;
-    target->purged_at = clock_wall();
-    target_record(target);
-    return sync_save(target->sync, err);
 }

@@ -52,6 +52,11 @@ struct comparison {
     int64_t repaired;
 };
 
+/* Sets filler and is_live, if the job's owner may have that table verified. */
+MUST_CHECK enum status comparison_open_filler(struct comparison *comparison, struct error *err);
+/* Needs job and arena, and fills in the rest. */
+MUST_CHECK enum status comparison_run(struct comparison *comparison, struct error *err);
+
 /* verify_compare.c. The steps, in their order. */
 MUST_CHECK enum status comparison_digest_source(struct comparison *comparison, struct error *err);
 MUST_CHECK enum status comparison_find(struct comparison *comparison, bool *any, struct error *err);

@@ -113,7 +113,8 @@ static enum status create_tables(struct comparison *comparison, struct error *er
         arena_printf(
             arena,
             "CREATE TABLE %s (_chgate_key String, _chgate_collection String, _chgate_digest UInt64 "
-            "CODEC(NONE), _chgate_expiry Int64) ENGINE = MergeTree ORDER BY tuple()",
+            "CODEC(NONE), _chgate_expiry Int64) ENGINE = MergeTree ORDER BY tuple() SETTINGS "
+            "min_parts_to_merge_at_once = 50",
             own_table(comparison, "digests")),
         NULL, err));
     return run(comparison,

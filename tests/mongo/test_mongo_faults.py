@@ -62,6 +62,7 @@ def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_p
         source, sql = Source(three_members, client.chaos), gateway.sql
         generator = Generator(seed, oddness=0.02)
         source.c.insert_many(generator.document(n, 3) for n in range(3000))
+        source.c.update_many({}, {"$set": {"count": 1}})
         source.log.insert_one({"n": 0})
         done = threading.Event()
         writer = threading.Thread(target=write_at_random, args=(source, seed, done))
@@ -72,6 +73,10 @@ def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_p
                     f"SYNC DATABASE {capture} FROM {source()} TABLES (c, log ENGINE = MergeTree) "
                     f"WITH (capture = '{capture}')"
                 )
+            sql.text(
+                f"SYNC TABLE placed FROM {source('c')} COLUMNS (_id % 3 AS third, count) "
+                "WHERE count % 2 = 1 PARTITION BY third WITH (optimize_every = 0.5)"
+            )
             faults = [
                 gateway.crash_and_restart,
                 gateway.crash_and_restart,
@@ -89,6 +94,11 @@ def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_p
             assert "stopped" not in sql.row(f"WAIT JOB {capture} TIMEOUT 120")["notes"]
             assert_equal(sql, f"{capture}.c", source.c)
             assert_equal(sql, f"{capture}.log", source.log)
+        sql.text("WAIT JOB placed TIMEOUT 120")
+        odd = source.c.find({"count": {"$mod": [2, 1]}}).sort("_id")
+        assert sql.tuples("SELECT _id, count FROM placed ORDER BY _id") == [
+            (one["_id"], one["count"]) for one in odd
+        ]
 
 
 @pytest.mark.parametrize("capture", CAPTURES)
