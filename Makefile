@@ -5,11 +5,15 @@
 # make lint   runs the formatters' checks and the linters. `make format` rewrites the files.
 # make fuzz   runs each parser's fuzzer briefly.
 # make bench  measures chgate beside its peers. ONLY=word picks benchmarks.
+# make soak   runs a mixed load under faults for 15 minutes, or MINUTES. `make tsan` looks for races.
+# make install takes PREFIX and DESTDIR. `make deb` builds a Debian package.
 
 MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PYTHON ?= python3
+PREFIX ?= /usr/local
+VERSION := $(shell cut -s -d'"' -f2 base/version.h)
 export CHGATE_CACHE ?= $(CURDIR)/.cache
 
 MODULES := base parser rewriter connectors jobs proxy
@@ -42,7 +46,7 @@ OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out proxy/main.c,$(SOURCES))) \
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 VENV := $(CHGATE_CACHE)/venv/bin
 
-.PHONY: all packages tools engine demo test unit fuzz lint tidy format bench clean
+.PHONY: all packages tools engine demo test unit fuzz lint tidy format bench soak tsan install deb clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -68,6 +72,7 @@ $(BUILD)/generated/grammar.c: parser/grammar.y
 	lemon -q -c -d$(@D) $<
 
 $(BUILD)/parser/parse.o: $(BUILD)/generated/grammar.c
+$(BUILD)/proxy/http_own.o: $(wildcard proxy/page/*)
 
 $(BUILD)/generated/grammar.o: $(BUILD)/generated/grammar.c
 	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
@@ -137,6 +142,36 @@ bench: tools
 	@harness/system-packages.sh bench
 	@$(MAKE) --no-print-directory all
 	$(VENV)/python -m bench $(ONLY)
+
+soak: tools
+	@$(MAKE) --no-print-directory all
+	$(VENV)/python -m harness.soak $(MINUTES)
+
+# ONLY picks the tests here too.
+tsan: tools
+	@$(MAKE) --no-print-directory all
+	@$(MAKE) --no-print-directory BUILD=build/tsan CFLAGS='-O1 -g -fsanitize=thread' all
+	CHGATE_PROGRAM=$(CURDIR)/build/tsan/chgate $(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)')
+
+$(BUILD)/chgate.1: conf/chgate.1.in $(BUILD)/chgate
+	$(BUILD)/chgate --help | sed -n '/^  --config/,$$ { s/-/\\-/g; s/^  \\-/.TP\n.B \\-/; s/^ *//; p }' >$@.options
+	sed -e '/^@OPTIONS@/{r $@.options' -e 'd}' -e 's/@VERSION@/$(VERSION)/' $< >$@
+
+# The embedded ClickHouse comes along if `make engine` has fetched it.
+install: $(BUILD)/chgate $(BUILD)/chgate.1
+	install -D $(BUILD)/chgate $(DESTDIR)$(PREFIX)/bin/chgate
+	install -Dm644 $(BUILD)/chgate.1 $(DESTDIR)$(PREFIX)/share/man/man1/chgate.1
+	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/chgate README.md LICENSE conf/chgate.ini
+	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/chgate/docs docs/*.md
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	sed 's|/usr/local|$(PREFIX)|' conf/chgate.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/chgate.service
+	$(if $(wildcard $(BUILD)/libchdb.so),install -Dm644 $(BUILD)/libchdb.so $(DESTDIR)$(PREFIX)/lib/chgate/libchdb.so)
+
+deb:
+	@harness/system-packages.sh build package
+	rm -rf $(BUILD)/deb
+	@$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb/root PREFIX=/usr
+	conf/make-deb.sh $(BUILD)/deb $(VERSION) $(BUILD)
 
 clean:
 	rm -rf build

@@ -12,6 +12,9 @@ struct settings {
     const char *listen_native;
     const char *upstream_http;
     const char *upstream_native;
+    const char *upstream_ca;
+    const char *tls_certificate;
+    const char *tls_key;
     const char *state_dir;
     const char *embedded_library;
     const char *mongo_tls_dir;
@@ -19,9 +22,13 @@ struct settings {
     const char *bigquery_endpoint;
     const char *bigquery_storage_endpoint;
     int64_t threads;
+    int64_t max_connections;
+    int64_t header_seconds;
+    int64_t health_seconds;
     int64_t max_jobs;
     int64_t retry_seconds;
     int64_t batch_files;
+    bool upstream_verify;
     bool allow_remote_passwordless;
 };
 

@@ -44,7 +44,7 @@ def run(folder: Path) -> None:
         gateway.port = gateway.native_port
         each = {"chgate": gateway, "HAProxy": haproxy}
         rows = (
-            f"SELECT materialize(toFixedString('', {ROW_BYTES})) "
+            f"SELECT materialize(repeat('x', {ROW_BYTES})) "
             f"AS s FROM numbers({GIGABYTE // ROW_BYTES})"
         )
         server.sql.text(f"CREATE VIEW source AS {rows}")

@@ -127,6 +127,26 @@ static void set_body(CURL *easy, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
 }
 
+static const struct upstream_trust *_Atomic upstream_trust;
+
+void http_trust_upstreams(const struct upstream_trust *trust)
+{
+    atomic_store(&upstream_trust, trust);
+}
+
+static void set_upstream_options(CURL *easy)
+{
+    const struct upstream_trust *trust = atomic_load(&upstream_trust);
+    if (trust && trust->ca_file) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, trust->ca_file);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    if (trust && !trust->verifies) {
+        curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
+}
+
 static void set_options(CURL *easy, struct transfer *transfer, struct curl_slist *headers)
 {
     const struct http_request *request = transfer->request;
@@ -145,8 +165,10 @@ static void set_options(CURL *easy, struct transfer *transfer, struct curl_slist
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, MAX_IDLE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)request->once);
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)request->once);
-    if (request->direct)
+    if (request->direct || request->to_upstream)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    if (request->to_upstream)
+        set_upstream_options(easy);
     if (request->access_key_id) {
         curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, "aws:amz:auto:s3");
         curl_easy_setopt(easy, CURLOPT_USERNAME, request->access_key_id);

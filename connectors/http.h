@@ -18,6 +18,7 @@ struct http_request {
      * answer. This takes a new connection, so that it is sent at most once. */
     bool once;
     bool direct;          /* Ignore the proxy variables of the environment. */
+    bool to_upstream;     /* Direct, and with the upstream's trust. */
     long timeout_seconds; /* 0: wait for as long as the peer is alive. */
     const struct stop *stop;
     /* Optional: signs it for S3. It then needs an x-amz-content-sha256 header. */
@@ -38,6 +39,13 @@ struct http_response {
 };
 
 void http_start_library(void); /* Once, before any thread starts. */
+
+struct upstream_trust {
+    const char *ca_file; /* NULL: the system's. */
+    bool verifies;
+};
+/* Borrows trust for good. Any thread. */
+void http_trust_upstreams(const struct upstream_trust *trust);
 
 /* Keeps connections open until arena is freed. One thread at a time. */
 struct http_client *http_client_new(struct arena *arena);

@@ -32,6 +32,7 @@ class Gateway(Service):
         environment = {
             "PATH": os.environ["PATH"],
             "ASAN_OPTIONS": "quarantine_size_mb=4:malloc_context_size=8",
+            "TSAN_OPTIONS": "halt_on_error=1",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         }
         program = program or Path(os.environ.get("CHGATE_PROGRAM", SANITIZED))

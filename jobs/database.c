@@ -110,6 +110,7 @@ static enum status draft_member(struct job *job, struct arena *arena, const stru
         if (!string_in(option->name, "label table_names parallelism"))
             PUSH(arena, statement.options, *option);
     record_draft(job->gateway, arena, job->owner, job->clickhouse->login, &statement, draft);
+    draft->clickhouse->url = job->clickhouse->url;
     draft->stop = draft->clickhouse->stop = job->stop;
     return record_bind(draft, err);
 }

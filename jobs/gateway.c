@@ -37,9 +37,9 @@ enum status gateway_open(struct arena *arena, const struct settings *settings, s
     return vault_open(arena, settings->state_dir, sealed == NULL, &gateway->vault, err);
 }
 
-void gateway_start(struct gateway *gateway, const char *upstream_url)
+void gateway_use_upstreams(struct gateway *gateway, const struct strings *urls)
 {
-    gateway->upstream_url = upstream_url;
+    atomic_store(&gateway->upstream_urls, urls);
     scheduler_poke(gateway->scheduler);
 }
 

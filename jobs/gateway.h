@@ -7,6 +7,7 @@
 #ifndef JOBS_GATEWAY_H
 #define JOBS_GATEWAY_H
 #include "base/settings.h"
+#include "base/text.h"
 #include "connectors/files.h"
 
 struct gateway;
@@ -26,6 +27,7 @@ struct progress {
 };
 
 struct caller {
+    const char *upstream_url;
     struct login login;
     struct strings session; /* Parameters that give the login its database, roles and readonly. */
     bool read_only;         /* The request may change nothing, whatever the user may. */
@@ -46,10 +48,15 @@ struct reply {
 /* Opens the state folder. It stays open until arena is freed. Borrows settings. */
 MUST_CHECK enum status gateway_open(struct arena *arena, const struct settings *settings,
                                     struct gateway **out, struct error *err);
-/* Resumes the jobs that were running. Borrows the URL. */
-void gateway_start(struct gateway *gateway, const char *upstream_url);
+/* The servers that jobs may use; the first call also resumes the jobs. A job stays with the server
+ * that took its statement, for as long as that is one of them. Borrows urls for good. */
+void gateway_use_upstreams(struct gateway *gateway, const struct strings *urls);
 /* Stops the jobs where they can resume, and waits for their threads. */
 void gateway_stop(struct gateway *gateway);
+
+/* Adds the jobs' Prometheus metrics. With a login, also those of each job that the user may see. */
+MUST_CHECK enum status gateway_metrics(struct gateway *gateway, struct caller *caller,
+                                       bool has_login, struct text *out, struct error *err);
 
 /* What the job's rows are likely to come to; 0 if that is unknown. */
 int64_t progress_total_rows(const struct progress *progress);

@@ -35,7 +35,8 @@ void record_draft(struct gateway *gateway, struct arena *arena, const char *owne
                         .id = arena_printf(arena, "job_%s", random_hex(arena, ID_BYTES)),
                         .owner = owner,
                         .statement = *statement,
-                        .clickhouse = clickhouse_new(arena, gateway->upstream_url, login, NULL),
+                        .clickhouse = clickhouse_new(
+                            arena, atomic_load(&gateway->upstream_urls)->items[0], login, NULL),
                         .checkpoint = json_owned(arena, json_object()),
                         .notes = json_owned(arena, json_object())};
     job->clickhouse->settings = pinned_settings(arena, statement->tail.settings);
@@ -50,10 +51,11 @@ enum status record_load(struct gateway *gateway, struct arena *arena, const char
                         struct job *job, struct error *err)
 {
     struct rows rows;
-    TRY(store_select(gateway->store, arena,
-                     "SELECT owner, sealed_statement, sealed_login, checkpoint, notes FROM job "
-                     "WHERE id = ?1",
-                     STRINGS(id), &rows, err));
+    TRY(store_select(
+        gateway->store, arena,
+        "SELECT owner, sealed_statement, sealed_login, checkpoint, notes, server FROM job "
+        "WHERE id = ?1",
+        STRINGS(id), &rows, err));
     if (!rows.count)
         return error_set(err, CH_BAD_ARGUMENTS, "There is no job %s", id);
     const char **cell = rows.items[0].items, *text, *login;
@@ -63,6 +65,8 @@ enum status record_load(struct gateway *gateway, struct arena *arena, const char
     TRY(parse_statement(arena, span_of(text), &statement, err));
     record_draft(gateway, arena, cell[0], login_from_text(arena, login), &statement, job);
     job->id = arena_strdup(arena, id);
+    if (strings_contain(*atomic_load(&gateway->upstream_urls), cell[5]))
+        job->clickhouse->url = cell[5];
 
     json_t *saved = parse_object(arena, cell[3]);
     json_object_update(job->checkpoint, json_object_get(saved, "runner"));
@@ -141,17 +145,17 @@ static enum status insert_row(void *context, struct error *err)
         outside = source_mask(arena, &job->source,
                               arena_printf(arena, "%s %s", statement->source, statement->location));
     bool exports = statement->kind == STATEMENT_EXPORT;
-    TRY(store_run(job->gateway->store,
-                  "INSERT INTO job (id, parent, kind, owner, source, target, target_database, "
-                  "target_table, label, continuous, created, state, fingerprint, "
-                  "sealed_statement, sealed_login) "
-                  "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, " NOW ", 'queued', '', '', '')",
-                  STRINGS(job->id, addition->parent, kind_names[statement->kind], job->owner,
-                          exports ? table : outside, exports ? outside : table,
-                          statement->target.database, statement->target.table,
-                          options_text(statement->options, "label", NULL),
-                          statement_is_continuous(statement) ? "1" : "0"),
-                  err));
+    TRY(store_run(
+        job->gateway->store,
+        "INSERT INTO job (id, parent, kind, owner, source, target, target_database, "
+        "target_table, label, continuous, created, state, fingerprint, "
+        "sealed_statement, sealed_login, server) "
+        "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, " NOW ", 'queued', '', '', '', ?11)",
+        STRINGS(job->id, addition->parent, kind_names[statement->kind], job->owner,
+                exports ? table : outside, exports ? outside : table, statement->target.database,
+                statement->target.table, options_text(statement->options, "label", NULL),
+                statement_is_continuous(statement) ? "1" : "0", job->clickhouse->url),
+        err));
     return record_save_statement(job, err);
 }
 

@@ -25,7 +25,7 @@ enum status request_identify(struct request *request, struct error *err)
     EACH (parameter, caller->session)
         PUSH(arena, in_session.parameters, *parameter);
     struct clickhouse *ch = request->clickhouse =
-        clickhouse_new(arena, request->gateway->upstream_url, in_session, &caller->left);
+        clickhouse_new(arena, caller->upstream_url, in_session, &caller->left);
 
     struct rows rows;
     TRY(clickhouse_select(

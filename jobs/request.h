@@ -7,7 +7,7 @@
 
 struct gateway {
     const struct settings *settings;
-    const char *upstream_url;
+    const struct strings *_Atomic upstream_urls;
     struct store *store;
     struct vault vault;
     struct scheduler *scheduler;

@@ -17,7 +17,7 @@ static const char *const migrations[] = {
     "  number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, parent TEXT, kind TEXT NOT NULL,"
     "  owner TEXT NOT NULL, source TEXT NOT NULL, target TEXT NOT NULL,"
     "  target_database TEXT NOT NULL, target_table TEXT, fingerprint TEXT NOT NULL, label TEXT,"
-    "  sealed_statement TEXT NOT NULL, sealed_login TEXT NOT NULL,"
+    "  sealed_statement TEXT NOT NULL, sealed_login TEXT NOT NULL, server TEXT NOT NULL,"
     "  checkpoint TEXT NOT NULL DEFAULT '{}', state TEXT NOT NULL, phase TEXT NOT NULL DEFAULT '',"
     "  continuous INTEGER NOT NULL, needs_cleaning INTEGER NOT NULL DEFAULT 0,"
     "  rows INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0,"

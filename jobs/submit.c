@@ -123,6 +123,7 @@ enum status submit_job(struct request *request, struct error *err)
     struct job job;
     record_draft(request->gateway, request->arena, request->user, request->login, statement, &job);
     job.stop = job.clickhouse->stop = &request->caller->left;
+    job.clickhouse->url = request->caller->upstream_url;
     job.upload = request->caller->upload;
     TRY(record_bind(&job, err));
     enum status st = submit_bound(request, &job, err);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -20,6 +22,8 @@ static void on_event(int fd, short events, void *context)
     channel->hung_up |= (events & EV_CLOSED) != 0;
     channel->readable |= (events & (EV_READ | EV_CLOSED)) != 0;
     channel->writable |= (events & EV_WRITE) != 0;
+    if (channel->tls) /* A read may be waiting to write, and a write to read. */
+        channel->readable = channel->writable = true;
     channel->on_ready(channel->owner);
 }
 
@@ -32,11 +36,69 @@ void channel_open(struct channel *channel, struct loop *loop, int fd, void (*on_
     event_add(channel->event, NULL);
 }
 
+void channel_secure(struct channel *channel, SSL *tls)
+{
+    channel->tls = tls;
+    SSL_set_fd(tls, channel->fd);
+}
+
+/* may_go_on is the flag to clear if it would block. */
+static enum io tls_outcome(struct channel *channel, int result, bool *may_go_on)
+{
+    if (result == 1)
+        return IO_MOVED;
+    int reason = SSL_get_error(channel->tls, result);
+    ERR_clear_error();
+    if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE)
+        return reason == SSL_ERROR_ZERO_RETURN ? IO_END : IO_BROKEN;
+    *may_go_on = false;
+    return IO_BLOCKED;
+}
+
+enum io channel_shake_hands(struct channel *channel)
+{
+    return tls_outcome(channel, SSL_do_handshake(channel->tls), &channel->readable);
+}
+
+/* A record at a time, until the room is used or none is left. A failure shows again next time. */
+static enum io read_tls(struct channel *channel, char *space, size_t room, size_t *got)
+{
+    enum io io = IO_MOVED;
+    for (size_t part; io == IO_MOVED && *got < room; *got += io == IO_MOVED ? part : 0)
+        io = tls_outcome(channel, SSL_read_ex(channel->tls, space + *got, room - *got, &part),
+                         &channel->readable);
+    return *got ? IO_MOVED : io;
+}
+
+static enum io read_plain(struct channel *channel, char *space, size_t room, size_t *got)
+{
+    ssize_t result = recv(channel->fd, space, room, 0);
+    if (result < 0) {
+        channel->readable = errno != EAGAIN;
+        return errno == EAGAIN ? IO_BLOCKED : IO_BROKEN;
+    }
+    *got = (size_t)result;
+    if (result && *got < room) /* A short read has emptied the socket: no need to ask again. */
+        channel->readable = channel->hung_up;
+    return result ? IO_MOVED : IO_END;
+}
+
+static enum io write_tls(struct channel *channel, struct span data, size_t *written)
+{
+    enum io io = IO_MOVED;
+    for (size_t part; io == IO_MOVED && *written < data.size; *written += io == IO_MOVED ? part : 0)
+        io = tls_outcome(
+            channel, SSL_write_ex(channel->tls, data.data + *written, data.size - *written, &part),
+            &channel->writable);
+    return *written ? IO_MOVED : io == IO_END ? IO_BROKEN : io;
+}
+
 void channel_close(struct channel *channel)
 {
     if (!channel_is_open(channel))
         return;
     event_free(channel->event);
+    SSL_free(channel->tls);
     close(channel->fd);
     *channel = (struct channel){0};
 }
@@ -51,6 +113,8 @@ void channel_reset(struct channel *channel)
 
 void channel_end_writing(struct channel *channel)
 {
+    if (channel->tls && SSL_is_init_finished(channel->tls) && SSL_shutdown(channel->tls) < 0)
+        ERR_clear_error();
     shutdown(channel->fd, SHUT_WR);
 }
 
@@ -67,19 +131,12 @@ enum io channel_read(struct channel *channel, struct buffer *buffer)
         return IO_BLOCKED;
     char *space = buffer_reserve(buffer, buffer->capacity ? KIB : FIRST_READ_SIZE);
     size_t room = buffer->capacity - buffer->size;
-    ssize_t got = recv(channel->fd, space, room, 0);
-    if (got == 0)
-        return IO_END;
-    if (got < 0) {
-        channel->readable = errno != EAGAIN;
-        return errno == EAGAIN ? IO_BLOCKED : IO_BROKEN;
-    }
-    buffer->size += (size_t)got;
-    if ((size_t)got < room) /* A short read has emptied the socket: no need to ask again. */
-        channel->readable = channel->hung_up;
-    else if (buffer->capacity < LARGEST_READ_SIZE)
+    size_t got = 0;
+    enum io io = (channel->tls ? read_tls : read_plain)(channel, space, room, &got);
+    buffer->size += got;
+    if (got == room && buffer->capacity < LARGEST_READ_SIZE)
         buffer_grow(buffer, 0);
-    return IO_MOVED;
+    return io;
 }
 
 enum io channel_write(struct channel *channel, struct span first, struct span second,
@@ -88,6 +145,8 @@ enum io channel_write(struct channel *channel, struct span first, struct span se
     *written = 0;
     if (!channel->writable)
         return IO_BLOCKED;
+    if (channel->tls)
+        return write_tls(channel, first.size ? first : second, written);
     struct iovec parts[] = {{(void *)first.data, first.size}, {(void *)second.data, second.size}};
     struct iovec *only = &parts[first.size ? 0 : 1];
     ssize_t put = first.size && second.size

@@ -15,6 +15,7 @@ enum io {
 /* Zeroed, it is closed. */
 struct channel {
     struct event *event;
+    struct ssl_st *tls; /* NULL for a plain socket. */
     int fd;
     bool readable;
     bool writable;
@@ -27,6 +28,9 @@ struct channel {
 /* Takes the socket. The channel must not move afterwards. */
 void channel_open(struct channel *channel, struct loop *loop, int fd, void (*on_ready)(void *owner),
                   void *owner);
+/* Takes tls, which is set to accept or to connect. Reads and writes then do the handshake. */
+void channel_secure(struct channel *channel, struct ssl_st *tls);
+enum io channel_shake_hands(struct channel *channel);
 void channel_close(struct channel *channel); /* Safe to repeat. */
 void channel_reset(struct channel *channel); /* Closes so that the peer sees an error. */
 void channel_end_writing(struct channel *channel);

@@ -12,12 +12,20 @@ struct progress_mail {
     struct progress progress;
 };
 
-struct errand *errand_new(struct loop *loop, struct span text)
+static enum status execute(struct errand *errand, struct arena *arena)
+{
+    return gateway_execute(errand->loop->proxy->gateway, arena, &errand->caller, errand->text,
+                           &errand->reply, &errand->error);
+}
+
+struct errand *errand_new(struct loop *loop, const struct upstream *upstream, struct span text)
 {
     struct arena *arena = arena_new();
     struct errand *errand = ARENA_NEW(arena, struct errand);
     errand->arena = arena;
     errand->loop = loop;
+    errand->work = execute;
+    errand->caller.upstream_url = upstream->url;
     errand->text = (struct span){arena_copy(arena, text.data, text.size), text.size};
     return errand;
 }
@@ -58,8 +66,7 @@ static void *run(void *argument)
 {
     struct errand *errand = argument;
     /* The loop's thread never touches the child, and both are freed only after finish. */
-    finish(errand, gateway_execute(errand->loop->proxy->gateway, arena_child(errand->arena),
-                                   &errand->caller, errand->text, &errand->reply, &errand->error));
+    finish(errand, errand->work(errand, arena_child(errand->arena)));
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 #define PROXY_ERRAND_H
 #include "jobs/gateway.h"
 #include "proxy/loop.h"
+#include "proxy/network.h"
 
 struct errand {
     /* Filled by the connection, from the errand's arena. */
@@ -13,6 +14,8 @@ struct errand {
     void (*on_progress)(void *owner, const struct progress *progress);
     void (*on_done)(void *owner, const struct errand *errand);
     void *owner;
+    /* Optional: other work than a statement. */
+    enum status (*work)(struct errand *errand, struct arena *arena);
 
     enum status status;
     struct reply reply;
@@ -21,7 +24,8 @@ struct errand {
     struct loop *loop;
 };
 
-NEVER_NULL struct errand *errand_new(struct loop *loop, struct span text);
+NEVER_NULL struct errand *errand_new(struct loop *loop, const struct upstream *upstream,
+                                     struct span text);
 /* on_done always comes later, from the loop, even if no thread can be had. An upload's fd is
  * closed when the statement ends. */
 void errand_start(struct errand *errand);

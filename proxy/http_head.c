@@ -118,7 +118,7 @@ bool parameter_is_named(struct span encoded_name, const char *names)
     if (encoded_name.size > sizeof name)
         return false;
     struct span decoded = {name, url_decode_into(name, encoded_name, true)};
-    return word_in(decoded, names) && memmem(names, strlen(names), name, decoded.size);
+    return word_in(decoded, names); /* The server ignores case here too. */
 }
 
 struct span head_parameter(const struct request_head *head, const char *name)
@@ -183,6 +183,13 @@ static bool basic_has_password(struct span authorization)
     bool has_password = colon && colon[1];
     arena_free(arena);
     return has_password;
+}
+
+bool head_has_login(const struct request_head *head)
+{
+    return head_header(head, "Authorization").data || head_header(head, "X-ClickHouse-User").data ||
+           head_header(head, "X-ClickHouse-Key").data || head_parameter(head, "user").data ||
+           head_parameter(head, "password").data;
 }
 
 bool head_is_passwordless(const struct request_head *head)

@@ -50,6 +50,7 @@ bool parameter_is_named(struct span encoded_name, const char *names);
 void head_write_fields(const struct request_head *head, const char *dropped, const char *peer,
                        struct buffer *out);
 
+bool head_has_login(const struct request_head *head);
 /* Whether the server would see an empty password, by whichever carrier it prefers. */
 bool head_is_passwordless(const struct request_head *head);
 #endif

@@ -13,6 +13,7 @@ static int on_response_head(llhttp_t *parser)
     struct response *response = parser->data;
     const int has_no_body = 1;
     bool bodiless = response->to_head_request || parser->status_code < 200;
+    response->failed = parser->status_code >= 400 || response->status_override;
     response->ends_at_close = !bodiless && llhttp_message_needs_eof(parser);
     if (response->ends_at_close || (parser->flags & F_CONNECTION_CLOSE) || !parser->http_minor)
         response->keep_alive_seconds = 0;
@@ -42,7 +43,10 @@ static void write_status(struct exchange *exchange, int status)
     static const struct {
         int status;
         const char *reason;
-    } reasons[] = {{400, "Bad Request"},
+    } reasons[] = {{200, "OK"},
+                   {302, "Found"},
+                   {503, "Service Unavailable"},
+                   {400, "Bad Request"},
                    {401, "Unauthorized"},
                    {403, "Forbidden"},
                    {404, "Not Found"},
@@ -65,23 +69,29 @@ static void end_head(struct exchange *exchange)
                          exchange->keep_alive ? KEEP_ALIVE "\r\n" : "Connection: Close\r\n\r\n");
 }
 
-void response_write_error(struct exchange *exchange, int status, const struct error *err)
+void response_write_own(struct exchange *exchange, int status, const char *headers,
+                        struct span body)
 {
     struct buffer *out = &exchange->down.prefix;
-    struct arena *arena = arena_new();
-    const char *body = arena_printf(arena, "%s\n", error_render(arena, err));
     write_status(exchange, status);
     exchange->response.started = true;
-    if (status == 401)
-        buffer_append_string(out,
-                             "WWW-Authenticate: Basic realm=\"ClickHouse server HTTP API\"\r\n");
-    buffer_printf(out,
-                  "Content-Type: text/plain; charset=UTF-8\r\nX-Content-Type-Options: nosniff\r\n"
-                  "X-ClickHouse-Exception-Code: %d\r\nContent-Length: %zu\r\n",
-                  err->code, strlen(body));
+    exchange->response.failed = status >= 400;
+    buffer_printf(out, "%sX-Content-Type-Options: nosniff\r\nContent-Length: %zu\r\n", headers,
+                  body.size);
     end_head(exchange);
     if (!exchange->response.to_head_request)
-        buffer_append_string(out, body);
+        buffer_append(out, body.data, body.size);
+}
+
+void response_write_error(struct exchange *exchange, int status, const struct error *err)
+{
+    struct arena *arena = arena_new();
+    const char *headers = arena_printf(
+        arena, "%sContent-Type: text/plain; charset=UTF-8\r\nX-ClickHouse-Exception-Code: %d\r\n",
+        status == 401 ? "WWW-Authenticate: Basic realm=\"ClickHouse server HTTP API\"\r\n" : "",
+        err->code);
+    response_write_own(exchange, status, headers,
+                       span_of(arena_printf(arena, "%s\n", error_render(arena, err))));
     arena_free(arena);
 }
 

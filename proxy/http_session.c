@@ -1,5 +1,6 @@
 #include "proxy/http_session.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/recognize.h"
@@ -9,7 +10,6 @@
 #include <stdlib.h>
 
 #define IDLE_SECONDS 120
-#define HEAD_SECONDS 30
 #define STALL_SECONDS 300
 #define LINGER_SECONDS 5
 #define STEPS_PER_TURN 64
@@ -46,7 +46,7 @@ static void begin_exchange(struct http_session *session)
     llhttp_init(&exchange->parser, HTTP_REQUEST, &request_callbacks);
     exchange->parser.data = exchange;
     session->state = SESSION_HEAD;
-    session->deadline = session->loop->now + HEAD_SECONDS;
+    session->deadline = session->loop->now + (double)session->loop->proxy->settings->header_seconds;
 }
 
 static void end_exchange(struct http_session *session)
@@ -69,7 +69,7 @@ static void end_exchange(struct http_session *session)
 static void destroy(struct http_session *session)
 {
     end_exchange(session);
-    channel_close(&session->client);
+    client_close(&session->client, session->loop);
     LIST_REMOVE(&session->ticker, link);
     free(session);
 }
@@ -87,6 +87,9 @@ static enum step linger(struct http_session *session)
 static enum step finish_exchange(struct http_session *session)
 {
     struct exchange *exchange = session->exchange;
+    if (exchange->began > 0)
+        tally_request(&session->loop->tallies, exchange->body_is_ours, exchange->response.failed,
+                      clock_steady() - exchange->began);
     if (!exchange->keep_alive || !exchange->request_complete ||
         session->loop->phase != LOOP_SERVING)
         return linger(session);
@@ -149,12 +152,28 @@ static enum status admit(const struct http_session *session, struct error *err)
     const struct request_head *head = &session->exchange->head;
     if (!session->is_remote)
         return ST_OK;
-    bool needs_no_login =
-        span_is_nocase(head->method, "OPTIONS") ||
-        (span_is_nocase(head->method, "GET") && word_in(head->target, "/ /ping /play /dashboard"));
+    bool needs_no_login = span_is_nocase(head->method, "OPTIONS") ||
+                          (span_is_nocase(head->method, "GET") &&
+                           word_in(head->target, "/ /ping /play /dashboard")) ||
+                          (http_is_own_path(head) && !head_has_login(head));
     return needs_no_login || !head_is_passwordless(head)
                ? ST_OK
                : proxy_admit_passwordless(session->loop->proxy, true, err);
+}
+
+static void choose_upstream(struct http_session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct network *network = atomic_load(&session->loop->proxy->network);
+    exchange->upstream = network_current(network);
+    struct span id = network->upstreams.count > 1 ? head_parameter(&exchange->head, "session_id")
+                                                  : (struct span){0};
+    if (!id.size)
+        return;
+    struct span timeout = head_parameter(&exchange->head, "session_timeout");
+    exchange->upstream =
+        network_for_session(network, id, timeout.size ? (double)integer_of(timeout.data) : 0);
+    exchange->stays_with_upstream = true;
 }
 
 static enum step accept_head(struct http_session *session)
@@ -171,8 +190,12 @@ static enum step accept_head(struct http_session *session)
     session->state = SESSION_SNIFF;
     session->deadline = session->loop->now + STALL_SECONDS;
     struct error err;
+    exchange->began = clock_steady();
+    choose_upstream(session);
     if (admit(session, &err) != ST_OK)
         http_session_fail(session, 0, &err);
+    else if (http_is_own_path(&exchange->head))
+        http_own_begin(session);
     return STEP_AGAIN;
 }
 
@@ -241,7 +264,8 @@ void http_session_relay(struct http_session *session)
     struct exchange *exchange = session->exchange;
     exchange->collecting = false;
     exchange->body.size = 0;
-    exchange->link = upstream_take(session->loop, http_session_advance, session);
+    exchange->link =
+        upstream_take(session->loop, exchange->upstream, http_session_advance, session);
     response_begin(exchange);
     session->state = SESSION_RELAY;
 }
@@ -333,7 +357,8 @@ static enum step relay_request(struct http_session *session)
         enum io io = flow_flush(&exchange->up, &link->channel);
         if (io == IO_BROKEN && link->reused && !exchange->anything_sent) {
             upstream_close(link);
-            exchange->link = upstream_take(session->loop, http_session_advance, session);
+            exchange->link =
+                upstream_take(session->loop, exchange->upstream, http_session_advance, session);
             return STEP_AGAIN;
         }
         exchange->anything_sent |= io == IO_MOVED;
@@ -382,7 +407,7 @@ static enum step relay_response(struct http_session *session)
         return STEP_CLOSE;
     }
     error_fill(&err, CH_NETWORK_ERROR, "ClickHouse at %s %s. The query may or may not have run",
-               exchange->link->upstream->name,
+               exchange->link->endpoint->name,
                io == IO_MOVED ? "did not answer in HTTP"
                               : "closed the connection without an answer");
     return upstream_failed(session, &err);
@@ -394,7 +419,17 @@ static enum step step_relay(struct http_session *session)
     if (!exchange->link->connected) {
         struct error err;
         enum io io = upstream_connect(exchange->link, &err);
-        return io == IO_BROKEN ? upstream_failed(session, &err) : step_of(io);
+        if (io != IO_BROKEN)
+            return step_of(io);
+        /* Nothing has been sent, so another server may take it. */
+        struct upstream *other =
+            network_fail_over(atomic_load(&session->loop->proxy->network), exchange->upstream);
+        if (!other || exchange->stays_with_upstream)
+            return upstream_failed(session, &err);
+        upstream_close(exchange->link);
+        exchange->upstream = other;
+        exchange->link = upstream_take(session->loop, other, http_session_advance, session);
+        return STEP_AGAIN;
     }
     enum step request = relay_request(session);
     if (request == STEP_CLOSE || session->state != SESSION_RELAY || !exchange->link->connected)
@@ -466,6 +501,10 @@ static void on_tick(struct ticker *ticker)
     struct exchange *exchange = session->exchange;
     if (!waits_for_client(session))
         session->deadline = loop->now + STALL_SECONDS;
+    if (loop->now >= session->deadline && exchange && session->state <= SESSION_SNIFF) {
+        refuse(session, 408, "it took too long to arrive");
+        session->deadline = loop->now + LINGER_SECONDS;
+    }
     if (loop->now >= session->deadline || loop->phase == LOOP_CLOSING ||
         (loop->phase == LOOP_DRAINING && !exchange)) {
         destroy(session);
@@ -483,7 +522,7 @@ static void on_tick(struct ticker *ticker)
     http_session_advance(session);
 }
 
-void http_serve(struct loop *loop, int fd, const union address *peer)
+void http_serve(struct loop *loop, int fd, const union address *peer, const struct error *refusal)
 {
     struct http_session *session = memory_alloc(sizeof *session);
     *session = (struct http_session){.ticker.tick = on_tick,
@@ -492,5 +531,9 @@ void http_serve(struct loop *loop, int fd, const union address *peer)
                                      .is_remote = !address_is_loopback(peer)};
     address_host(peer, session->peer);
     LIST_INSERT_HEAD(&loop->tickers, &session->ticker, link);
-    channel_open(&session->client, loop, fd, http_session_advance, session);
+    client_open(&session->client, loop, fd, http_session_advance, session);
+    if (!refusal)
+        return;
+    begin_exchange(session);
+    http_session_fail(session, 503, refusal);
 }

@@ -37,6 +37,7 @@ struct response {
     bool in_body;
     bool started; /* A status line has been queued for the client. */
     bool complete;
+    bool failed;
     bool ends_at_close;
     int keep_alive_seconds; /* The upstream's. 0 if its connection must not be used again. */
     /* For an answer of ours that the server renders. */
@@ -64,6 +65,9 @@ struct exchange {
     bool upstream_deaf; /* It stopped reading, but may still answer. */
     bool client_ended;
 
+    double began;
+    struct upstream *upstream;
+    bool stays_with_upstream; /* It has a session there. */
     struct upstream_link *link;
     struct response response;
 
@@ -99,7 +103,17 @@ void response_begin(struct exchange *exchange);
 bool response_parse(struct exchange *exchange);
 void response_write_error(struct exchange *exchange, int status, const struct error *err);
 
+void response_write_own(struct exchange *exchange, int status, const char *headers,
+                        struct span body);
+
+/* http_own.c: the paths under /chgate/. */
+bool http_is_own_path(const struct request_head *head);
+void http_own_begin(struct http_session *session);
+
 /* http_statement.c */
+/* An errand for this request's caller, to be started. The session then waits for on_done. */
+struct errand *http_errand_new(struct http_session *session, struct span text,
+                               void (*on_done)(void *owner, const struct errand *errand));
 void http_statement_begin(struct http_session *session, struct span text, bool is_upload);
 enum step http_statement_step(struct http_session *session);
 #endif

@@ -134,7 +134,7 @@ static void relay_sql(struct http_session *session, struct span sql, bool was_up
     http_session_relay(session);
 }
 
-static void on_done(void *owner, const struct errand *errand)
+static void on_statement_done(void *owner, const struct errand *errand)
 {
     struct http_session *session = owner;
     struct exchange *exchange = session->exchange;
@@ -182,15 +182,26 @@ static enum status open_upload(struct http_session *session, struct error *err)
     return ST_OK;
 }
 
-void http_statement_begin(struct http_session *session, struct span text, bool is_upload)
+struct errand *http_errand_new(struct http_session *session, struct span text,
+                               void (*on_done)(void *owner, const struct errand *errand))
 {
     struct exchange *exchange = session->exchange;
     buffer_append(&exchange->own_head, exchange->up.input.data, exchange->head_size);
     head_parse(buffer_span(&exchange->own_head), &exchange->head);
     flow_skip(&exchange->up, 0);
     exchange->body_is_ours = true;
+    struct errand *errand = exchange->errand = errand_new(session->loop, exchange->upstream, text);
+    read_caller(session, errand);
+    errand->on_done = on_done;
+    errand->owner = session;
+    session->state = SESSION_WORK;
+    return errand;
+}
 
-    struct errand *errand = exchange->errand = errand_new(session->loop, text);
+void http_statement_begin(struct http_session *session, struct span text, bool is_upload)
+{
+    struct exchange *exchange = session->exchange;
+    struct errand *errand = http_errand_new(session, text, on_statement_done);
     struct error err;
     if (is_upload && open_upload(session, &err) != ST_OK) {
         arena_free(errand->arena);
@@ -198,12 +209,8 @@ void http_statement_begin(struct http_session *session, struct span text, bool i
         http_session_fail(session, 0, &err);
         return;
     }
-    read_caller(session, errand);
     if (head_parameter_is_on(&exchange->head, "send_progress_in_http_headers"))
         errand->on_progress = on_progress;
-    errand->on_done = on_done;
-    errand->owner = session;
-    session->state = SESSION_WORK;
     errand_start(errand);
 }
 

@@ -3,11 +3,14 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "proxy/network.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define ACCEPTS_PER_CALL 256
+#define REFUSALS_AT_ONCE 500
 
 struct arrival {
     struct loop *loop;
@@ -35,14 +38,43 @@ enum status listener_open(struct listener *listener, const char *address, serve_
 static void on_arrival(void *argument)
 {
     struct arrival *arrival = argument;
-    arrival->serve(arrival->loop, arrival->fd, &arrival->peer);
+    struct proxy *proxy = arrival->loop->proxy;
+    int64_t most = proxy->settings->max_connections, others = atomic_load(&proxy->connections);
+    struct error refusal;
+    if (others >= most)
+        error_fill(&refusal, CH_TOO_MANY_SIMULTANEOUS_QUERIES,
+                   "chgate has max_connections = %lld clients already", (long long)most);
+    if (others >= most + REFUSALS_AT_ONCE)
+        close(arrival->fd);
+    else
+        arrival->serve(arrival->loop, arrival->fd, &arrival->peer,
+                       others >= most ? &refusal : NULL);
     free(arrival);
 }
 
-void listener_accept(struct listener *listener, struct loop *loops, size_t loop_count)
+void client_open(struct channel *channel, struct loop *loop, int fd, void (*on_ready)(void *owner),
+                 void *owner)
+{
+    SSL_CTX *context = atomic_load(&loop->proxy->network)->listener_tls;
+    atomic_fetch_add(&loop->proxy->connections, 1);
+    channel_open(channel, loop, fd, on_ready, owner);
+    if (!context)
+        return;
+    channel_secure(channel, SSL_new(context));
+    SSL_set_accept_state(channel->tls);
+}
+
+void client_close(struct channel *channel, struct loop *loop)
+{
+    atomic_fetch_sub(&loop->proxy->connections, 1);
+    channel_close(channel);
+}
+
+void listener_accept(struct listener *listener, struct proxy *proxy)
 {
     for (int i = 0; i < ACCEPTS_PER_CALL; i++) {
-        struct arrival arrival = {&loops[listener->dealt % loop_count], listener->serve, -1, {{0}}};
+        struct arrival arrival = {
+            &proxy->loops[listener->dealt % proxy->loop_count], listener->serve, -1, {{0}}};
         socklen_t size = sizeof arrival.peer;
         arrival.fd = accept4(listener->fd, &arrival.peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (arrival.fd < 0 && (errno == EMFILE || errno == ENFILE)) {

@@ -2,10 +2,17 @@
 #ifndef PROXY_LISTENER_H
 #define PROXY_LISTENER_H
 #include "proxy/address.h"
-#include "proxy/loop.h"
+#include "proxy/channel.h"
 
-/* Runs on the loop's thread, and takes the socket. */
-typedef void serve_fn(struct loop *loop, int fd, const union address *peer);
+/* Runs on the loop's thread, and takes the socket. With a refusal, it only tells the client that.
+ */
+typedef void serve_fn(struct loop *loop, int fd, const union address *peer,
+                      const struct error *refusal);
+
+/* What each protocol does first and last with a client's socket. */
+void client_open(struct channel *channel, struct loop *loop, int fd, void (*on_ready)(void *owner),
+                 void *owner);
+void client_close(struct channel *channel, struct loop *loop);
 
 struct listener {
     int fd;
@@ -16,5 +23,5 @@ struct listener {
 MUST_CHECK enum status listener_open(struct listener *listener, const char *address,
                                      serve_fn *serve, struct error *err);
 /* Call when fd is readable. */
-void listener_accept(struct listener *listener, struct loop *loops, size_t loop_count);
+void listener_accept(struct listener *listener, struct proxy *proxy);
 #endif

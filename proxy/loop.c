@@ -78,7 +78,7 @@ static void *run(void *loop)
     return NULL;
 }
 
-enum status loop_start(struct loop *loop, const struct proxy *proxy, struct error *err)
+enum status loop_start(struct loop *loop, struct proxy *proxy, struct error *err)
 {
     *loop = (struct loop){.proxy = proxy,
                           .base = event_base_new(),

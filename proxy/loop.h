@@ -4,16 +4,20 @@
 #define PROXY_LOOP_H
 #include "base/buffer.h"
 #include "base/settings.h"
+#include "proxy/tallies.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
 
-/* What all loops share. It does not change while they run. */
+/* What all loops share. */
 struct proxy {
     const struct settings *settings;
     struct gateway *gateway;
-    struct upstreams *upstreams;
     bool embedded;
+    struct network *_Atomic network; /* SIGHUP puts a new one here; the old ones stay valid. */
+    struct loop *loops;
+    size_t loop_count;
+    _Atomic int64_t connections;
 };
 
 /* The server would take such a client for the gateway's own host, which it may trust. */
@@ -34,13 +38,14 @@ enum loop_phase {
 };
 
 struct loop {
-    const struct proxy *proxy;
+    struct proxy *proxy;
     struct event_base *base;
     enum loop_phase phase;
     double now; /* clock_steady() at the last tick. */
     LIST_HEAD(, ticker) tickers;
     LIST_HEAD(, upstream_link) idle_links;
     size_t errands;
+    struct tallies tallies;
     struct buffer scratch; /* For use within one callback. */
 
     pthread_t thread;
@@ -53,7 +58,7 @@ struct loop {
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-MUST_CHECK enum status loop_start(struct loop *loop, const struct proxy *proxy, struct error *err);
+MUST_CHECK enum status loop_start(struct loop *loop, struct proxy *proxy, struct error *err);
 /* Lets requests finish for up to that long, then closes the rest. */
 void loop_begin_stop(struct loop *loop, double grace_seconds);
 void loop_join(struct loop *loop);

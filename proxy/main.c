@@ -5,9 +5,10 @@
 #include "base/version.h"
 #include "jobs/gateway.h"
 #include "proxy/embedded.h"
+#include "proxy/health.h"
 #include "proxy/http.h"
 #include "proxy/native.h"
-#include "proxy/upstream.h"
+#include "proxy/network.h"
 
 #include <malloc.h>
 #include <poll.h>
@@ -25,12 +26,12 @@ struct server {
     struct arena *arena;
     struct settings settings;
     struct proxy proxy;
-    struct upstreams upstreams;
+    struct health health;
+    int argc;
+    char **argv;
     struct embedded embedded;
     struct listener listeners[MAX_LISTENERS];
     size_t listener_count;
-    struct loop *loops;
-    size_t loop_count;
     int signals;
 };
 
@@ -47,11 +48,13 @@ static int prepare_process(void)
     mallopt(M_TRIM_THRESHOLD, (int)(4 * MIB));
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit is then an error like a full disk. */
     sigset_t handled;
     sigemptyset(&handled);
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
     sigaddset(&handled, SIGCHLD);
+    sigaddset(&handled, SIGHUP);
     sigprocmask(SIG_BLOCK, &handled, NULL); /* Before any thread starts, so that all inherit it. */
     return signalfd(-1, &handled, SFD_CLOEXEC);
 }
@@ -66,32 +69,60 @@ static enum status listen_on(struct server *server, const char *address, serve_f
     return ST_OK;
 }
 
-static enum status start(struct server *server, struct error *err)
+static enum status use_network(struct server *server, struct settings *settings, struct error *err)
 {
-    struct settings *settings = &server->settings;
-    server->proxy = (struct proxy){.settings = settings,
-                                   .upstreams = &server->upstreams,
-                                   .embedded = !settings->upstream_http};
-    TRY(gateway_open(server->arena, settings, &server->proxy.gateway, err));
+    struct network *network;
     if (server->proxy.embedded) {
-        TRY(embedded_start(server->arena, settings, &server->embedded, err));
         settings->upstream_http = server->embedded.http_url;
         settings->upstream_native = server->embedded.native_address;
     }
-    TRY(upstreams_resolve(server->arena, settings->upstream_http, settings->upstream_native,
-                          &server->upstreams, err));
-    TRY(listen_on(server, settings->listen_http, http_serve, err));
-    if (settings->upstream_native)
-        TRY(listen_on(server, settings->listen_native, native_serve, err));
+    TRY(network_open(server->arena, settings, atomic_load(&server->proxy.network), &network, err));
+    atomic_store(&server->proxy.network, network);
+    gateway_use_upstreams(server->proxy.gateway, &network->urls);
+    return ST_OK;
+}
 
-    server->loops = ARENA_ARRAY(server->arena, struct loop, (size_t)settings->threads);
-    for (; server->loop_count < (size_t)settings->threads; server->loop_count++)
-        TRY(loop_start(&server->loops[server->loop_count], &server->proxy, err));
-    gateway_start(server->proxy.gateway, settings->upstream_http);
+static enum status start(struct server *server, struct error *err)
+{
+    struct settings *settings = &server->settings;
+    struct proxy *proxy = &server->proxy;
+    proxy->settings = settings;
+    proxy->embedded = !settings->upstream_http;
+    TRY(gateway_open(server->arena, settings, &proxy->gateway, err));
+    if (proxy->embedded)
+        TRY(embedded_start(server->arena, settings, &server->embedded, err));
+    TRY(listen_on(server, settings->listen_http, http_serve, err));
+    if (settings->upstream_native || proxy->embedded)
+        TRY(listen_on(server, settings->listen_native, native_serve, err));
+    TRY(use_network(server, settings, err));
+
+    proxy->loops = ARENA_ARRAY(server->arena, struct loop, (size_t)settings->threads);
+    for (; proxy->loop_count < (size_t)settings->threads; proxy->loop_count++)
+        TRY(loop_start(&proxy->loops[proxy->loop_count], proxy, err));
+    TRY(health_start(&server->health, proxy, err));
     log_info("ready", "chgate %s listens on %s for %s ClickHouse at %s", CHGATE_VERSION,
              settings->listen_http ? settings->listen_http : "no HTTP port",
-             server->proxy.embedded ? "the embedded" : "the", server->upstreams.http.name);
+             proxy->embedded ? "the embedded" : "the", settings->upstream_http);
     return ST_OK;
+}
+
+/* Connections that are open keep what they have. A mistake leaves everything as it was. */
+static void reload(struct server *server)
+{
+    struct settings settings;
+    struct error err;
+    enum command command;
+    enum status st =
+        settings_load(server->arena, server->argc, server->argv, &settings, &command, &err);
+    if (st == ST_OK && (!settings.upstream_http != server->proxy.embedded ||
+                        (!server->proxy.embedded &&
+                         !settings.upstream_native != !server->settings.upstream_native)))
+        st = error_set(&err, CH_BAD_ARGUMENTS,
+                       "Adding or removing a kind of upstream needs a restart");
+    if (st == ST_OK && use_network(server, &settings, &err) == ST_OK)
+        log_info("reloaded", "Upstreams: %s", settings.upstream_http);
+    else
+        log_error("reload", "%s", err.message);
 }
 
 static void serve_until_signal(struct server *server)
@@ -104,12 +135,14 @@ static void serve_until_signal(struct server *server)
         struct signalfd_siginfo signal;
         bool signalled = ready > 0 && watched[0].revents &&
                          read(server->signals, &signal, sizeof signal) == sizeof signal;
-        if (signalled && signal.ssi_signo != SIGCHLD)
+        if (signalled && signal.ssi_signo == SIGHUP)
+            reload(server);
+        else if (signalled && signal.ssi_signo != SIGCHLD)
             return;
         embedded_supervise(&server->embedded);
         for (size_t i = 0; ready > 0 && i < server->listener_count; i++)
             if (watched[i + 1].revents)
-                listener_accept(&server->listeners[i], server->loops, server->loop_count);
+                listener_accept(&server->listeners[i], &server->proxy);
     }
 }
 
@@ -117,19 +150,21 @@ static void stop(struct server *server)
 {
     for (size_t i = 0; i < server->listener_count; i++)
         close(server->listeners[i].fd);
-    for (size_t i = 0; i < server->loop_count; i++)
-        loop_begin_stop(&server->loops[i], DRAIN_SECONDS);
+    for (size_t i = 0; i < server->proxy.loop_count; i++)
+        loop_begin_stop(&server->proxy.loops[i], DRAIN_SECONDS);
     if (server->proxy.gateway)
         gateway_stop(server->proxy.gateway);
-    for (size_t i = 0; i < server->loop_count; i++)
-        loop_join(&server->loops[i]);
+    for (size_t i = 0; i < server->proxy.loop_count; i++)
+        loop_join(&server->proxy.loops[i]);
+    health_stop(&server->health);
     embedded_stop(&server->embedded);
 }
 
-static enum status run(struct server *server, int argc, char **argv, struct error *err)
+static enum status run(struct server *server, struct error *err)
 {
     enum command command;
-    if (settings_load(server->arena, argc, argv, &server->settings, &command, err) != ST_OK) {
+    if (settings_load(server->arena, server->argc, server->argv, &server->settings, &command,
+                      err) != ST_OK) {
         error_append(err, ". See chgate --help");
         return ST_FAILED;
     }
@@ -154,9 +189,9 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && string_equal(argv[1], EMBEDDED_CHILD_FLAG))
         return embedded_child_main(argc, argv);
-    struct server server = {.arena = arena_new()};
+    struct server server = {.arena = arena_new(), .argc = argc, .argv = argv};
     struct error err;
-    enum status st = run(&server, argc, argv, &err);
+    enum status st = run(&server, &err);
     if (st != ST_OK)
         fprintf(stderr, "chgate: %s\n", err.message);
     arena_free(server.arena);

@@ -52,7 +52,7 @@ void native_expect_answer(struct native_codec *codec)
 
 static struct native_step client_query(struct native_codec *codec, struct cursor *cursor)
 {
-    struct native_step step = {.action = NATIVE_STATEMENT};
+    struct native_step step = {.action = NATIVE_STATEMENT, .starts_query = true};
     read_query_start(cursor, codec->revision, &step.query);
     bool is_long = step.query.text_size > MAX_STATEMENT_SIZE;
     step.text = read_bytes(cursor, is_long ? MAX_STATEMENT_SIZE : step.query.text_size);
@@ -74,7 +74,8 @@ static struct native_step client_query(struct native_codec *codec, struct cursor
         codec->mode = NATIVE_LONG_TEXT;
         codec->text_left = step.query.text_size - MAX_STATEMENT_SIZE;
     }
-    return pass(step.size);
+    step.action = NATIVE_PASS;
+    return step;
 }
 
 static struct native_step client_block(struct native_codec *codec, struct cursor *cursor)

@@ -51,6 +51,7 @@ enum native_action {
 struct native_step {
     enum native_action action;
     size_t size; /* Of the bytes at the front that it is about. */
+    bool starts_query;
     const char *problem;
     struct span database, user, password;
     struct query_start query;

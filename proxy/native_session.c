@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 
-#define HELLO_SECONDS 30
 #define PONG_SECONDS 1.5
 #define CLOSING_SECONDS 5
 #define STEPS_PER_TURN 64
@@ -16,7 +15,7 @@ static void destroy(struct native_session *session)
 {
     native_statement_abandon(session);
     upstream_close(session->link);
-    channel_close(&session->client);
+    client_close(&session->client, session->loop);
     flow_free(&session->up);
     flow_free(&session->down);
     buffer_free(&session->login);
@@ -27,9 +26,8 @@ static void destroy(struct native_session *session)
 
 void native_session_connect(struct native_session *session)
 {
-    struct loop *loop = session->loop;
     session->link =
-        upstream_dial(loop, &loop->proxy->upstreams->native, native_session_advance, session);
+        upstream_dial(session->loop, &session->upstream->native, native_session_advance, session);
     session->state = NATIVE_RELAYING;
 }
 
@@ -70,6 +68,9 @@ static bool parse_client(struct native_session *session)
         return native_statement_read_client(session);
     struct native_step step =
         native_from_client(&session->codec, up->input.data + up->ready, up->input.size - up->ready);
+    if (step.starts_query)
+        tally(&session->loop->tallies,
+              step.action == NATIVE_STATEMENT ? TALLY_NATIVE_STATEMENTS : TALLY_NATIVE_FORWARDED);
     if (step.action == NATIVE_PASS)
         up->ready += step.size;
     else if (step.action == NATIVE_LOGIN)
@@ -147,7 +148,7 @@ static enum io move_down(struct native_session *session)
     if (io > IO_BLOCKED) {
         struct error err;
         error_fill(&err, CH_NETWORK_ERROR, "ClickHouse at %s closed the connection",
-                   session->link->upstream->name);
+                   session->link->endpoint->name);
         /* Only then is the client known to be between packets. */
         native_session_end(session, session->errand ? &err : NULL);
         return IO_MOVED;
@@ -175,7 +176,15 @@ static enum io take_step(struct native_session *session)
         return close_gently(session);
     if (session->link && !session->link->connected &&
         upstream_connect(session->link, &err) == IO_BROKEN) {
-        native_session_end(session, &err);
+        struct upstream *other =
+            network_fail_over(atomic_load(&session->loop->proxy->network), session->upstream);
+        if (!other) {
+            native_session_end(session, &err);
+            return IO_MOVED;
+        }
+        upstream_close(session->link);
+        session->upstream = other;
+        native_session_connect(session);
         return IO_MOVED;
     }
     enum io up = move_up(session);
@@ -231,14 +240,18 @@ static void on_tick(struct ticker *ticker)
     native_session_advance(session);
 }
 
-void native_serve(struct loop *loop, int fd, const union address *peer)
+void native_serve(struct loop *loop, int fd, const union address *peer, const struct error *refusal)
 {
     struct native_session *session = memory_alloc(sizeof *session);
-    *session = (struct native_session){.ticker.tick = on_tick,
-                                       .loop = loop,
-                                       .deadline = loop->now + HELLO_SECONDS,
-                                       .is_remote = !address_is_loopback(peer)};
+    *session = (struct native_session){
+        .ticker.tick = on_tick,
+        .loop = loop,
+        .upstream = network_current(atomic_load(&loop->proxy->network)),
+        .deadline = loop->now + (double)loop->proxy->settings->header_seconds,
+        .is_remote = !address_is_loopback(peer)};
     address_host(peer, session->peer);
     LIST_INSERT_HEAD(&loop->tickers, &session->ticker, link);
-    channel_open(&session->client, loop, fd, native_session_advance, session);
+    client_open(&session->client, loop, fd, native_session_advance, session);
+    if (refusal)
+        native_session_end(session, refusal);
 }

@@ -24,6 +24,7 @@ struct native_session {
     struct ticker ticker;
     struct loop *loop;
     struct channel client;
+    struct upstream *upstream;
     struct upstream_link *link;
     struct flow up;
     struct flow down;

@@ -29,7 +29,7 @@ static struct strings split_parameters(struct arena *arena, struct span joined)
 static struct errand *new_errand(struct native_session *session, struct span text,
                                  void (*on_done)(void *, const struct errand *))
 {
-    struct errand *errand = session->errand = errand_new(session->loop, text);
+    struct errand *errand = session->errand = errand_new(session->loop, session->upstream, text);
     struct login *login = &errand->caller.login;
     login->parameters = split_parameters(errand->arena, buffer_span(&session->login));
     PUSH(errand->arena, login->headers,

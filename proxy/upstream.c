@@ -1,8 +1,6 @@
 #include "proxy/upstream.h"
 
 #include "base/error.h"
-#include "base/text.h"
-#include "base/url.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,25 +11,10 @@
  * loop's clock may be a second behind at either end. */
 #define RETIRE_EARLY_SECONDS 2
 
-enum status upstreams_resolve(struct arena *arena, const char *http_url, const char *native_address,
-                              struct upstreams *upstreams, struct error *err)
-{
-    struct url_parts url;
-    *upstreams = (struct upstreams){.native.name = native_address};
-    if (!url_split(arena, http_url, &url) || !string_equal(url.scheme, "http") || url.userinfo ||
-        strlen(url.path) > 1)
-        return error_set(err, CH_BAD_ARGUMENTS,
-                         "upstream_http must look like http://HOST:PORT, with no login or path");
-    upstreams->http.name = url.host;
-    TRY(address_resolve(url.host, "80", &upstreams->http.addresses, err));
-    return native_address ? address_resolve(native_address, NULL, &upstreams->native.addresses, err)
-                          : ST_OK;
-}
-
 /* Returns errno, or 0 if an attempt is under way. */
 static int start_attempt(struct upstream_link *link, void (*on_ready)(void *), void *owner)
 {
-    const union address *address = &link->upstream->addresses.items[link->address];
+    const union address *address = &link->addresses->items[link->address];
     link->channel.on_ready = on_ready;
     link->channel.owner = owner;
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -48,21 +31,24 @@ static int start_attempt(struct upstream_link *link, void (*on_ready)(void *), v
     return 0;
 }
 
-struct upstream_link *upstream_dial(struct loop *loop, const struct upstream *upstream,
+struct upstream_link *upstream_dial(struct loop *loop, const struct endpoint *endpoint,
                                     void (*on_ready)(void *owner), void *owner)
 {
     struct upstream_link *link = memory_alloc(sizeof *link);
-    *link = (struct upstream_link){
-        .channel = {.on_ready = on_ready, .owner = owner}, .loop = loop, .upstream = upstream};
+    *link = (struct upstream_link){.channel = {.on_ready = on_ready, .owner = owner},
+                                   .loop = loop,
+                                   .endpoint = endpoint,
+                                   .addresses = atomic_load(&endpoint->addresses)};
     return link;
 }
 
-enum io upstream_connect(struct upstream_link *link, struct error *err)
+static enum io reach(struct upstream_link *link, const char **problem)
 {
     struct channel *channel = &link->channel;
     void (*on_ready)(void *) = channel->on_ready;
     void *owner = channel->owner;
-    while (!link->connected) {
+    *problem = "its name does not resolve";
+    while (link->address < link->addresses->count) {
         int failure = ETIMEDOUT;
         if (!channel_is_open(channel))
             failure = start_attempt(link, on_ready, owner);
@@ -70,17 +56,39 @@ enum io upstream_connect(struct upstream_link *link, struct error *err)
             getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
         else if (link->loop->now < link->expires)
             return IO_BLOCKED;
-        link->connected = !failure && channel->writable;
         if (!failure)
-            continue;
+            return channel->writable ? IO_MOVED : IO_BLOCKED;
+        *problem = strerror(failure);
         channel_close(channel);
-        if (++link->address == link->upstream->addresses.count) {
-            error_fill(err, CH_NETWORK_ERROR, "chgate cannot reach ClickHouse at %s: %s",
-                       link->upstream->name, strerror(failure));
-            return IO_BROKEN;
-        }
+        link->address++;
     }
-    return IO_MOVED;
+    return IO_BROKEN;
+}
+
+static enum io shake_hands(struct upstream_link *link, const char **problem)
+{
+    if (!link->channel.tls)
+        channel_secure(&link->channel, endpoint_new_tls(link->endpoint));
+    enum io io = channel_shake_hands(&link->channel);
+    long verdict = SSL_get_verify_result(link->channel.tls);
+    *problem =
+        verdict == X509_V_OK ? "the TLS handshake failed" : X509_verify_cert_error_string(verdict);
+    return io == IO_END || (io == IO_BLOCKED && link->loop->now >= link->expires) ? IO_BROKEN : io;
+}
+
+enum io upstream_connect(struct upstream_link *link, struct error *err)
+{
+    const char *problem = "";
+    enum io io = link->channel.tls ? IO_MOVED : reach(link, &problem);
+    if (io == IO_MOVED && link->endpoint->tls)
+        io = shake_hands(link, &problem);
+    link->connected = io == IO_MOVED;
+    if (io == IO_BROKEN) {
+        tally(&link->loop->tallies, TALLY_UPSTREAM_ERRORS);
+        error_fill(err, CH_NETWORK_ERROR, "chgate cannot reach ClickHouse at %s: %s",
+                   link->endpoint->name, problem);
+    }
+    return io;
 }
 
 void upstream_close(struct upstream_link *link)
@@ -105,11 +113,14 @@ static void on_idle_event(void *owner)
         evict(link);
 }
 
-struct upstream_link *upstream_take(struct loop *loop, void (*on_ready)(void *owner), void *owner)
+struct upstream_link *upstream_take(struct loop *loop, const struct upstream *upstream,
+                                    void (*on_ready)(void *owner), void *owner)
 {
     struct upstream_link *link = LIST_FIRST(&loop->idle_links);
+    while (link && link->endpoint != &upstream->http)
+        link = LIST_NEXT(link, in_pool);
     if (!link)
-        return upstream_dial(loop, &loop->proxy->upstreams->http, on_ready, owner);
+        return upstream_dial(loop, &upstream->http, on_ready, owner);
     LIST_REMOVE(link, in_pool);
     link->reused = true;
     link->channel.on_ready = on_ready;

@@ -1,38 +1,26 @@
 /* proxy/upstream.h: connections to ClickHouse, and each loop's pool of idle HTTP ones. */
 #ifndef PROXY_UPSTREAM_H
 #define PROXY_UPSTREAM_H
-#include "proxy/address.h"
 #include "proxy/channel.h"
-
-struct upstream {
-    const char *name; /* For messages. NULL if it is not configured. */
-    struct addresses addresses;
-};
-
-struct upstreams {
-    struct upstream http;
-    struct upstream native;
-};
+#include "proxy/network.h"
 
 struct upstream_link {
     LIST_ENTRY(upstream_link) in_pool;
     struct channel channel;
     struct loop *loop;
-    const struct upstream *upstream;
+    const struct endpoint *endpoint;
+    const struct addresses *addresses;
     size_t address;
     bool connected;
     bool reused;
     double expires; /* Of the attempt to connect, or of its stay in the pool. */
 };
 
-MUST_CHECK enum status upstreams_resolve(struct arena *arena, const char *http_url,
-                                         const char *native_address, struct upstreams *upstreams,
-                                         struct error *err);
-
 /* A new connection, or with upstream_take an idle one if there is any. */
-struct upstream_link *upstream_dial(struct loop *loop, const struct upstream *upstream,
+struct upstream_link *upstream_dial(struct loop *loop, const struct endpoint *endpoint,
                                     void (*on_ready)(void *owner), void *owner);
-struct upstream_link *upstream_take(struct loop *loop, void (*on_ready)(void *owner), void *owner);
+struct upstream_link *upstream_take(struct loop *loop, const struct upstream *upstream,
+                                    void (*on_ready)(void *owner), void *owner);
 
 /* IO_MOVED once it is connected. Call it on each event and tick until then. */
 enum io upstream_connect(struct upstream_link *link, struct error *err);

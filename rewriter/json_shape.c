@@ -42,10 +42,10 @@ const char *json_skeletons_sql(struct arena *arena, const char *relation)
 {
     return arena_printf(
         arena,
-        "SELECT DISTINCT replaceAll(replaceAll(replaceRegexpAll(json, '(" JSON_STRING_PATTERN
+        "SELECT DISTINCT replaceRegexpAll(json, '(" JSON_STRING_PATTERN
         "\\\\s*:)|(\")(?:[^\"\\\\\\\\]|"
-        "\\\\\\\\.)*(\")|-?([0-9])[0-9.eE+-]*', '\\\\1\\\\2\\\\3\\\\4'), 'NaN', '0'), 'Infinity', "
-        "'0') FROM (SELECT json FROM %s LIMIT 1 BY "
+        "\\\\\\\\.)*(\")|-?([0-9])[0-9.eE+-]*', '\\\\1\\\\2\\\\3\\\\4') FROM (SELECT json FROM %s "
+        "LIMIT 1 BY "
         "cityHash64(arrayStringConcat(arrayMap((piece, next, i) -> if(i %% 2 = 1, "
         "translate(piece, '123456789.-+0', ''), if(startsWith(trimLeft(next), ':'), piece, '')), "
         "splitByChar('\"', replaceAll(replaceAll(replaceAll(json, '\\\\\\\\', '\\\\/'), '\\\\\"', "

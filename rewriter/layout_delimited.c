@@ -21,7 +21,7 @@ struct sheet {
     size_t usual_width;
     size_t agreeing; /* Records of that width. */
     bool has_quotes;
-    bool pads_quotes; /* As in: a, "b" */
+    bool is_padded; /* As in: a, "b" */
 };
 
 static const char *read_cell(struct arena *arena, const char **at, struct sheet *sheet)
@@ -31,7 +31,7 @@ static const char *read_cell(struct arena *arena, const char **at, struct sheet 
     *at += strspn(*at, " ");
     if (**at == '"') {
         sheet->has_quotes = true;
-        sheet->pads_quotes |= *at > start;
+        sheet->is_padded |= *at > start;
         for (++*at; **at && (**at != '"' || *++*at == '"'); ++*at)
             text_append(&cell, *at, 1);
     }
@@ -62,10 +62,14 @@ static struct sheet read_sheet(struct arena *arena, const char *at, char separat
     struct sheet sheet = {.separator = separator};
     while (*at) {
         struct strings record = {0};
+        bool all_padded = true;
         do {
+            all_padded &= !record.count || *at == ' ';
             const char *cell = read_cell(arena, &at, &sheet);
             PUSH(arena, record, cell);
         } while (*at == separator && at++);
+        if (record.count > 1 && !sheet.records.count)
+            sheet.is_padded |= all_padded && separator != '\t';
         PUSH(arena, sheet.records, record);
         at += *at == '\r';
         at += *at == '\n';
@@ -243,7 +247,7 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
             "input_format_csv_allow_whitespace_or_tab_as_delimiter=%d "
             "input_format_csv_allow_cr_end_of_line=1 input_format_csv_skip_first_lines=0 "
             "input_format_csv_trim_whitespaces=%d",
-            isblank((unsigned char)sheet->separator) || !sheet->pads_quotes, sheet->pads_quotes));
+            isblank((unsigned char)sheet->separator) || !sheet->is_padded, sheet->is_padded));
     layout->settings = options_with(arena, layout->settings, "format_csv_delimiter",
                                     arena_copy(arena, &sheet->separator, 1));
 }
@@ -258,9 +262,14 @@ static void describe_rows(struct arena *arena, size_t header_rows, struct layout
         text_item(&structure, ", ", "c%zu Nullable(String)%s", i,
                   tells_length ? " DEFAULT " MISSING : "");
         text_item(&cells, ", ", tells_length ? "nullIf(c%zu, " MISSING ")" : "c%zu", i);
-        text_item(&blank, " AND ",
-                  tells_length ? "ifNull(c%zu, '') IN ('', " MISSING ")" : "ifNull(empty(c%zu), 1)",
-                  i);
+        if (i == 1 && width > 1) /* Spaces alone make a blank line too. */
+            text_add(&blank,
+                     "(c2 IS NULL OR c2 IN ('', " MISSING ")) AND ifNull(empty(trim(c1)), 1)");
+        else
+            text_item(&blank, " AND ",
+                      tells_length ? "ifNull(c%zu, '') IN ('', " MISSING ")"
+                                   : "ifNull(empty(c%zu), 1)",
+                      i);
     }
     layout->structure = structure.data;
     /* A quoted empty string in a file of one column is a value. */

@@ -19,6 +19,7 @@ struct leaf {
 
     text_traits shared;
     text_traits shared_by_known; /* Leaving out the values that are nothing we know. */
+    text_traits ruled_out;       /* By how the other columns write numbers. */
     text_traits rewritten;
     bool has_far_date;
 
@@ -88,13 +89,15 @@ static void choose(struct leaf *leaf)
         leaf->wanted && (type_is_number(leaf->wanted) || type_is_temporal(leaf->wanted));
     bool untidy = !(leaf->shared & TIDY_BIT),
          only_blanks = (leaf->shared | TIDY_BIT) == TRAITS_OF_NO_VALUE;
-    leaf->form = text_form_choose(only_blanks ? TRAITS_OF_NO_VALUE : leaf->shared, leaf->kinds);
+    leaf->form = text_form_choose(
+        only_blanks ? TRAITS_OF_NO_VALUE : leaf->shared & ~leaf->ruled_out, leaf->kinds);
     leaf->dialect = leaf->tied = NULL;
     if (untidy && (!leaf->may_rewrite || (only_blanks && !typed_target)))
         leaf->form = NULL;
     if (!leaf->form && leaf->may_rewrite && !only_blanks) {
         const struct text_dialect *tied;
-        leaf->dialect = text_dialect_choose(typed_target ? leaf->shared_by_known : leaf->shared,
+        leaf->dialect = text_dialect_choose((typed_target ? leaf->shared_by_known : leaf->shared) &
+                                                ~leaf->ruled_out,
                                             leaf->kinds, &tied);
         leaf->tied = typed_target ? tied : NULL;
     }
@@ -256,10 +259,15 @@ bool profile_learn(struct profile *profile, struct rows rows)
         if (slot % 2 == 0)
             leaf->shared_by_known &= strtoull(row->items[2], NULL, 10);
     }
+    text_traits *columns = ARENA_ARRAY(profile->arena, text_traits, profile->leaves.count);
+    for (size_t i = 0; i < profile->leaves.count; i++)
+        columns[i] = profile->leaves.items[i].may_rewrite ? profile->leaves.items[i].shared : 0;
     EACH (leaf, profile->leaves) {
         struct leaf before = *leaf;
         if (!leaf->kinds)
             continue;
+        if (leaf->may_rewrite && !string_equal(profile->layout->format, "JSONEachRow"))
+            leaf->ruled_out = text_traits_ruled_out(columns, profile->leaves.count, leaf->shared);
         choose(leaf);
         if (leaf->dialect != before.dialect) {
             leaf->rewritten = TRAITS_OF_NO_VALUE;

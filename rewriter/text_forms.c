@@ -130,6 +130,19 @@ text_traits text_traits_of_anything(void)
     return NO_POINT_BIT;
 }
 
+text_traits text_traits_ruled_out(const text_traits *columns, size_t count, text_traits column)
+{
+    const text_traits point = DIALECT_BIT(0), comma = DIALECT_BIT(1),
+                      numbers = (1ULL << FIRST_TEMPORAL) - 1;
+    text_traits shown = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((columns[i] & (point | comma)) != (point | comma))
+            shown |= columns[i] & (point | comma);
+    if ((column & (point | comma | NO_POINT_BIT)) != (point | comma))
+        return 0;
+    return shown == point ? comma : shown == comma ? point | numbers : 0;
+}
+
 const struct text_form *text_form_of_nothing(void)
 {
     return &nothing;

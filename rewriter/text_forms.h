@@ -48,6 +48,10 @@ const char *text_traits_sql(struct arena *arena, const char *text);
 /* The bits that even a value of no form or dialect may have. */
 text_traits text_traits_of_anything(void);
 
+/* A file writes all its numbers one way. Takes each column's traits, and gives those that are
+ * ruled out for a column that could be read either way, such as one with only 1,200 or 1.200. */
+text_traits text_traits_ruled_out(const text_traits *columns, size_t count, text_traits column);
+
 /* The narrowest form, or NULL if the column is just text. */
 const struct text_form *text_form_choose(text_traits shared, enum text_kinds kinds);
 const struct text_form *text_form_of_nothing(void);

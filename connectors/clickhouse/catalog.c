@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "parser/options.h"
+#include "rewriter/clone.h"
 #include "rewriter/quote.h"
 
 static enum status read_columns(struct clickhouse *ch, struct arena *arena, struct table *table,
@@ -49,6 +50,11 @@ enum status catalog_table(struct clickhouse *ch, struct arena *arena, struct tab
     const char **cell = rows.items[0].items;
     *table = (struct table){name,    true,    {0},     cell[0], cell[1], cell[2],
                             cell[3], cell[4], cell[5], cell[6], cell[7], {0}};
+    /* Replicas may have UUIDs of their own, but share a path. */
+    struct strings arguments = engine_arguments(arena, table);
+    if (string_starts_with(table->engine, "Replicated") && arguments.count &&
+        !strstr(arguments.items[0], "{uuid}"))
+        table->identity = arguments.items[0];
     EACH (row, rows)
         if (*row->items[9])
             PUSH(arena, table->views, (struct table_name){row->items[8], row->items[9]});

@@ -318,6 +318,11 @@ enum status load_batches(struct load *load, struct strings *script, struct error
         if (script)
             return explain_batch(&batch, created, script, err);
         TRY(stage_checked(&batch, err));
+        bool is_wanted = true;
+        if (load->judge)
+            TRY(load->judge(load, batch.staging.entry, &is_wanted, err));
+        if (!is_wanted)
+            return staging_discard(job, err);
         TRY(seal(&batch, pending, err));
         TRY(load_recover(load, err));
         TRY(load_count(load, "pending", &pending, err));

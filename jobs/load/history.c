@@ -154,6 +154,34 @@ enum status history_refuse_repeat(struct job *job, struct error *err)
         "%s was imported into %s before", err);
 }
 
+enum status history_keep_loaded(struct job *job, const char *origin, struct error *err)
+{
+    struct store *store = job->gateway->store;
+    struct strings values = bindings(job->arena, job, origin);
+    const char *stray;
+    TRY(store_value(
+        store, job->arena,
+        "SELECT iif(origin = '" TABLE_SOURCE
+        "', 'another source table', path) FROM loaded_file AS loaded WHERE "
+        "target = ?1 AND NOT (origin = ?2 AND shape = ?5 AND iif(origin = '" TABLE_SOURCE
+        "', path = ?4, EXISTS (SELECT 1 "
+        "FROM job_file WHERE job = ?3 AND path = loaded.path AND version = loaded.version))) LIMIT "
+        "1",
+        values, &stray, err));
+    if (stray)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "%s holds rows of %s, which has changed, is gone, or came by another "
+                         "statement than the newest. "
+                         "There is nothing to compare them with",
+                         values.items[0], stray);
+    if (!origin)
+        return ST_OK;
+    return store_run(store,
+                     "DELETE FROM job_file WHERE job = ?3 AND path NOT IN (SELECT path FROM "
+                     "loaded_file WHERE target = ?1 AND origin = ?2)",
+                     values, err);
+}
+
 enum status history_publishing(struct job *job, bool publishing, struct error *err)
 {
     struct arena *arena = arena_new();

@@ -18,6 +18,10 @@ MUST_CHECK enum status history_sort_files(struct job *job, const char *origin, s
 /* For a source that is a table: fails if it was imported before and no mode is given. */
 MUST_CHECK enum status history_refuse_repeat(struct job *job, struct error *err);
 
+/* For VERIFY: keeps only the job's files that the table holds. Fails if one has changed or is gone,
+ * or if the table also holds rows from elsewhere. origin is NULL for a table source. */
+MUST_CHECK enum status history_keep_loaded(struct job *job, const char *origin, struct error *err);
+
 /* The rest only change the store: call them inside job_commit. */
 
 /* With the commit that seals a staging, and with false if it is unsealed again. */

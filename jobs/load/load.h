@@ -47,6 +47,10 @@ struct load {
     bool is_chunked;       /* There may be more than one chunk. */
     bool reads_by_line;
 
+    /* For VERIFY: sees the staged rows, and says whether they are to be published. */
+    enum status (*judge)(struct load *load, struct table_name staged, bool *publish,
+                         struct error *err);
+
     struct columns columns; /* The target's, or the ones that it will have. */
     const char *storage;    /* Of a target that is to be created. */
     int64_t total_bytes;    /* What the job will have loaded, for progress. */
@@ -64,6 +68,9 @@ struct pending {
     int64_t files;
     int64_t bytes;
 };
+
+/* runner.c: all the steps, from holding the target to the source's finish(). */
+MUST_CHECK enum status load_once(struct load *load, struct error *err);
 
 /* listing.c */
 void load_open(struct job *job, struct arena *arena, struct load *load);

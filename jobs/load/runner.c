@@ -53,7 +53,9 @@ static enum status sort_files(struct load *load, struct pending *pending, struct
         return error_set(err, CH_FILE_DOESNT_EXIST,
                          "No file with data matches %s. If that is fine, choose allow_empty = true",
                          job->source.location);
-    if (load->session.origin)
+    if (load->judge)
+        TRY(history_keep_loaded(job, load->session.origin, err));
+    else if (load->session.origin)
         TRY(history_sort_files(job, load->session.origin, err));
     TRY(load_count(load, "already loaded", &loaded, err));
     if (loaded.files && job->statement.kind == STATEMENT_IMPORT)
@@ -69,7 +71,10 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
     struct pending pending;
     *has_work = false;
     TRY(catalog_table(job->clickhouse, load->arena, job->statement.target, &load->target, err));
-    TRY(check_mode(load, err));
+    if (!load->judge)
+        TRY(check_mode(load, err));
+    else if (!job->statement.repair) /* Nothing will be published, so no view can go stale. */
+        load->target.views = (struct table_names){0};
     TRY(history_open(job, &load->target, err));
     if (load->source->is_table && job->statement.kind == STATEMENT_IMPORT)
         TRY(history_refuse_repeat(job, err));
@@ -129,7 +134,7 @@ static enum status finish_source(struct load *load, struct error *err)
     return load->source->finish ? load->source->finish(&load->session, err) : ST_OK;
 }
 
-static enum status load_once(struct load *load, struct error *err)
+enum status load_once(struct load *load, struct error *err)
 {
     struct job *job = load->job;
     bool has_work = false;

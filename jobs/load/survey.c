@@ -120,7 +120,11 @@ static enum status settle_formats(struct page *page, struct error *err)
 /* One query reads every footer, and then one file of each schema is described. */
 static enum status read_parquet_footers(struct page *page, struct error *err)
 {
-    struct read_request request = {.format = "ParquetMetadata", .structure = "auto"};
+    /* Prefetching would download each small file whole. */
+    struct read_request request = {
+        .format = "ParquetMetadata",
+        .structure = "auto",
+        .settings = settings_of(page->arena, "remote_filesystem_read_prefetch=0")};
     EACH (candidate, *page)
         if (string_equal_nocase(candidate->file.format, "Parquet"))
             PUSH(page->arena, request.paths, candidate->file.path);

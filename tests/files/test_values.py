@@ -249,7 +249,12 @@ def test_far_dates_times_of_day_and_null_structs(sql, folder):
         "bytes": [b"\xff\x00", b""],
     }
     folder.parquet("a.parquet", columns)
-    assert "NULL struct" in sql.row(folder.into("t WITH (timezone = 'Asia/Tokyo') SETTINGS session_timezone = 'Asia/Tokyo'"))["notes"]
+    assert (
+        "NULL struct"
+        in sql.row(
+            folder.into("t WITH (timezone = 'Asia/Tokyo') SETTINGS session_timezone = 'Asia/Tokyo'")
+        )["notes"]
+    )
     assert sql.tuples(
         "SELECT d, inside, clock, nothing, s.x, toString(exact), hex(bytes) FROM t ORDER BY d"
     ) == [
@@ -295,7 +300,11 @@ def test_folders_are_columns_and_hidden_files_are_skipped(sql, folder):
         folder.write(junk, "junk")
     folder.parquet("k=x{y}/n=2/part.parquet", {"v": [2]})
     assert sql.row(folder.into("t", "."))["files"] == 3
-    assert sql.tuples("SELECT * FROM t ORDER BY k") == [(1, "007", 1), (1, "a:b", None), (2, "x{y}", 2)]
+    assert sql.tuples("SELECT * FROM t ORDER BY k") == [
+        (1, "007", 1),
+        (1, "a:b", None),
+        (2, "x{y}", 2),
+    ]
 
 
 def test_max_bad_records(sql, folder):
@@ -357,6 +366,7 @@ CLEAN = [(1, "Ann Lee", 1.5), (2, "Bob", 20)]
         "sep=;\nid;name;price\n1;Ann Lee;1.5\n2;Bob;20\n",
         " ID , Name ,PRICE,\n1,Ann Lee,1.5,\n2,Bob,20,\n",
         '"id", "name", "price"\n1, "Ann Lee", 1.5\n2, "Bob", 20\n',
+        "id, name, price\n1, Ann Lee, 1.5\n   \n2, Bob, 20\n",
         "price,id,name\n1.5,1,Ann Lee\n20,2,Bob\n",
     ],
 )
@@ -383,3 +393,10 @@ def test_files_that_cannot_be_read_say_why(sql, folder):
         folder.write(name, content)
         assert words in sql.error(folder.into("t", name)).message
     assert sql.tuples("SHOW TABLES") == []
+
+
+@pytest.mark.parametrize("content", ['a,b\n"1,200",0.5\n', "a;b\n1.200;0,5\n"])
+def test_one_column_shows_how_another_writes_numbers(sql, folder, content):
+    folder.write("a.csv", content)
+    sql.text(folder.into())
+    assert sql.tuples("SELECT * FROM t") == [(1200, 0.5)]

@@ -93,7 +93,7 @@ REQUESTS = {
         query="SELECT sum(n) FROM ext",
         ext_structure="n UInt8",
     ),
-    "error in mid-body": request(FAILS_LATE.encode()),
+    "error in mid-body": request(FAILS_LATE.encode(), output_format_parallel_formatting=0),
 } | {
     name: request(encode(b"SELECT 1"), headers={"Content-Encoding": name})
     for name, encode in ENCODERS.items()

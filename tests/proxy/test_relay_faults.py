@@ -38,7 +38,7 @@ def test_the_upstream_sees_the_request_as_sent(new_gateway):
         "X-Forwarded-For": "forged",
     }
     with scripted_server(serve) as port:
-        gateway = new_gateway(f"http://127.0.0.1:{port}")
+        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600)
         exchange(gateway.port, request(b"SELECT 1", path="/?a=%41&a=+", headers=headers))
     expected = [
         ("Host", "test"),
@@ -62,7 +62,7 @@ def test_connections_are_pooled_and_retired_early(new_gateway, keep_alive, conne
             connection.sendall(ok(keep_alive))
 
     with scripted_server(serve) as port:
-        gateway = new_gateway(f"http://127.0.0.1:{port}", threads=1)
+        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, threads=1)
         assert [exchange(gateway.port, request(b"SELECT 1")).body for _ in range(20)] == [
             b"ok"
         ] * 20
@@ -78,7 +78,7 @@ def test_what_was_sent_is_not_retried(new_gateway):
         seen.append(body)
 
     with scripted_server(serve) as port:
-        gateway = new_gateway(f"http://127.0.0.1:{port}", threads=1)
+        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, threads=1)
         exchange(gateway.port, request(b"SELECT 1"))
         response = exchange(gateway.port, request(b"1,2", query=INSERT))
     assert (response.status, response.header("X-ClickHouse-Exception-Code")) == (502, "210")
@@ -94,7 +94,9 @@ def test_a_cut_answer_stays_cut(new_gateway, cut):
         connection.sendall(b"HTTP/1.1 200 OK\r\n" + cut)
 
     with scripted_server(serve) as port:
-        response = exchange(new_gateway(f"http://127.0.0.1:{port}").port, request(b"SELECT 1"))
+        response = exchange(
+            new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600).port, request(b"SELECT 1")
+        )
     assert (response.body, response.is_whole) == (b"abc", False)
 
 
@@ -102,7 +104,10 @@ def test_a_cut_request_stays_cut(new_gateway):
     seen = []
     whole = request([b"1,2\n", b"3,4\n"], query=INSERT)
     with scripted_server(lambda _, stream: seen.append(stream.read())) as port:
-        with connect(new_gateway(f"http://127.0.0.1:{port}").port) as (client, _):
+        with connect(new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600).port) as (
+            client,
+            _,
+        ):
             client.sendall(whole.removesuffix(b"0\r\n\r\n"))
         assert eventually(lambda: seen)[0].endswith(b"\r\n\r\n4\r\n1,2\n\r\n4\r\n3,4\n\r\n")
 
@@ -115,7 +120,8 @@ def test_an_early_answer_reaches_a_client_that_is_still_sending(new_gateway):
 
     with scripted_server(serve) as port:
         response = exchange(
-            new_gateway(f"http://127.0.0.1:{port}").port, request(BLOCK * 30, query=INSERT)
+            new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600).port,
+            request(BLOCK * 30, query=INSERT),
         )
     assert (response.status, response.body, response.header("Connection")) == (403, b"no", "Close")
 
@@ -137,7 +143,7 @@ def test_ten_gigabytes_each_way_in_flat_memory(new_gateway):
 
     with scripted_server(serve) as port:
         # The sanitizers' own memory would hide the figure.
-        gateway = new_gateway(f"http://127.0.0.1:{port}", program=OPTIMIZED)
+        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, program=OPTIMIZED)
         with connect(gateway.port) as (client, stream):
             client.sendall(request(None, headers={"Content-Length": str(size)}, query=INSERT))
             threading.Timer(1, may_read.set).start()
