@@ -19,7 +19,7 @@ from harness.sql import Sql
 Document = dict[str, Any]
 Orders = Collection[Document]
 
-SEED_DOCUMENTS = 50_000
+SEED_DOCUMENTS = 100_000
 CITIES = ["Oslo", "Lima", "Accra", "Osaka", "Perth", "Quito", "Riga", "Tunis"]
 
 
