@@ -186,8 +186,8 @@ with ClickHouse(Path(sys.argv[1]), dict(ann=[])) as server:
     for allowed in ("false", "true"):
         gateway = Gateway(Path(sys.argv[1], allowed), server.url, allow_remote_passwordless=allowed,
                           upstream_native=f"127.0.0.1:{{server.native_port}}")
-        gateway.command = [str(word).replace("=127.0.0.1", "=0.0.0.0") if "--listen" in str(word) else word
-                           for word in gateway.command]
+        gateway.command += [f"--listen-http=0.0.0.0:{{gateway.port}}",
+                            f"--listen-native=0.0.0.0:{{gateway.native_port}}"]
         with gateway:
             for raw in eval(sys.argv[2]):
                 with socket.create_connection(("{ADDRESS}", gateway.port)) as client:
@@ -195,7 +195,8 @@ with ClickHouse(Path(sys.argv[1]), dict(ann=[])) as server:
                     print(read_response(client.makefile("rb")).status, end=" ")
             for login in (dict(), dict(user="ann", password="{password_of("ann")}")):
                 try:
-                    print(Client("{ADDRESS}", port=gateway.native_port, **login).execute("SELECT 1")[0][0], end=" ")
+                    client = Client("{ADDRESS}", port=gateway.native_port, **login)
+                    print(client.execute("SELECT 1")[0][0], end=" ")
                 except errors.ServerException as error:
                     print(error.code, end=" ")
             print()
