@@ -69,6 +69,23 @@ static enum status open_table(struct planner *planner, struct place place, struc
         plain_table(planner->arena, name), place.node ? " on " : "", place.node ? place.node : "");
 }
 
+/* It is named after the view's UUID, which the embedded server's default database hides. There the
+ * two are known by their one data path. */
+static enum status find_inner_table(struct planner *planner, struct place place, const struct table *view,
+                                    struct table_name *name, struct error *err)
+{
+    struct arena *arena = planner->arena;
+    const char *found, *identity = sql_string(arena, view->identity);
+    TRY(clickhouse_value(place.ch, arena,
+                         arena_printf(arena,
+                                      "SELECT name FROM system.tables WHERE database = %s AND startsWith(name, '.inner') AND "
+                                      "(name = concat('.inner.', %s) OR (notEmpty(%s) AND position(data_paths[1], %s) > 0))",
+                                      sql_string(arena, view->name.database), sql_string(arena, view->name.table), identity, identity),
+                         &found, err));
+    *name = (struct table_name){view->name.database, found ? found : arena_printf(arena, ".inner_id.%s", view->identity)};
+    return ST_OK;
+}
+
 static enum status plan_view(struct planner *planner, struct place place,
                              struct table_name view_name, struct table_name source,
                              struct table_name staged_source, struct error *err)
@@ -84,9 +101,7 @@ static enum status plan_view(struct planner *planner, struct place place,
             plain_table(arena, source), plain_table(arena, view_name));
     TRY(open_table(planner, place, view_name, &view, err));
     if (!view_destination(arena, &view, &name))
-        name = (struct table_name){
-            view_name.database, *view.identity ? arena_printf(arena, ".inner_id.%s", view.identity)
-                                               : arena_printf(arena, ".inner.%s", view_name.table)};
+        TRY(find_inner_table(planner, place, &view, &name, err));
     TRY(open_table(planner, place, name, &destination, err));
     const char *select = view_select_from(arena, &view, source, staged_source);
     if (!select)

@@ -115,6 +115,16 @@ def test_the_embedded_server_is_supervised(embedded):
     assert not is_running(third)
 
 
+def test_views_in_the_embedded_default_database(embedded):
+    sql = embedded.sql
+    sql.text("CREATE TABLE t (n UInt8) ENGINE = MergeTree ORDER BY n")
+    sql.text("CREATE MATERIALIZED VIEW v ENGINE = MergeTree ORDER BY n AS SELECT n FROM t")
+    sql.text("IMPORT FROM upload 'a.csv' INTO t", b"n\n1\n")
+    embedded.crash_and_restart()
+    sql.text("IMPORT FROM upload 'b.csv' INTO t", b"n\n2\n")
+    assert sql.tuples("SELECT n FROM v ORDER BY n") == [(1,), (2,)]
+
+
 def test_a_failed_login_that_expects_continue_leaves_the_embedded_server_up(embedded):
     before = engines(embedded)
     head = request(
