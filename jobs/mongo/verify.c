@@ -1,12 +1,12 @@
 /* The runner of VERIFY TABLE, for tables that came from MongoDB. */
 #include "jobs/mongo/verify.h"
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/import.h"
 #include "jobs/sources.h"
+#include "jobs/verify.h"
 #include "rewriter/quote.h"
 
 static enum status open_filler(struct job *job, struct arena *arena, struct job *filler,
@@ -67,33 +67,18 @@ enum status comparison_open_filler(struct comparison *comparison, struct error *
     return check_filler(comparison, err);
 }
 
-static void record_result(const struct comparison *comparison)
-{
-    struct job *job = comparison->job;
-    const int64_t *found = comparison->differences;
-    json_object_set_new(job->checkpoint, "result",
-                        json_pack("[IIIII]", (json_int_t)comparison->checked, (json_int_t)found[0],
-                                  (json_int_t)found[1], (json_int_t)found[2],
-                                  (json_int_t)comparison->repaired));
-    job->counts = (struct job_counts){.rows = comparison->checked,
-                                      .rejected = found[0] + found[1] + found[2]};
-    job_note(job, "result",
-             "at %s UTC: checked %lld, missing %lld, extra %lld, different %lld, repaired %lld",
-             time_text(comparison->arena, TIME_OF_SECOND(clock_wall())),
-             (long long)comparison->checked, (long long)found[0], (long long)found[1],
-             (long long)found[2], (long long)comparison->repaired);
-    if (job->statement.every_seconds > 0)
-        job_tally(job, "comparisons made", 1);
-}
-
 static enum status run_once(struct job *job, struct error *err)
 {
     struct comparison comparison = {.job = job, .arena = arena_new()};
     enum status st = comparison_drop_tables(job, err);
     if (st == ST_OK)
         st = comparison_run(&comparison, err);
+    const int64_t *found = comparison.differences;
     if (st == ST_OK)
-        record_result(&comparison);
+        verify_record(job,
+                      (struct verdict_counts){comparison.checked, found[DIFFERENCE_MISSING],
+                                              found[DIFFERENCE_EXTRA], found[DIFFERENCE_DIFFERENT],
+                                              comparison.repaired});
     else if (comparison.filler.source.connector)
         source_mask_error(comparison.arena, &comparison.filler.source, err);
     arena_free(comparison.arena);
@@ -104,25 +89,7 @@ static enum status run_once(struct job *job, struct error *err)
 
 static enum status run(struct job *job, struct error *err)
 {
-    if (job->statement.every_seconds <= 0)
-        return run_once(job, err);
-    for (;;) {
-        double left = json_real_value(json_object_get(job->checkpoint, "due")) - clock_wall();
-        if (left > 0) {
-            job_phase(job, "waiting");
-            TRY(job_idle(job, left, err));
-        }
-        double began = clock_steady();
-        json_t *due = json_real(clock_wall() + job->statement.every_seconds);
-        enum status st = run_once(job, err);
-        if (st != ST_OK) {
-            json_decref(due);
-            return st;
-        }
-        json_object_set_new(job->checkpoint, "due", due);
-        TRY(job_save(job, err));
-        job_caught_up(job, began);
-    }
+    return verify_run(job, run_once, err);
 }
 
 static enum status prepare(struct job *job, struct error *err)
@@ -138,22 +105,6 @@ static enum status clean(struct job *job, bool cancelled, struct error *err)
     return comparison_drop_tables(job, err);
 }
 
-static enum status show_result(struct job *job, struct answer *answer, struct error *err)
-{
-    static const struct answer_column columns[] = {
-        {"job_id", "String"}, {"target", "String"},    {"checked", "UInt64"}, {"missing", "UInt64"},
-        {"extra", "UInt64"},  {"different", "UInt64"}, {"repaired", "UInt64"}};
-    const json_t *result = json_object_get(job->checkpoint, "result");
-    (void)err;
-    *answer = ANSWER_WITH(columns);
-    PUSH(job->arena, answer->cells, job->id);
-    PUSH(job->arena, answer->cells, plain_table(job->arena, job->statement.target));
-    for (size_t i = 0; i < COUNT_OF(columns) - 2; i++)
-        PUSH(job->arena, answer->cells,
-             string_of_integer(job->arena, json_integer_value(json_array_get(result, i))));
-    return ST_OK;
-}
-
 static bool accepts(const struct statement *statement, const struct connector *connector)
 {
     (void)connector;
@@ -165,4 +116,4 @@ const struct runner mongo_verify_runner = {.accepts = accepts,
                                            .prepare = prepare,
                                            .run = run,
                                            .clean = clean,
-                                           .show_result = show_result};
+                                           .show_result = verify_show_result};
