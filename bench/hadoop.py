@@ -213,19 +213,20 @@ def many_partitions(warehouse: Warehouse, gateway: Sql) -> None:
         partitions = " ".join(f"PARTITION (k = {k})" for k in range(first, first + 1000))
         warehouse.hive(f"ALTER TABLE many ADD {partitions}")
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda k: warehouse.put(f"/many/k={k}/000000_0", b"1\n"), range(PARTITIONS)))
+        filled = range(5, PARTITIONS, 10)
+        list(pool.map(lambda k: warehouse.put(f"/many/k={k}/000000_0", b"1\n"), filled))
     figures = {}
     for name, rest in [
         ("one", "WHERE k = 5"),
         ("all", ""),
-        ("all, unpartitioned", "PARTITION BY ()"),
+        ("all, unpartitioned", "PARTITION BY tuple()"),
     ]:
         gateway.text("DROP TABLE IF EXISTS many SYNC")
         options = f"WITH (metastore = '{warehouse.metastore}')"
         figures[name] = timed(
             gateway, f"IMPORT FROM hive 'default.many' INTO many {rest} {options}"
         )()
-    report("Partitions of a Hive table of 10,000, a row in each", "s", figures)
+    report("Partitions of a Hive table of 10,000, a row in every tenth", "s", figures)
 
 
 def run(folder: Path) -> None:
