@@ -66,9 +66,10 @@ class Bench:
         else:
             self.export_seconds = time.perf_counter() - self.export_began
 
-    def timed_load(self, sql: Sql, statement: str, table: str | None) -> float:
-        if table:
-            sql.text(f"CREATE TABLE t {table}")
+    def timed_load(self, sql: Sql, statement: str) -> float:
+        sql.text(f"CREATE TABLE t {TABLE}")
+        if sql is self.server:  # Both read files that were just written.
+            self.copy_files("by-hand/*.parquet", Path())
         self.export_seconds = 0
         elapsed = seconds(lambda: sql.text(statement))
         assert sql.value("SELECT count() FROM t") == ROWS
@@ -85,11 +86,11 @@ class Bench:
         self.front.write = self.copy_files
         self.front.before, self.front.after = self.start_export_clock, self.finish_reply
         start = f"IMPORT FROM bigquery '{PROJECT}.local.big' INTO t"
-        by_hand = f"INSERT INTO t SELECT {COLUMNS} FROM {self.s3('rows/*.parquet')}"
+        by_hand = f"INSERT INTO t SELECT {COLUMNS} FROM {self.s3('by-hand/*.parquet')}"
         same_table = f"{start} COLUMNS ({COLUMNS}) WITH ({self.options})"
         contenders = {
-            "chgate": partial(self.timed_load, self.gateway, same_table, TABLE),
-            "hand-written": partial(self.timed_load, self.server, by_hand, TABLE),
+            "chgate": partial(self.timed_load, self.gateway, same_table),
+            "hand-written": partial(self.timed_load, self.server, by_hand),
         }
         work = f"{ROWS:,} BigQuery rows in {FILES} files, export excluded"
         report(work, "s", side_by_side(contenders), "no slower")

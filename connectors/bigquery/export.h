@@ -13,8 +13,8 @@
 #include "rewriter/bigquery_schema.h"
 
 /* In the session's memory: "table", the "job", its "project" and when it "began". Later
- * "has_ended", and either "is_spoilt", or "is_written" with the counts of "files" and "rows" that
- * are known. */
+ * "is_refused" or "has_ended", and then "is_spoilt", or "is_written" with the counts of "files" and
+ * "rows" that are known. */
 #define EXPORT_KEY "export"
 
 /* A part of the table, for a sync. Starts zeroed, which is all of it. */

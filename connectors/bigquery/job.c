@@ -14,6 +14,7 @@
 #define POLLS_PER_DOUBLING 16
 /* A job that exists may not be found at first. */
 #define APPEARING_SECONDS 30.0
+#define LOOKS_FOR_LATE_JOB 5
 
 json_t *export_query_configuration(const struct bigquery_export *export, const char *sql)
 {
@@ -112,6 +113,10 @@ enum status export_run(struct bigquery_export *export, json_t *configuration,
                                           json_text_at(export->saved, "job"), configuration);
     call.permission = arena_printf(export->arena, "%s, %s", call.permission, permission);
     enum status st = bigquery_send(&export->api, export->arena, &call, err);
+    if (call.status != 409 && st == ST_FAILED) {
+        json_object_set_new(export->saved, "is_refused", json_true());
+        TRY(export->session->save(export->session, err));
+    }
     if (call.status != 409)
         TRY(st);
     *job = call.reply;
@@ -130,6 +135,12 @@ enum status export_cancel(struct bigquery_export *export, struct error *err)
                                  .body = json_owned(export->arena, json_object()),
                                  .permission = "bigquery.jobs.update"};
     enum status st = bigquery_send(&export->api, export->arena, &call, err);
+    /* The request that starts the job may have been abandoned on its way, and still arrive. */
+    int looks = json_object_get(export->saved, "is_refused") ? 0 : LOOKS_FOR_LATE_JOB;
+    for (; call.status == 404 && looks; looks--) {
+        TRY(stop_sleep(export->api.stop, 1, err));
+        st = bigquery_send(&export->api, export->arena, &call, err);
+    }
     if (call.status == 404)
         return ST_OK;
     TRY(st);

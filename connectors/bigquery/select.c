@@ -91,13 +91,20 @@ const char *select_sql(const struct bigquery_export *export)
     const char *query = select_user_query(export);
     const char *conditions[] = {export->selection.condition, partition_filter(export)};
     struct text where = text_new(arena);
+    /* The line break ends a comment at the end of the user's query. */
+    const char *from = query
+                           ? arena_printf(arena, "(%s\n)", query)
+                           : bigquery_quote_name(arena, bigquery_place_name(arena, &export->place));
+    /* A column without an alias, such as COUNT(*), cannot be selected from outside. */
+    bool is_fit = query && !export->selection.schema;
+    EACH (field, export->fields)
+        is_fit &= !select_converts(field);
+    if (is_fit)
+        return from;
     for (size_t i = 0; i < COUNT_OF(conditions); i++)
         if (conditions[i])
             text_item(&where, " AND ", "(%s)", conditions[i]);
-    /* The line break ends a comment at the end of the user's query. */
-    return arena_printf(
-        arena, "SELECT %s FROM %s AS " ROW "%s%s", fields_sql(arena, export->fields, ROW, 0),
-        query ? arena_printf(arena, "(%s\n)", query)
-              : bigquery_quote_name(arena, bigquery_place_name(arena, &export->place)),
-        where.size ? " WHERE " : "", where.data);
+    return arena_printf(arena, "SELECT %s FROM %s AS " ROW "%s%s",
+                        fields_sql(arena, export->fields, ROW, 0), from,
+                        where.size ? " WHERE " : "", where.data);
 }

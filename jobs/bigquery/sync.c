@@ -127,6 +127,7 @@ static enum status run_round(struct job *job, const struct sync_target *target, 
     json_object_del(job->checkpoint, REPLACES_KEY);
     TRY(job_save(job, err));
     TRY(window_drop_ledgers(job, false, err));
+    TRY(target_check_immutable(job, target, err));
     return optimize_if_due(job, err);
 }
 

@@ -152,6 +152,28 @@ enum status target_create(struct job *job, const struct sync_target *target, str
     return load.target.exists ? ST_OK : remember_creation(&load, err);
 }
 
+enum status target_check_immutable(struct job *job, const struct sync_target *target,
+                                   struct error *err)
+{
+    struct arena *arena = job->arena;
+    struct strings names = options_list(job->source.options, "immutable");
+    const char *key = sql_names(arena, target->key), *changed = NULL;
+    if (names.count && target->key.count)
+        TRY(clickhouse_value(job->clickhouse, arena,
+                             arena_printf(arena,
+                                          "SELECT toString(tuple(%s)) FROM %s GROUP BY %s HAVING "
+                                          "uniqUpTo(1)(toString(tuple(%s))) > 1 LIMIT 1",
+                                          key, sql_table(arena, job->statement.target), key,
+                                          sql_names(arena, names)),
+                             &changed, err));
+    if (!changed)
+        return ST_OK;
+    return error_set(err, CH_INCORRECT_DATA,
+                     "The row with key %s changed in %s, which immutable says never happens, and "
+                     "may show twice. ALTER JOB %s RESYNC mends the table",
+                     changed, strings_join(arena, names, " or "), job->id);
+}
+
 /* Leaves all but dates as they are stored. */
 static const struct type *with_far_dates(struct arena *arena, const struct type *stored,
                                          const struct type *needed)

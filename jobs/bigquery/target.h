@@ -17,6 +17,10 @@ MUST_CHECK enum status target_aim(struct job *job, struct sync_target *target, s
 MUST_CHECK enum status target_create(struct job *job, const struct sync_target *target,
                                      struct strings *script, struct error *err);
 
+/* Fails if a column that `immutable` lists has two values for one key. */
+MUST_CHECK enum status target_check_immutable(struct job *job, const struct sync_target *target,
+                                              struct error *err);
+
 /* After a load has failed, with its export still there: makes room for dates that lie outside
  * Date32, which the table could not be made for before any row was seen. */
 MUST_CHECK enum status target_widen(struct job *job, const struct sync_target *target,

@@ -5,6 +5,7 @@ import pytest
 from harness.bigquery import PROJECT
 from harness.bigquery_front import Front
 from harness.bigquery_identity import EVERYTHING, USER, Identity
+from harness.clickhouse import ClickHouse, password_of
 from harness.service import eventually
 from harness.sql import quote
 
@@ -141,3 +142,19 @@ def test_the_billed_project_is_the_option_or_else_the_keys(sql, bq, front):
         "projects/of-the-key/jobs",
         f"projects/{PROJECT}/jobs",
     ]
+
+
+def test_clickhouses_grants_are_asked_before_google_is(tmp_path, new_gateway, bq, front, db):
+    bq.numbers(2)
+    own = [f"GRANT ALL ON {db}.*", "GRANT TABLE ENGINE ON MergeTree"]
+    url, s3 = "GRANT READ ON URL", "GRANT READ ON S3, CREATE TEMPORARY TABLE ON *.*"
+    users = {"nobody": own, "reader": [url, s3], "pager": [*own, url], "loader": [*own, url, s3]}
+    with ClickHouse(tmp_path / "strict", users) as server:
+        server.sql.text(f"CREATE DATABASE {db}")
+        gateway = new_gateway(server.url)
+        sql = {user: gateway.sql.login(user, password_of(user)) for user in users}
+        assert (sql["nobody"].error(bq.into()).code, front.calls) == (497, [])
+        assert [sql[user].error(bq.into()).code for user in ("reader", "pager")] == [497, 497]
+        assert front.jobs == {}
+        assert sql["pager"].row(bq.into("t", way="paged"))["rows"] == 2
+        assert sql["loader"].row(bq.into("u"))["rows"] == 2

@@ -127,6 +127,27 @@ def test_cancel_stops_the_bigquery_job_and_removes_what_it_wrote(sql, bq, front,
     assert (bq.leftovers(), sql.text("SHOW TABLES")) == ([], "")
 
 
+def test_cancel_finds_a_job_whose_start_was_still_on_its_way(sql, bq, front):
+    bq.numbers(10)
+    front.job_seconds = 1e9
+
+    def hold_the_start(call):
+        if call.method == "jobs.insert":
+            eventually(lambda: front.calls_to("jobs.cancel"))
+        elif call.method == "jobs.cancel" and len(front.calls_to("jobs.cancel")) == 1:
+            return failure(404, "notFound")
+        elif call.method == "jobs.cancel":
+            eventually(bq.leftovers)
+        return None
+
+    front.before = hold_the_start
+    sql.row(bq.into() + " ASYNC")
+    eventually(lambda: front.calls_to("jobs.insert"))
+    sql.text("CANCEL JOB t")
+    eventually(lambda: sql.row("SHOW JOB t")["phase"] == "")
+    assert ([job.is_cancelled for job in front.jobs.values()], bq.leftovers()) == ([True], [])
+
+
 def test_pause_keeps_the_bigquery_job(sql, bq, front):
     bq.numbers(10)
     front.job_seconds = 1e9

@@ -118,6 +118,13 @@ def test_query_filters_in_bigquery_and_where_in_clickhouse(sql, bq, front, way):
     assert "modulo" not in next(iter(front.jobs.values())).sql
 
 
+def test_a_query_needs_no_aliases_and_no_table_in_the_location(sql, bq):
+    bq.numbers(3)
+    options = bq.with_(f"query = 'SELECT COUNT(*) FROM {bq.name}.src;'", "paged")
+    sql.row(f"IMPORT FROM bigquery '{PROJECT}' INTO t {options}")
+    assert sql.rows("SELECT * FROM t") == [{"f0_": 3}]
+
+
 @pytest.mark.parametrize("query", ["DELETE FROM src WHERE true", "SELECT 1 AS a; SELECT 2 AS a"])
 def test_query_takes_only_one_select(sql, bq, front, query):
     bq.numbers(1)

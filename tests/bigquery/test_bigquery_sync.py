@@ -206,3 +206,22 @@ def test_explain_shows_the_tables_and_the_first_round(sql, bq, front):
     for part in ["ReplacingMergeTree(_version, _deleted)", " VIEW ", "free extract", "INSERT INTO"]:
         assert part in plan
     assert (front.jobs, sql.text("SHOW TABLES")) == ({}, "")
+
+
+def test_a_change_in_an_immutable_column_stops_the_job(sql, bq):
+    bq.run("CREATE TABLE @src AS SELECT 1 id, 'eu' region, 1 seen")
+    sql.row(bq.sync("cursor = 'seen', key = 'id', immutable = 'region'", "ORDER BY region"))
+    assert ids(sql) == [1]
+    bq.run("CREATE OR REPLACE TABLE @src AS SELECT 1 id, CAST(NULL AS STRING) region, 2 seen")
+    assert "key (1) changed in region" in sql.error("WAIT JOB t").message
+    sql.text("ALTER JOB t RESYNC")
+    assert caught_up(sql, "SELECT id, region FROM t") == [(1, None)]
+
+
+def test_a_null_in_a_column_that_was_required_is_no_zero(sql, bq, way):
+    bq.run("CREATE TABLE @src (id INT64, price INT64 NOT NULL)", "INSERT @src VALUES (1, 5)")
+    sql.row(bq.sync("cursor = 'id'", way=way))
+    assert ids(sql) == [1]
+    bq.run("ALTER TABLE @src ALTER COLUMN price DROP NOT NULL", "INSERT @src VALUES (2, NULL)")
+    assert "price" in sql.error("WAIT JOB t").message
+    assert sql.tuples("SELECT * FROM t") == [(1, 5)]
