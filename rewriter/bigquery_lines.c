@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "rewriter/convert_scalar.h"
+#include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 #include "rewriter/text_forms.h"
 
@@ -14,8 +15,10 @@
     "\\xEF\\xB7\\x90" \
     "chgate"
 #define AFTER_MARK "11"
-#define CLOCK "([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,6})?)?"
-#define DAY "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+#define HOURS "([01][0-9]|2[0-3])"
+#define CLOCK HOURS ":([0-5][0-9])(?::([0-5][0-9])(?:[.]([0-9]{1,6}))?)?"
+#define DAY "([0-9]{4}-[0-9]{2}-[0-9]{2})"
+#define ZONE " ?(?:[Zz]|UTC|([+-])(0[0-9]|1[0-4])(?::?([0-5][0-9]))?)?"
 
 /* The JSON functions pass a number through a double, which keeps 15 digits, and refuse an integer
  * past 64 bits. On a line that may have such a number, numbers are made strings first.
@@ -33,12 +36,6 @@ struct reader {
     struct arena *arena;
     bool ignores_unknown;
     int names; /* Taken so far, for lambdas. */
-};
-
-/* Reads the text $x. invalid may be NULL. */
-struct leaf {
-    const char *value;
-    const char *invalid;
 };
 
 static const char *let(struct reader *reader, const char *name, const char *value, const char *body)
@@ -65,68 +62,56 @@ static const char *field_problem(struct reader *reader, const struct bigquery_fi
     return problem(reader, sql_string(reader->arena, field->path), reason, json);
 }
 
-/* Every type that this is asked for can be converted to from text. */
-static struct leaf converted(struct arena *arena, const char *text, const struct type *to,
-                             const char *pattern)
-{
-    static const struct type string = {.kind = TYPE_STRING};
-    struct converter converter = {.arena = arena, .server_zone = "UTC"};
-    struct scalar scalar = type_is_number(to) ? convert_to_number(arena, text, &string, to)
-                                              : convert_to_temporal(&converter, text, &string, to);
-    const char *invalid = sql_or(arena, scalar.invalid, sql_or(arena, scalar.below, scalar.above));
-    if (pattern)
-        invalid = sql_or(arena, arena_printf(arena, "NOT match(%s, '%s')", text, pattern), invalid);
-    return (struct leaf){scalar.value, invalid};
-}
+/* clang-format off */
+/* Microseconds since 1970, or NULL, from the groups of DAY, CLOCK and ZONE. The server would roll
+ * 30 February into March, so the day must print back as it was. */
+#define TICKS(pattern, text) \
+    LET("g", "extractGroups(" text ", '^" pattern "$')", \
+        "if(notEmpty(g) AND substring(toString(toDateTime64OrZero(g[1], 3, 'UTC')), 1, 10) = g[1] " \
+        "AND g[1] >= '0001', reinterpret(toDateTime64OrZero(g[1], 3, 'UTC'), 'Int64') * 1000 + " \
+        "(toInt64OrZero(g[2]) * 3600 + toInt64OrZero(g[3]) * 60 + toInt64OrZero(g[4]) + " \
+        "if(g[6] = '-', 60, -60) * (toInt64OrZero(g[7]) * 60 + toInt64OrZero(g[8]))) * 1000000 + " \
+        "toInt64OrZero(rightPad(g[5], 6, '0')), NULL)")
+#define MOMENT(ticks) \
+    LET("t", ticks, "if(t BETWEEN -62135596800000000 AND 253402300799999999, " \
+                    "reinterpret(assumeNotNull(t), 'DateTime64(6, \\'UTC\\')'), NULL)")
 
-/* A time of day is required, and a number counts seconds since 1970. */
-static struct leaf read_timestamp(struct arena *arena, const struct type *type)
-{
-    static const char as_text[] =
-        "if(match($x, '^-?[0-9]{1,12}([.][0-9]{1,6})?$'), toString(reinterpret(toDecimal64OrZero("
-        "$x, 6), 'DateTime64(6, \\'UTC\\')')), $x)";
-    struct leaf leaf = converted(arena, as_text, type, "^.{10}[Tt ]");
-    leaf.invalid = sql_or(arena, leaf.invalid,
-                          "match($x, '^-?[0-9.]+$') AND toFloat64OrZero($x) NOT BETWEEN "
-                          "-62135596800 AND 253402300800 OR $x = '253402300800'");
-    return leaf;
-}
+/* Each reads the text $x, and gives NULL if it is no such value. The general conversions take many
+ * times as long to plan, which a schema of hundreds of fields cannot afford. */
+static const char *const parsers[BIGQUERY_RECORD] = {
+    [BIGQUERY_INTEGER] = "if(toString(toInt64OrZero($x)) = $x OR match($x, '^[+-]?[0-9]{1,18}$'), "
+                         "toInt64OrZero($x), NULL)",
+    [BIGQUERY_FLOAT] = "if(isInfinite(toFloat64OrZero($x)) AND match($x, '[0-9]'), NULL, "
+                       "toFloat64OrNull($x))",
+    [BIGQUERY_BOOLEAN] = "if(match($x, '(?i)^(true|false|yes|no|[tfyn01])$'), "
+                         "match($x, '(?i)^[ty1]'), NULL)",
+    [BIGQUERY_BYTES] = "if(match($x, '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$'), "
+                       "tryBase64Decode($x), NULL)",
+    [BIGQUERY_DATE] = "intDiv(" TICKS(DAY, "$x") ", 86400000000)",
+    [BIGQUERY_TIME] = "if(match($x, '^" CLOCK "$'), "
+                      "toTime64OrZero(if(length($x) = 5, concat($x, ':00'), $x), 6), NULL)",
+    [BIGQUERY_DATETIME] = MOMENT(TICKS(DAY "(?:[Tt ]" CLOCK ")?", "$x")),
+    /* A time of day is required, and a number counts seconds since 1970. */
+    [BIGQUERY_TIMESTAMP] = MOMENT("if(match($x, '^-?[0-9]{1,12}([.][0-9]{1,6})?$'), "
+                                  "reinterpret(toDecimal64OrZero($x, 6), 'Int64'), "
+                                  TICKS(DAY "[Tt ]" CLOCK ZONE, "replaceAll($x, '/', '-')") ")"),
+};
 
-static struct leaf read_leaf(struct arena *arena, enum bigquery_kind kind, const struct type *type)
+/* The server drops the digits past the scale, and checks no precision. */
+#define DECIMAL \
+    LET("d", "toDecimal%dOrNull($x, %d)", \
+        "if(match($x, '^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?$') AND " \
+        SIGNIFICANT_DIGITS("$x") " = " SIGNIFICANT_DIGITS("toString(d)") " AND " \
+        "match(toString(d), '^-?(0|[0-9]{0,%d})([.]|$)'), d, NULL)")
+/* clang-format on */
+
+/* NULL if any text will do. */
+static const char *parser_of(struct arena *arena, const struct bigquery_field *field)
 {
-    struct leaf leaf;
-    switch (kind) {
-    case BIGQUERY_INTEGER:
-        return (struct leaf){"toInt64OrZero($x)", "toString(toInt64OrZero($x)) != $x AND "
-                                                  "NOT match($x, '^[+-]?[0-9]{1,18}$')"};
-    case BIGQUERY_FLOAT:
-        return (struct leaf){"toFloat64OrZero($x)",
-                             "isNull(toFloat64OrNull($x)) OR "
-                             "isInfinite(toFloat64OrZero($x)) AND match($x, '[0-9]')"};
-    case BIGQUERY_BOOLEAN:
-        return (struct leaf){"has(['true', 't', 'yes', 'y', '1'], lower($x))",
-                             "NOT match($x, '(?i)^(true|false|yes|no|[tfyn01])$')"};
-    case BIGQUERY_BYTES:
-        return (struct leaf){
-            "tryBase64Decode($x)",
-            "NOT match($x, '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$')"};
-    case BIGQUERY_NUMERIC:
-    case BIGQUERY_BIGNUMERIC:
-        return converted(arena, "$x", type, NULL);
-    case BIGQUERY_DATE:
-        leaf = converted(arena, "$x", type_time(arena, 3, "UTC"), "^" DAY "$");
-        leaf.value = sql_fill(arena, "intDiv(reinterpret($x, 'Int64'), 86400000)", leaf.value);
-        return leaf;
-    case BIGQUERY_TIME:
-        return (struct leaf){"toTime64OrZero(if(length($x) = 5, concat($x, ':00'), $x), 6)",
-                             "NOT match($x, '^" CLOCK "$')"};
-    case BIGQUERY_DATETIME:
-        return converted(arena, "$x", type, "^" DAY "([Tt ]" CLOCK ")?$");
-    case BIGQUERY_TIMESTAMP:
-        return read_timestamp(arena, type);
-    default:
-        return (struct leaf){"$x", NULL};
-    }
+    if (!field->precision)
+        return parsers[field->kind];
+    return arena_printf(arena, DECIMAL, field->precision - field->scale,
+                        field->precision > 38 ? 256 : 128, field->scale);
 }
 
 static const char *text_of(struct arena *arena, enum bigquery_kind kind, const char *json)
@@ -173,7 +158,9 @@ static const char *key_problems(struct reader *reader, struct bigquery_fields fi
     struct arena *arena = reader->arena;
     struct text known = text_new(arena), branches = text_new(arena);
     EACH (field, fields)
-        text_item(&known, ", ", "lowerUTF8(%s)", sql_string(arena, field->name));
+        text_item(&known, "\n", "%s", field->name);
+    const char *names =
+        arena_printf(arena, "splitByChar('\\n', lowerUTF8(%s))", sql_string(arena, known.data));
     const char *keys = lower_keys(arena, pairs),
                *prefix = sql_string(arena, parent ? arena_printf(arena, "%s.", parent) : "");
     const struct {
@@ -181,11 +168,11 @@ static const char *key_problems(struct reader *reader, struct bigquery_fields fi
         const char *reason;
     } searches[] = {
         {arena_printf(arena,
-                      "arrayFirstIndex((k, n) -> n > 1 AND has([%s], k), %s, "
+                      "arrayFirstIndex((k, n) -> n > 1 AND has(%s, k), %s, "
                       "arrayEnumerateUniq(%s))",
-                      known.data, keys, keys),
+                      names, keys, keys),
          "is the second one for this field"},
-        {arena_printf(arena, "arrayFirstIndex(k -> NOT has([%s], k), %s)", known.data, keys),
+        {arena_printf(arena, "arrayFirstIndex(k -> NOT has(%s, k), %s)", names, keys),
          "is in a field that the schema lacks. Add it, or choose ignore_unknown_values = true"}};
     for (size_t i = 0; i < (reader->ignores_unknown ? 1 : 2); i++) {
         const char *pair = arena_printf(arena, "%s[%s]", pairs, searches[i].index);
@@ -225,16 +212,19 @@ static const char *read_value(struct reader *reader, const struct bigquery_field
     struct arena *arena = reader->arena;
     if (field->kind == BIGQUERY_RECORD)
         return read_record(reader, field, type, json);
-    const char *text = new_name(reader), *kind = bigquery_kind_name(field->kind);
-    struct leaf leaf = read_leaf(arena, field->kind, type_plain(arena, type));
-    bool takes_object = field->kind == BIGQUERY_JSON || field->kind == BIGQUERY_RANGE;
-    const char *result = arena_printf(
-        arena, "(%s, multiIf(%s, %s, %s, %s, ''))", sql_fill(arena, leaf.value, text),
-        takes_object ? "0" : sql_fill(arena, "startsWith($x, '{')", json),
-        field_problem(reader, field, "is an object, but the field is no RECORD", json),
-        leaf.invalid ? sql_fill(arena, leaf.invalid, text) : "0",
-        field_problem(reader, field, arena_printf(arena, "is not a valid %s", kind), text));
-    return let(reader, text, text_of(arena, field->kind, json), result);
+    const char *value = new_name(reader), *parser = parser_of(arena, field),
+               *text = text_of(arena, field->kind, json);
+    const char *invalid = arena_printf(arena, "is not a valid %s", bigquery_kind_name(field->kind));
+    const char *not_flat =
+        field_problem(reader, field, "is an object, but the field is no RECORD", json);
+    if (field->kind == BIGQUERY_JSON || field->kind == BIGQUERY_RANGE)
+        return arena_printf(arena, "(%s, '')", text);
+    if (!parser)
+        return arena_printf(arena, "(%s, if(startsWith(%s, '{'), %s, ''))", text, json, not_flat);
+    const char *name = new_name(reader);
+    return let(reader, value, let(reader, name, text, sql_fill(arena, parser, name)),
+               arena_printf(arena, "(assumeNotNull(%s), if(isNull(%s), %s, ''))", value, value,
+                            field_problem(reader, field, invalid, json)));
 }
 
 static const char *read_array(struct reader *reader, const struct bigquery_field *field,
@@ -283,33 +273,38 @@ static const char *read_field(struct reader *reader, const struct bigquery_field
 }
 
 static void add_check(struct arena *arena, struct layout *layout, const char *column,
-                      const char *told)
+                      const char *problem_sql, const char *shown)
 {
     PUSH(arena, layout->checks,
-         (struct check){sql_fill(arena, "$x != ''", told), FLAW_INVALID, column, told, ""});
+         (struct check){sql_fill(arena, "$x != ''", problem_sql), FLAW_INVALID, column, shown, ""});
 }
 
 struct layout bigquery_lines_layout(struct arena *arena, struct bigquery_fields fields,
                                     bool ignore_unknown_values)
 {
-    static const char pairs[] = "JSONExtractKeysAndValuesRaw(" LINE_JSON ")";
+    static const char pairs[] = HIDDEN_PREFIX "pairs";
     struct reader reader = {arena, ignore_unknown_values, 0};
     struct layout typed = bigquery_parquet_layout(arena, fields);
     struct layout layout = {
         .format = "LineAsString", .structure = "line String", .filter = "match(line, '\\\\S')"};
-    add_check(arena, &layout, "",
-              arena_printf(arena,
-                           "multiIf(empty(%s) AND NOT match(line, '^\\\\x{FEFF}?\\\\s*[{]\\\\s*[}]"
-                           "\\\\s*$'), %s, %s'')",
-                           pairs, problem(&reader, "''", "is not one JSON object", "line"),
-                           key_problems(&reader, fields, NULL, pairs)));
+    layout.settings = settings_of(arena, "max_parser_backtracks=0");
+    /* All of these stand in one select list, so each may use the others' aliases. */
+    const char *line =
+        arena_printf(arena,
+                     "(multiIf(empty(JSONExtractKeysAndValuesRaw(" LINE_JSON
+                     ") AS %s) AND NOT match(line, '^\\\\x{FEFF}?\\\\s*[{]\\\\s*[}]\\\\s*$'), %s, "
+                     "%s'') AS " HIDDEN_PREFIX "line)",
+                     pairs, problem(&reader, "''", "is not one JSON object", "line"),
+                     key_problems(&reader, fields, NULL, pairs));
+    add_check(arena, &layout, "", line, HIDDEN_PREFIX "line");
     for (size_t i = 0; i < fields.count; i++) {
         struct raw_column column = typed.columns.items[i];
-        const char *read = read_member(&reader, &fields.items[i], column.type, pairs);
-        column.sql = arena_printf(arena, "CAST(%s.1, %s)", read,
+        const char *name = new_name(&reader), *told = sql_fill(arena, "$x.2", name);
+        column.sql = arena_printf(arena, "CAST((%s AS %s).1, %s)",
+                                  read_member(&reader, &fields.items[i], column.type, pairs), name,
                                   sql_string(arena, type_print(arena, column.type)));
         PUSH(arena, layout.columns, column);
-        add_check(arena, &layout, column.name, sql_fill(arena, "$x.2", read));
+        add_check(arena, &layout, column.name, told, told);
     }
     return layout;
 }

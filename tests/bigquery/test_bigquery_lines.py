@@ -242,3 +242,11 @@ def test_it_also_types_a_csv_file(sql):
 def test_a_wrong_schema_is_explained(sql, schema, wanted):
     statement = f"IMPORT FROM upload 'a.json' INTO t WITH (schema = {quote(schema)})"
     assert wanted in sql.error(statement, b"{}\n").message
+
+
+def test_a_schema_of_hundreds_of_fields(sql, load):
+    values = {"timestamp": "2024-01-01 00:00:00", "numeric": 1.5, "date": "2024-01-01", "bool": 1}
+    kinds = {f"c{index}": kind for index, kind in enumerate(list(values) * 50)}
+    schema = [field(name, kind) for name, kind in kinds.items()]
+    sql.row(load(schema, {name: values[kind] for name, kind in kinds.items()}))
+    assert sql.tuples("SELECT c197, c198 FROM t") == [(1.5, "2024-01-01")]
