@@ -294,3 +294,13 @@ def test_a_cluster_reads_the_export(tmp_path, new_gateway, bq, front, db):
             sql.row(bq.into(table, "cluster = 'pair'", way))
             assert sql.tuples(f"SELECT count(), sum(id) FROM {table}") == [(1000, 500500)]
         assert first.logged_queries().count("s3Cluster(") >= 2
+
+
+def test_verify_exports_again_and_repairs(sql, bq, way):
+    bq.numbers(10)
+    sql.row(bq.into(way=way))
+    assert sql.row("VERIFY TABLE t")["missing"] == 0
+    sql.text("ALTER TABLE t DELETE WHERE id = 3 SETTINGS mutations_sync = 1")
+    assert sql.row("VERIFY TABLE t REPAIR")["missing"] == 1
+    assert sql.value("SELECT sum(id) FROM t") == 55
+    eventually(lambda: (sql.text("SHOW TABLES"), bq.leftovers()) == ("t", []))
