@@ -1,5 +1,6 @@
 """What native queries cost, beside HAProxy in TCP mode, in front of a real ClickHouse."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -51,11 +52,12 @@ def run(folder: Path) -> None:
         server.sql.text("CREATE TABLE sink ENGINE = Null EMPTY AS SELECT * FROM source")
         down = "SELECT * FROM remote('127.0.0.1:{port}', default.source) FORMAT Null"
         up = "INSERT INTO FUNCTION remote('127.0.0.1:{port}', default.sink) SELECT * FROM source"
-        for work, unit, measure in [
+        loads: list[tuple[str, str, Callable[[int], float]]] = [
             ("CPU per small native query", "µs", small_queries),
             ("CPU per native GB down", "s", partial(transfer, server.sql, down)),
             ("CPU per native GB up", "s", partial(transfer, server.sql, up)),
-        ]:
+        ]
+        for work, unit, measure in loads:
             costs = {name: partial(cpu_of, proxy, measure) for name, proxy in each.items()}
             report(work, unit, side_by_side(costs, 3), "at most HAProxy's")
         report(

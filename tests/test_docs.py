@@ -19,7 +19,10 @@ def shop(minio):
     at = pa.array([0, 1], pa.timestamp("ms", "UTC"))
     pq.write_table(pa.table({"at": at, "kind": ["buy", "view"], "amount": [1.5, 2.5]}), events)
     minio.client.create_bucket(Bucket="shop")
-    for key, content in [("events/a.parquet", events.getvalue()), ("orders.csv", b"id,day,total\n1,2020-01-01,x\n")]:
+    for key, content in [
+        ("events/a.parquet", events.getvalue()),
+        ("orders.csv", b"id,day,total\n1,2020-01-01,x\n"),
+    ]:
         minio.client.put_object(Bucket="shop", Key=key, Body=content)
     return f"{KEYS}, endpoint = '{minio.endpoint}'"
 
@@ -39,5 +42,8 @@ def test_links():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / target if target else page).read_text()
-            headings = [re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-") for line in re.findall("^#+ (.*)", text, re.MULTILINE)]
+            headings = [
+                re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-")
+                for line in re.findall("^#+ (.*)", text, re.MULTILINE)
+            ]
             assert not anchor or anchor in headings, f"{page.name} links to {target}#{anchor}"

@@ -71,18 +71,23 @@ static enum status open_table(struct planner *planner, struct place place, struc
 
 /* It is named after the view's UUID, which the embedded server's default database hides. There the
  * two are known by their one data path. */
-static enum status find_inner_table(struct planner *planner, struct place place, const struct table *view,
-                                    struct table_name *name, struct error *err)
+static enum status find_inner_table(struct planner *planner, struct place place,
+                                    const struct table *view, struct table_name *name,
+                                    struct error *err)
 {
     struct arena *arena = planner->arena;
     const char *found, *identity = sql_string(arena, view->identity);
-    TRY(clickhouse_value(place.ch, arena,
-                         arena_printf(arena,
-                                      "SELECT name FROM system.tables WHERE database = %s AND startsWith(name, '.inner') AND "
-                                      "(name = concat('.inner.', %s) OR (notEmpty(%s) AND position(data_paths[1], %s) > 0))",
-                                      sql_string(arena, view->name.database), sql_string(arena, view->name.table), identity, identity),
-                         &found, err));
-    *name = (struct table_name){view->name.database, found ? found : arena_printf(arena, ".inner_id.%s", view->identity)};
+    TRY(clickhouse_value(
+        place.ch, arena,
+        arena_printf(
+            arena,
+            "SELECT name FROM system.tables WHERE database = %s AND startsWith(name, '.inner') AND "
+            "(name = concat('.inner.', %s) OR (notEmpty(%s) AND position(data_paths[1], %s) > 0))",
+            sql_string(arena, view->name.database), sql_string(arena, view->name.table), identity,
+            identity),
+        &found, err));
+    *name = (struct table_name){
+        view->name.database, found ? found : arena_printf(arena, ".inner_id.%s", view->identity)};
     return ST_OK;
 }
 
