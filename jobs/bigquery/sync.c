@@ -6,6 +6,7 @@
 #include "jobs/bigquery/target.h"
 #include "jobs/bigquery/window.h"
 #include "jobs/load/runner.h"
+#include "jobs/sources.h"
 #include "parser/options.h"
 #include "rewriter/quote.h"
 
@@ -28,6 +29,14 @@ static enum status aim(const struct job *job, struct arena *arena, struct job *a
     *aimed = *job;
     aimed->arena = arena;
     aimed->clickhouse = clickhouse_clone(arena, job->clickhouse);
+    /* A stored source is read again here, since the load would undo what follows if it did. */
+    if (job->source.stored_name)
+        TRY(sources_refresh(job->gateway, arena, job->owner, &aimed->statement, &aimed->source,
+                            err));
+    if (aimed->source.connector != job->source.connector)
+        return error_transient(err, CH_ABORTED, "Source %s is now of another kind",
+                               job->source.stored_name);
+    aimed->source.stored_name = NULL;
     window_attach(aimed);
     return target_aim(aimed, target, err);
 }
@@ -142,6 +151,8 @@ static enum status run(struct job *job, struct error *err)
         double began = clock_steady();
         TRY(aim(job, arena, &aimed, &target, err));
         enum status st = run_round(&aimed, &target, err);
+        if (st != ST_OK)
+            source_mask_error(arena, &aimed.source, err);
         job->counts = aimed.counts;
         job->failures = aimed.failures;
         TRY(st);

@@ -1,0 +1,33 @@
+"""The examples of docs/bigquery.md, with this machine's key and buckets."""
+
+import gzip
+import re
+
+from harness.minio import BUCKET, KEYS
+from harness.packages import ROOT
+
+
+def test_the_examples_run(new_gateway, bq, front, minio):
+    sql = new_gateway().sql
+    for table in ("orders", "customers", "events"):
+        columns = "1 id, CURRENT_TIMESTAMP() created_at, CURRENT_TIMESTAMP() updated_at"
+        bq.run(f"CREATE TABLE @{table} AS SELECT {columns}")
+    minio.put(f"{bq.name}-files/1.json.gz", gzip.compress(b'{"id": 2}\n'))
+    text = "".join(re.findall(r"```sql\n(.*?)```", (ROOT / "docs/bigquery.md").read_text(), re.S))
+    for old, new in {
+        '{"type": "service_account", ...}': front.identity.service_account(),
+        "acme-exports": BUCKET,
+        "'shop": f"'{bq.name}",
+        "'s3://bucket/orders/*.json.gz' INTO orders WITH (": (
+            f"'{minio.url(bq.name)}-files/*.json.gz' INTO sales WITH ({KEYS}, "
+        ),
+    }.items():
+        assert old in text
+        text = text.replace(old, new)
+    for statement in text.split(";\n")[:-1]:
+        sql.text(statement)
+    for table in ("customers", "events"):
+        sql.text(f"WAIT JOB {table}")
+    for table in ("orders", "shop.events", "customers", "events", "sales"):
+        assert sql.value(f"SELECT count() FROM {table}") == 1
+    sql.text("DROP DATABASE shop")
