@@ -211,3 +211,12 @@ def test_metastore_that_is_missing_or_something_else(sql, warehouse):
     for port in [free_port(), warehouse.namenode_port]:
         message = sql.error(statement.format(f"thrift://127.0.0.1:{port}")).message
         assert f"Metastore at 127.0.0.1:{port}" in message
+
+
+def test_verify_and_repair(sql, days):
+    sql.text(days.into("t WHERE hour = 1"))
+    clean = sql.row("VERIFY TABLE t")
+    assert (clean["checked"], clean["missing"], clean["extra"]) == (2, 0, 0)
+    sql.text("ALTER TABLE t DELETE WHERE id = 11 SETTINGS mutations_sync = 1")
+    assert sql.row("VERIFY TABLE t REPAIR")["missing"] == 1
+    assert ids(sql) == [11, 21]

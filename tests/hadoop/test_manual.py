@@ -1,0 +1,53 @@
+"""The manual's examples, with the test's own hosts and databases."""
+
+import re
+
+import pytest
+
+from harness.mongo import Mongod
+from harness.packages import ROOT
+
+pytestmark = pytest.mark.xdist_group("hadoop")
+
+
+def run_examples(sql, page, hdfs, replacements):
+    text = "".join(re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
+    text = text.replace("namenode:8020", hdfs.url.removeprefix("hdfs://"))
+    for old, new in replacements.items():
+        text = re.sub(old, new, text)
+    for statement in re.sub("--.*", "", text).split(";")[:-1]:
+        sql.text(statement)
+
+
+def test_hdfs_and_hive(sql, hive, hdfs, warehouse, name):
+    hive.create("(id int) PARTITIONED BY (`date` string)", "nginx_msg_detail")
+    hive.create("(id int) PARTITIONED BY (day date)", "orders")
+    for table, key in [("nginx_msg_detail", "date"), ("orders", "day")]:
+        hdfs.put(f"{table}/{key}=2024-01-05/f", "1\n")
+        hive.run(f"ALTER TABLE {table} ADD PARTITION (`{key}` = '2024-01-05')")
+    for folder in ["logs/nginx", "data/events"]:
+        hdfs.parquet(f"{folder}/f", id=[1])
+    names = {
+        "thrift://metastore:9083": warehouse.metastore,
+        r"(?<!/)\b(access|cms|logs|sales)\b": name,
+    }
+    run_examples(sql, "hdfs-and-hive.md", hdfs, names)
+    for table in ["nginx", "cms_msg", "events", "nginx_msg_detail", "orders"]:
+        assert sql.value(f"SELECT count() FROM {table}") == 1
+    for job in sql.rows("SHOW JOBS"):
+        if job["target"] == f"{name}.orders" and job["state"] == "running":
+            sql.text(f"CANCEL JOB {job['job_id']}")
+
+
+def test_link_and_export(sql, hdfs, name, tmp_path):
+    hdfs.parquet("data/events/f", id=[1])
+    sql.text(
+        "CREATE TABLE orders ENGINE = Memory AS "
+        "SELECT toDateTime('2024-01-01 12:00:00') AS created, 'eu' AS region, 1 AS card_number"
+    )
+    with Mongod(tmp_path) as server, server.connect() as client:
+        client.app.users.insert_one({"id": 2})
+        names = {"reader:secret@mongo": server.hosts, "shop": name}
+        run_examples(sql, "link-and-export.md", hdfs, names)
+        assert sql.tuples("SELECT events.id, users.id FROM events, users") == [(1, 2)]
+    assert any(path.startswith("export/orders/day=2024-01-01/region=eu/") for path in hdfs.files())
