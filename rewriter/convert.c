@@ -105,6 +105,35 @@ static struct scalar text_to_container(struct arena *arena, const char *sql, con
                          value, json, value, sql)};
 }
 
+/* The distinct values in a JSON text. Of a number or a time only the significant digits count,
+ * since the server spells these its own way. */
+static const char json_values[] =
+    "arrayDistinct(arrayMap(v -> if(match(v, '^-?[0-9][-+0-9.:eE TZ]*$'), "
+    "replaceRegexpAll(replaceRegexpAll(v, '[eE].*|[^0-9]', ''), '^0+|0+$', ''), v), "
+    "arrayMap(t -> if(startsWith(t, '\"'), JSONExtractString(t), t), "
+    "arrayFilter(t -> NOT endsWith(t, ':'), "
+    "extractAll($x, "
+    "'\"(?:[^\"\\\\\\\\]|\\\\\\\\.)*\"(?:\\\\s*:)?|-?[0-9][-+0-9.eE]*|true|false')))))";
+
+/* The server rounds what does not fit the type that it gives a path, so each value is looked for
+ * in what would be stored. */
+static struct scalar to_json(struct arena *arena, const char *text, const struct type *to)
+{
+    const char *is_object = arena_printf(arena, "JSONType(%s) = 'Object'", text);
+    struct scalar out = {
+        .value = cast(arena, arena_printf(arena, "if(%s, %s, '{}')", is_object, text), to),
+        .invalid = sql_fill(arena, "NOT ($x)", is_object)};
+    if (strstr(to->name, "SKIP "))
+        return out;
+    const char *given = sql_fill(arena, json_values, text);
+    const char *stored =
+        sql_fill(arena, json_values, sql_fill(arena, "toJSONString($x)", out.value));
+    out.invalid = sql_or(
+        arena, out.invalid,
+        arena_printf(arena, "length(arrayIntersect(%s, %s)) != length(%s)", given, stored, given));
+    return out;
+}
+
 static struct scalar to_other(struct arena *arena, const char *sql, const struct type *from,
                               const struct type *to)
 {
@@ -118,12 +147,8 @@ static struct scalar to_other(struct arena *arena, const char *sql, const struct
                                 "NOT match($x, '(?i)^([0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-"
                                 "[0-9a-f]{12})$')",
                                 text)};
-    if (type_is_family(to, "JSON")) {
-        const char *is_object = arena_printf(arena, "JSONType(%s) = 'Object'", text);
-        return (struct scalar){
-            .value = cast(arena, arena_printf(arena, "if(%s, %s, '{}')", is_object, text), to),
-            .invalid = sql_fill(arena, "NOT ($x)", is_object)};
-    }
+    if (type_is_family(to, "JSON"))
+        return to_json(arena, text, to);
     if (type_is_container(from) || type_holds_null(to)) {
         const char *value = cast(arena, sql, to);
         return (struct scalar){

@@ -82,8 +82,10 @@ static struct moment read_moment(struct arena *arena, const char *sql, const str
 {
     if (from->kind == TYPE_STRING)
         return read_text(arena, sql);
-    if (from->kind == TYPE_INTEGER)
-        return (struct moment){.ticks = sql, .grid = number_grid(arena, from)};
+    if (from->kind == TYPE_INTEGER) /* 20200101 is a day to most, and hardly a second in 1970. */
+        return (struct moment){.ticks = sql,
+                               .grid = number_grid(arena, from),
+                               .invalid = sql_fill(arena, "$x BETWEEN 19000101 AND 20991231", sql)};
     if (type_is_number(from)) {
         struct scalar seconds =
             convert_to_number(arena, sql, from, type_parse(arena, "Decimal(38, 9)"));

@@ -106,7 +106,7 @@ static const struct type *readable(struct arena *arena, const struct type *type,
     } else if (type->kind == TYPE_DATE && type->bits == 32 &&
                string_in(format, "Parquet ORC Avro")) {
         read->kind = TYPE_DAY_NUMBER; /* As a Date32, 9999-12-31 would fail the whole read. */
-    } else if (type->kind == TYPE_TIME && !type->zone) {
+    } else if (type->kind == TYPE_TIME && !type->zone && !type->naive) {
         read->naive = string_in(format, "Parquet ORC Arrow ArrowStream");
         read->zone = string_in(format, "Avro") ? "UTC" : NULL;
     }
@@ -125,7 +125,7 @@ struct layout layout_of_typed(struct arena *arena, const char *format, struct fi
             continue;
         }
         struct raw_column column = {field->name, sql_name(arena, read.name), read.type};
-        if (string_equal_nocase(format, "Parquet") && type_is_family(read.type, "Time64")) {
+        if (string_in(format, "Parquet Avro") && type_is_family(read.type, "Time64")) {
             /* Read as a Time64, it would be shifted by the server's zone. */
             column.sql =
                 arena_printf(arena, "CAST(%s, '%s')", column.sql, type_print(arena, read.type));

@@ -12,6 +12,7 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define MAX_COLUMNS 5000
+#define MAX_PATTERN_REPEATS 1000 /* RE2's limit. */
 /* What a cell reads as when the row ends before it. */
 #define MISSING "'\\x01missing'"
 
@@ -218,6 +219,63 @@ static bool uses_escapes(const char *head)
     return true;
 }
 
+/* The server would take any backslash for an escape, also the ones in C:\xyz. So unless told that
+ * they are escapes, we decode the usual ones and refuse the others. */
+static bool decodes_escapes(const struct delimited_clues *clues)
+{
+    return !clues->format_is_given && uses_escapes(clues->head) && !strstr(clues->head, "\\\n");
+}
+
+static const char *decoded(struct arena *arena, const char *cell)
+{
+    const char *part = "part";
+    for (const char *letter = "tnrbf0"; *letter; letter++)
+        part = arena_printf(arena, "replaceAll(%s, '\\\\%c', '\\%c')", part, *letter, *letter);
+    return sql_fill(
+        arena,
+        arena_printf(arena,
+                     "if(position($x, '\\\\') > 0, arrayStringConcat(arrayMap(part -> "
+                     "replaceAll(%s, '\\\\\\'', "
+                     "'\\''), splitByString('\\\\\\\\', assumeNotNull($x))), '\\\\'), $x)",
+                     part),
+        cell);
+}
+
+static void decode_escapes(struct arena *arena, struct layout *layout)
+{
+    EACH (column, layout->columns) {
+        const char *stray =
+            sql_fill(arena,
+                     "ifNull(position($x, '\\\\') > 0 AND match(replaceAll($x, '\\\\\\\\', ''), "
+                     "'\\\\\\\\([^tnrbf0\\']|$)'), 0)",
+                     column->sql);
+        PUSH(arena, layout->checks,
+             (struct check){stray, FLAW_INVALID, column->name, column->sql,
+                            "has a backslash that is no escape. If the file has no escapes, give "
+                            "format = 'TSVRawWithNames'"});
+        column->sql = decoded(arena, column->sql);
+    }
+}
+
+/* The server ends an open quote at the end of the file without a word. In any column but the last,
+ * the row then lacks fields. */
+static void check_open_quote(struct arena *arena, char separator, struct layout *layout)
+{
+    size_t width = layout->columns.count;
+    const char *row =
+        arena_printf(arena, "\\\\n([^\\\\n\\\\x%02x]*\\\\x%02x){%zu}[^\\\\n\\\\x%02x]*", separator,
+                     separator, width - 1, separator);
+    const char *cell = arena_printf(arena, "c%zu", width);
+    const char *condition = arena_printf(
+        arena, "ifNull(position($x, '\\n') > 0 AND match($x, '^[^\\\\n]*(%s)+\\\\n\\\\s*$'), 0)",
+        row);
+    PUSH(arena, layout->checks,
+         (struct check){
+             sql_fill(arena, condition, cell), FLAW_INVALID, "", cell,
+             "seems to have a quote that is never closed, and takes in the rows below. If "
+             "it is one value, give SETTINGS format_csv_allow_double_quotes = 1"});
+}
+
 static void choose_reader(struct arena *arena, const struct delimited_clues *clues,
                           const struct sheet *sheet, struct layout *layout)
 {
@@ -225,8 +283,8 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
     bool is_tsv = says_tabs || (sheet->separator == '\t' && !sheet->has_quotes &&
                                 !clues->format_is_given && !strchr(clues->head, '\r'));
     if (is_tsv) {
-        bool raw =
-            says_tabs ? strcasestr(clues->format, "Raw") != NULL : !uses_escapes(clues->head);
+        bool raw = says_tabs ? strcasestr(clues->format, "Raw") != NULL
+                             : !uses_escapes(clues->head) || decodes_escapes(clues);
         layout->format = raw ? "TSVRaw" : "TSV";
         layout->settings = settings_of(
             arena, "input_format_tsv_detect_header=0 input_format_tsv_empty_as_default=0 "
@@ -344,6 +402,11 @@ enum status layout_of_delimited(struct arena *arena, const struct delimited_clue
     }
     describe_rows(arena, first + has_header + (strcasestr(clues->format, "AndTypes") != NULL),
                   layout);
+    if (!layout->is_delimited && decodes_escapes(clues))
+        decode_escapes(arena, layout);
+    if (layout->is_delimited && width > 1 && width <= MAX_PATTERN_REPEATS &&
+        !options_find(clues->settings, "format_csv_allow_double_quotes"))
+        check_open_quote(arena, sheet.separator, layout);
     for (size_t i = 0; i < first; i++)
         if (count_filled(sheet.records.items[i]))
             layout->remark = "text above the header was skipped";

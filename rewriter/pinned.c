@@ -5,7 +5,7 @@
 
 static const char tuning[] = "s3_retry_attempts=2 http_max_tries=2 "
                              "max_partitions_per_insert_block=0 max_ast_elements=5000000 "
-                             "max_expanded_ast_elements=50000000";
+                             "max_expanded_ast_elements=50000000 allow_suspicious_variant_types=1";
 
 static const char pins[] =
     /* An acknowledged insert is stored, whole, whatever was inserted before. */
@@ -27,6 +27,8 @@ static const char pins[] =
     "schema_inference_use_cache_for_url=0 "
     /* Compiled, which happens on their fourth use, some of our comparisons give wrong answers. */
     "compile_expressions=0 "
+    /* In a JSON column, text that looks like a date stays text. */
+    "input_format_try_infer_dates=0 input_format_try_infer_datetimes=0 "
     /* What the generated conversions take for granted. */
     "insert_null_as_default=1 cast_keep_nullable=0 precise_float_parsing=1 "
     "short_circuit_function_evaluation=enable date_time_output_format=simple "

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "parser/expression.h"
+#include "rewriter/quote.h"
 
 #include <stdlib.h>
 
@@ -57,10 +58,35 @@ static const struct type *wanted_inside(const struct type *type, size_t index,
     return field ? field->type : NULL;
 }
 
+/* The column that `name AS other` fills, if COLUMNS does nothing else with that name. */
+static const struct field *renamed_to(const struct profile *profile, const char *name)
+{
+    struct arena *arena = profile->arena;
+    const struct destination *destination = profile->destination;
+    const char *columns = destination->shape->columns, *only = NULL;
+    if (destination->is_declared || !expression_mentions(arena, columns, name))
+        return NULL;
+    struct strings items = expression_split(arena, columns);
+    EACH (item, items) {
+        if (!expression_mentions(arena, *item, name))
+            continue;
+        if (only)
+            return NULL;
+        only = *item;
+    }
+    EACH (field, destination->wanted)
+        if (only &&
+            string_equal_nocase(only, arena_printf(arena, "%s AS %s", plain_name(arena, name),
+                                                   plain_name(arena, field->name))))
+            return field;
+    return NULL;
+}
+
 static const struct type *wanted_for(const struct profile *profile, size_t column)
 {
-    const struct field *field =
-        fields_find(profile->destination->wanted, profile->layout->columns.items[column].name);
+    const char *name = profile->layout->columns.items[column].name;
+    const struct field *field = renamed_to(profile, name);
+    field = field ? field : fields_find(profile->destination->wanted, name);
     return field ? field->type : NULL;
 }
 

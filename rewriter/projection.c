@@ -108,6 +108,24 @@ static struct feed find_flattened(struct arena *arena, struct fields outputs, co
                          repeated ? type_array(arena, child->type) : child->type};
 }
 
+static void skip_unflattened(struct projection *projection, struct fields outputs,
+                             struct fields targets, struct strings fed)
+{
+    struct arena *arena = projection->arena;
+    EACH (output, outputs) {
+        const struct type *type = output->type;
+        type = type->kind == TYPE_ARRAY ? type->fields.items[0].type : type;
+        if (!strings_contain(fed, output->name) || fields_find(targets, output->name))
+            continue;
+        EACH (child, type->fields) {
+            const char *path =
+                child->name ? arena_printf(arena, "%s.%s", output->name, child->name) : NULL;
+            if (path && !fields_find(targets, path))
+                PUSH(arena, projection->skipped, path);
+        }
+    }
+}
+
 static enum status find_feed(struct arena *arena, struct fields outputs, struct fields targets,
                              const char *name, struct feed *feed, struct error *err)
 {
@@ -216,6 +234,7 @@ enum status projection_match(struct projection *projection, struct converter *co
     EACH (name, names)
         if (!strings_contain(fed, *name))
             PUSH(arena, projection->skipped, *name);
+    skip_unflattened(projection, outputs, targets, fed);
     EACH (path, converter->skipped)
         PUSH(arena, projection->skipped, *path);
     converter->skipped = (struct strings){0};

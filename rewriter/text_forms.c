@@ -220,6 +220,8 @@ const char *text_ambiguity(const char *value)
         return "It is ambiguous: the column does not show whether the day or the month comes "
                "first. "
                "Say which in COLUMNS, as in parseDateTime(d, '%d/%m/%Y') AS d";
+    if (matches("^(19|20)[0-9]{2}[01][0-9][0-3][0-9]$", value))
+        return "If it is a day, say so in COLUMNS, as in YYYYMMDDToDate32(d) AS d";
     if (matches("^-?[1-9][0-9]{0,2},[0-9]{3}$", value))
         return "It is ambiguous: the column does not show whether the comma groups thousands or "
                "starts a fraction. Say which in COLUMNS, as in replaceAll(n, ',', '') AS n";

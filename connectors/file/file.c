@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "rewriter/quote.h"
 
+/* Where two stars and a slash match, the server doubles the slash in the path. */
+#define TIDY_PATH "replaceAll(_path, '//', '/')"
+
 static enum status resolve(struct arena *arena, struct source *source, struct error *err)
 {
     TRY(location_under_prefix(arena, source, err));
@@ -16,7 +19,8 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
 static const char *listing_of(struct arena *arena, const char *pattern)
 {
     return arena_printf(arena,
-                        "SELECT _path, concat(_size, ' bytes at ', toString(_time, 'UTC')), _size "
+                        "SELECT " TIDY_PATH
+                        ", concat(_size, ' bytes at ', toString(_time, 'UTC')), _size "
                         "FROM file(%s, One)",
                         sql_string(arena, pattern));
 }
@@ -63,6 +67,14 @@ static enum status read_files(struct file_session *session, struct arena *arena,
                                   : arena_printf(arena, "[%s]", sql_strings(arena, request->paths));
     *reader = (struct file_reader){table_function(arena, session, "file", paths, request),
                                    by_glob ? paths_filter(arena, request->paths) : NULL};
+    if (by_glob && request->structure && strstr(session->state, "**/"))
+        *reader = (struct file_reader){
+            arena_printf(arena,
+                         "(SELECT * EXCEPT chgate_path, chgate_path AS _path FROM (SELECT *, "
+                         "_row_number, " TIDY_PATH
+                         " AS chgate_path FROM %s WHERE chgate_path IN (%s)))",
+                         reader->table, sql_strings(arena, request->paths)),
+            NULL};
     return ST_OK;
 }
 

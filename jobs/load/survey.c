@@ -7,6 +7,7 @@
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
 #include "parser/options.h"
+#include "rewriter/avro_times.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 
@@ -80,8 +81,10 @@ static enum status read_heads(struct page *page, struct strings paths, bool smal
     EACH (row, rows) {
         struct candidate *candidate = paths.count == 1 ? find_candidate(page, paths.items[0])
                                                        : find_candidate(page, row->items[0]);
-        if (candidate)
-            candidate->head = row->items[1];
+        if (!candidate)
+            return error_set(err, CH_INCORRECT_DATA, "The server read %s, which it had not listed",
+                             row->items[0]);
+        candidate->head = row->items[1];
     }
     return ST_OK;
 }
@@ -96,7 +99,8 @@ static enum status settle_formats(struct page *page, struct error *err)
         file->format = file->format ? file->format
                        : given      ? given
                                     : format_from_name(arena, file->path);
-        if (file->format && !format_is_delimited(file->format))
+        if (file->format && !format_is_delimited(file->format) &&
+            !string_equal_nocase(file->format, "Avro"))
             continue;
         candidate->head = "";
         if (file->size <= SMALL_FILE_BYTES && page->count > 1)
@@ -181,6 +185,8 @@ static enum status describe(struct page *page, const struct candidate *candidate
                                                   : arena_printf(arena, "Nullable(Time64(%d))",
                                                                  field->type->scale));
     }
+    if (string_equal_nocase(format, "Avro"))
+        fields = avro_restore_times(arena, candidate->head, fields);
     *layout = layout_of_typed(arena, format, fields);
     if (load->source->adjust)
         load->source->adjust(&load->session, arena, layout);
