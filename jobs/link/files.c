@@ -170,6 +170,9 @@ static enum status rows_sql(struct load *load, const struct link *link, const ch
             raw = sql_fill(arena, raw ? raw : "$x", folder_value_sql(arena, column->name));
         text_item(&list, ", ", "%s AS %s", raw, raw_name(arena, i));
     }
+    EACH (column, group->folder_columns)
+        text_item(&list, ", ", "%s AS %s",
+                  sql_fill(arena, column->sql, folder_value_sql(arena, column->key)), column->name);
     const char *filter = layout->filter ? layout->filter : "1", *malformed = NULL;
     if (format_is_delimited(layout->format))
         TRY(header_check(load, &malformed, err));

@@ -13,7 +13,10 @@
 #define SAMPLING_SETTINGS \
     "input_format_parallel_parsing=0 max_threads=1 max_download_threads=1 max_block_size=2048"
 
-static const char *partition_sql(struct arena *arena, const struct chunk *chunk, const char *key)
+/* sql takes the folder's text as $x. The server folds the array to a constant, so that it runs once
+ * for each file. */
+static const char *partition_sql(struct arena *arena, const struct chunk *chunk, const char *key,
+                                 const char *sql)
 {
     struct strings values = {0};
     bool same = true;
@@ -22,14 +25,13 @@ static const char *partition_sql(struct arena *arena, const struct chunk *chunk,
         same &= !values.count || string_equal(values.items[0], value);
         PUSH(arena, values, value);
     }
-    if (same && values.count)
-        return arena_printf(arena, "materialize(CAST(%s, 'Nullable(String)'))",
-                            sql_string(arena, values.items[0]));
-    return arena_printf(arena,
-                        "CAST(CAST([%s], 'Array(Nullable(String))')[transform(_path, [%s], "
-                        "range(1, %zu), 0)], 'Nullable(String)')",
-                        sql_strings(arena, values), sql_strings(arena, chunk->paths),
-                        values.count + 1);
+    const char *index =
+        same ? "materialize(1)"
+             : arena_printf(arena, "CAST(transform(_path, [%s], range(1, %zu), 0), 'UInt16')",
+                            sql_strings(arena, chunk->paths), values.count + 1);
+    return arena_printf(
+        arena, "arrayMap(" HIDDEN_PREFIX "text -> %s, CAST([%s], 'Array(Nullable(String))'))[%s]",
+        sql_fill(arena, sql, HIDDEN_PREFIX "text"), sql_strings(arena, values), index);
 }
 
 enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
@@ -46,11 +48,14 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
         const struct raw_column *column = &layout->columns.items[i];
         const char *sql = raw_sql.count ? raw_sql.items[i] : column->sql;
         if (!column->sql)
-            sql = sql_fill(arena, sql ? sql : "$x", partition_sql(arena, chunk, column->name));
+            sql = partition_sql(arena, chunk, column->name, sql ? sql : "$x");
         else if (!raw_sql.count && layout->is_delimited)
             sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
         text_printf(&list, "%s AS %s, ", sql, raw_name(arena, i));
     }
+    EACH (column, chunk->group->folder_columns)
+        text_printf(&list, "%s AS %s, ", partition_sql(arena, chunk, column->key, column->sql),
+                    column->name);
     for (size_t i = 0; i < layout->checks.count; i++)
         text_printf(&list, "%s AS " HIDDEN_PREFIX "bad%zu, %s AS " HIDDEN_PREFIX "shown%zu, ",
                     layout->checks.items[i].condition, i, layout->checks.items[i].value, i);

@@ -12,6 +12,13 @@
 #include "rewriter/json_shape.h"
 #include "rewriter/profile.h"
 
+/* A column of the relation that is worked out once for each file, from a key=value folder. */
+struct folder_column {
+    const char *name;
+    const char *key;
+    const char *sql; /* Takes the folder's text as $x. */
+};
+
 /* Files that are read the same way. */
 struct group {
     const char *key;
@@ -22,6 +29,10 @@ struct group {
 
     /* Set by load_plan. */
     struct strings raw_sql; /* What column i is read as. NULL for a key=value folder. */
+    struct {
+        struct folder_column *items;
+        size_t count;
+    } folder_columns;
     struct projection projection;
 };
 

@@ -170,6 +170,16 @@ static bool takes_blank_as_empty(const struct load *load, const char *name)
     return wanted && type_is_string(wanted->type) && !wanted->type->nullable;
 }
 
+static const char *per_file(struct arena *arena, struct group *group, const char *key,
+                            const char *sql)
+{
+    if (!sql)
+        return NULL;
+    const char *name = arena_printf(arena, HIDDEN_PREFIX "folder%zu", group->folder_columns.count);
+    PUSH(arena, group->folder_columns, (struct folder_column){name, key, sql});
+    return name;
+}
+
 /* A guess that fails must be mended, not clamped, so only a declared type takes the options. */
 static enum status add_input(struct load *load, struct group *group, struct fields own,
                              struct fields all, const struct field *field, struct error *err)
@@ -183,6 +193,7 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
     struct input input = {field->name, field->type, "NULL", !match && load->groups.count,
                           false,       false};
     const struct type *from = type_parse(arena, "Nullable(Nothing)");
+    const char *folder_text = NULL;
     if (match && group->raw_sql.count) {
         size_t index = (size_t)(match - own.items);
         const char *sql = group->layout.columns.items[index].sql;
@@ -194,12 +205,19 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         struct reading reading =
             profile_reading(arena, group->profile, index, sql ? sql : "$x", field->type);
         group->raw_sql.items[index] = reading.sql;
+        folder_text = sql ? NULL : reading.sql;
         from = reading.from;
         input.sql = raw_name(arena, index);
         input.blank_is_empty = is_cell && !fills;
     }
     struct conversion conversion;
-    TRY(convert(&converter, field->name, input.sql, from, field->type, &conversion, err));
+    TRY(convert(&converter, field->name, folder_text ? folder_text : input.sql, from, field->type,
+                &conversion, err));
+    if (folder_text) {
+        conversion.value = per_file(arena, group, match->name, conversion.value);
+        for (size_t i = 0; i < FLAW_KINDS; i++)
+            conversion.flaws[i] = per_file(arena, group, match->name, conversion.flaws[i]);
+    }
     checks_add(arena, &group->projection.input_checks, &conversion, field->name, input.sql,
                field->type);
     if (converter.skipped.count && options_find(load->job->source.options, "schema") &&
@@ -237,6 +255,7 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
                                       .columns = shape->columns,
                                       .where = load->session.where_is_spent ? NULL : shape->where};
     group->raw_sql = (struct strings){0};
+    memset(&group->folder_columns, 0, sizeof group->folder_columns);
     EACH (column, group->layout.columns) {
         PUSH(arena, own, (struct field){column->name, column->type});
         PUSH(arena, group->raw_sql, column->sql);
