@@ -110,7 +110,7 @@ static enum status settle_formats(struct page *page, struct error *err)
     }
     TRY(read_heads(page, small, true, err));
     EACH (candidate, *page) {
-        const char *found;
+        const char *found = NULL;
         if (candidate->head && format_from_content(candidate->head, &found, err) != ST_OK) {
             error_prefix(err, "The file %s ", candidate->file.path);
             return ST_FAILED;
