@@ -41,5 +41,4 @@ struct connector {
 };
 
 const struct connector *connector_find(const char *kind); /* Ignores case. NULL if there is none. */
-bool connector_kind_is_reserved(const char *kind);        /* Whether the language names it. */
 #endif

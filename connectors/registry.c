@@ -3,10 +3,9 @@
 
 #include "base/text.h"
 
-/* Weak, so that a kind whose folder is absent is simply not there. */
 #define CONNECTORS(X) X(s3) X(gcs) X(file) X(url) X(upload) X(hdfs) X(hive) X(bigquery) X(mongo)
 
-#define X(kind) extern const struct connector kind##_connector __attribute__((weak));
+#define X(kind) extern const struct connector kind##_connector;
 CONNECTORS(X)
 #undef X
 
@@ -16,13 +15,8 @@ const struct connector *connector_find(const char *kind)
     const struct connector *const connectors[] = {CONNECTORS(X)};
 #undef X
     for (size_t i = 0; i < COUNT_OF(connectors); i++)
-        if (connectors[i] && (string_equal_nocase(kind, connectors[i]->kind) ||
-                              string_equal_nocase(kind, connectors[i]->alias)))
+        if (string_equal_nocase(kind, connectors[i]->kind) ||
+            string_equal_nocase(kind, connectors[i]->alias))
             return connectors[i];
     return NULL;
-}
-
-bool connector_kind_is_reserved(const char *kind)
-{
-    return string_in(kind, "s3 gcs file url upload hdfs hive bigquery mongo mongodb");
 }

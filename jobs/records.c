@@ -86,8 +86,8 @@ enum status record_bind(struct job *job, struct error *err)
     job->runner = runner_find(job);
     if (job->runner)
         return ST_OK;
-    return error_set(err, CH_NOT_IMPLEMENTED, "This form of %s is not implemented%s%s",
-                     kind_names[statement->kind], connector ? " for " : "",
+    return error_set(err, CH_BAD_ARGUMENTS, "This form of %s does not apply%s%s",
+                     kind_names[statement->kind], connector ? " to a source of kind " : "",
                      connector ? connector->kind : "");
 }
 

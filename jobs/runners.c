@@ -1,14 +1,13 @@
 /* Every runner, the most particular first. Its own file defines its table. */
 #include "jobs/job.h"
 
-/* Weak, so that a runner whose file is absent is simply not there. */
 /* clang-format off */
 #define RUNNERS(X) \
     X(mongo_verify) X(verify) X(mongo_sync) X(bigquery_sync) X(database) X(mongo_import) \
     X(link) X(export) X(file_load)
 /* clang-format on */
 
-#define X(name) extern const struct runner name##_runner __attribute__((weak));
+#define X(name) extern const struct runner name##_runner;
 RUNNERS(X)
 #undef X
 
@@ -18,7 +17,7 @@ const struct runner *runner_find(struct job *job)
     const struct runner *const runners[] = {RUNNERS(X)};
 #undef X
     for (size_t i = 0; i < COUNT_OF(runners); i++)
-        if (runners[i] && runners[i]->accepts(&job->statement, job->source.connector) &&
+        if (runners[i]->accepts(&job->statement, job->source.connector) &&
             (!runners[i]->claims || runners[i]->claims(job)))
             return runners[i];
     return NULL;

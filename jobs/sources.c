@@ -58,8 +58,6 @@ static enum status find_connector(const char *kind, const struct connector **con
     *connector = connector_find(kind);
     if (*connector)
         return ST_OK;
-    if (connector_kind_is_reserved(kind))
-        return error_set(err, CH_NOT_IMPLEMENTED, "%s sources are not implemented yet", kind);
     return error_set(err, CH_BAD_ARGUMENTS,
                      "Unknown source '%s'. Use s3, gcs, file, url, upload, hdfs, hive, bigquery, "
                      "mongo, or a stored source that serves you (SHOW SOURCES)",
@@ -82,7 +80,7 @@ static enum status check_definition(struct request *request, struct error *err)
 {
     struct statement *statement = request->statement;
     const struct connector *connector;
-    if (connector_kind_is_reserved(statement->source))
+    if (connector_find(statement->source))
         return error_set(err, CH_BAD_ARGUMENTS, "'%s' is a kind of source. Choose another name",
                          statement->source);
     TRY(find_connector(statement->source_type, &connector, err));
@@ -186,7 +184,7 @@ enum status sources_resolve(struct gateway *gateway, struct arena *arena, const 
                             struct statement *statement, struct source *source, struct error *err)
 {
     struct stored stored = {0};
-    if (!connector_kind_is_reserved(statement->source))
+    if (!connector_find(statement->source))
         TRY(read_stored(gateway, arena, statement->source, &stored, err));
     bool is_stored = stored.owner && serves(&stored, user);
     *source = (struct source){.stored_name = is_stored ? statement->source : NULL,
