@@ -1,6 +1,7 @@
 #include "connectors/mongo/socket.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #define POLL_MILLISECONDS 100
 
@@ -32,7 +33,7 @@ static ssize_t read_until_stopped(mongoc_stream_t *stream, mongoc_iovec_t *parts
             return -1;
         }
     }
-    return read_socket(stream, parts, count, least, timeout);
+    return atomic_load(&read_socket)(stream, parts, count, least, timeout);
 }
 
 static mongoc_stream_t *connect_to(const mongoc_uri_t *uri, const mongoc_host_list_t *host,

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/copy.h"
@@ -12,6 +13,8 @@
 #define TABLES_BUILT_BY_THE_STATEMENT 32
 #define SAVE_SECONDS 1.0
 #define NAP_SECONDS 0.05
+/* An attempt that fails sooner does not shorten the backoff, whatever it saved. */
+#define STEADY_SECONDS 2.0
 
 static pthread_mutex_t running_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t visitor_left = PTHREAD_COND_INITIALIZER;
@@ -91,7 +94,9 @@ enum status sync_try_feed(struct sync *sync, struct arena *arena, struct error *
     sync->feed->through = sync->server.latest;
     if (sync->feed->oplog)
         return oplog_end(sync->feed, 1, &first, err);
-    return feed_read(sync->feed, arena, 1, &(struct events){0}, &(size_t){0}, err);
+enum status st = feed_read(sync->feed, arena, 1, &(struct events){0}, &(size_t){0}, err);
+    cursor_close(&sync->feed->cursor); /* Or it would be closed on a forwarding thread. */
+    return st;
 }
 
 enum status sync_require(struct job *job, struct hand *hand, const char *collection,
@@ -261,10 +266,7 @@ static enum status begin(struct sync *sync, struct hand *hand, struct error *err
     if (!json_is_true(json_object_get(job->checkpoint, "clean")))
         sync->replay_until = sync->server.latest;
     set_position(sync, sync->feed->through, false);
-    int failures = job->failures; /* This save is no progress, and must not shorten the backoff. */
-    TRY(sync_save(sync, err));
-    job->failures = failures;
-    return ST_OK;
+return sync_save(sync, err);
 }
 
 static enum status follow(struct sync *sync, struct error *err)
@@ -294,10 +296,9 @@ static enum status follow(struct sync *sync, struct error *err)
         arena_free(sync->waiting->arena);
 
     struct error unsaved;
-    int failures = sync->job->failures;
     set_position(sync, position, clean);
-    if (sync_save(sync, &unsaved) == ST_OK)
-        sync->job->failures = failures;
+    if (sync_save(sync, &unsaved) != ST_OK)
+        log_warning("job", "%s: could not save its position: %s", sync->job->id, unsaved.message);
     if (st == ST_FAILED && sync->feed->lost)
         error_append(err, ". ALTER JOB %s RESYNC copies the data anew", sync->job->id);
     return st;
@@ -306,8 +307,12 @@ static enum status follow(struct sync *sync, struct error *err)
 static enum status run(struct job *job, struct error *err)
 {
     struct arena *arena = arena_new();
+    int failures = job->failures;
+    double began = clock_steady();
     enum status st = follow(sync_load(job, arena), err);
     arena_free(arena);
+    if (clock_steady() - began < STEADY_SECONDS)
+        job->failures = failures;
     /* The next attempt reads the stored source again, which may have the new password by then. */
     return st == ST_FAILED && job->source.stored_name && mongo_refused_login(err) ? ST_RETRY : st;
 }
