@@ -14,7 +14,7 @@
 static void destroy(struct native_session *session)
 {
     native_statement_abandon(session);
-    upstream_close(session->link);
+    upstream_part(session->link);
     client_close(&session->client, session->loop);
     flow_free(&session->up);
     flow_free(&session->down);
@@ -46,7 +46,7 @@ void native_session_end(struct native_session *session, const struct error *err)
     else if (err)
         write_exception(&session->down.prefix, err);
     native_statement_abandon(session);
-    upstream_close(session->link);
+    upstream_part(session->link);
     session->link = NULL;
     session->state = NATIVE_CLOSING;
     session->deadline = session->loop->now + CLOSING_SECONDS;

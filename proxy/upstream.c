@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define CONNECT_SECONDS 10
+#define PARTING_SECONDS 10
 /* A request sent just as the server closes could not be retried, so the pool lets go first. The
  * loop's clock may be a second behind at either end. */
 #define RETIRE_EARLY_SECONDS 2
@@ -139,6 +140,32 @@ void upstream_give_back(struct upstream_link *link, int keep_alive_seconds)
     link->channel.owner = link;
     LIST_INSERT_HEAD(&link->loop->idle_links, link, in_pool);
     on_idle_event(link);
+}
+
+static void on_parting_event(void *owner)
+{
+    struct upstream_link *link = owner;
+    link->loop->scratch.size = 0;
+    enum io io = channel_read(&link->channel, &link->loop->scratch);
+    if (io == IO_MOVED)
+        channel_yield(&link->channel);
+    else if (io != IO_BLOCKED)
+        evict(link);
+}
+
+void upstream_part(struct upstream_link *link)
+{
+    if (!link || !link->connected) {
+        upstream_close(link);
+        return;
+    }
+    channel_end_writing(&link->channel);
+    link->endpoint = NULL; /* So that nobody takes it from the pool. */
+    link->expires = link->loop->now + PARTING_SECONDS;
+    link->channel.on_ready = on_parting_event;
+    link->channel.owner = link;
+    LIST_INSERT_HEAD(&link->loop->idle_links, link, in_pool);
+    on_parting_event(link);
 }
 
 void upstream_retire_idle(struct loop *loop)

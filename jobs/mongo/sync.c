@@ -94,7 +94,7 @@ enum status sync_try_feed(struct sync *sync, struct arena *arena, struct error *
     sync->feed->through = sync->server.latest;
     if (sync->feed->oplog)
         return oplog_end(sync->feed, 1, &first, err);
-enum status st = feed_read(sync->feed, arena, 1, &(struct events){0}, &(size_t){0}, err);
+    enum status st = feed_read(sync->feed, arena, 1, &(struct events){0}, &(size_t){0}, err);
     cursor_close(&sync->feed->cursor); /* Or it would be closed on a forwarding thread. */
     return st;
 }
@@ -266,7 +266,7 @@ static enum status begin(struct sync *sync, struct hand *hand, struct error *err
     if (!json_is_true(json_object_get(job->checkpoint, "clean")))
         sync->replay_until = sync->server.latest;
     set_position(sync, sync->feed->through, false);
-return sync_save(sync, err);
+    return sync_save(sync, err);
 }
 
 static enum status follow(struct sync *sync, struct error *err)

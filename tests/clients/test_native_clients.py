@@ -12,7 +12,7 @@ from clickhouse_driver import Client, errors
 from harness import packages
 from harness.clickhouse import ClickHouse, password_of
 from harness.gateway import OPTIMIZED, Gateway
-from harness.service import free_port
+from harness.service import eventually, free_port
 from harness.sql import quote
 from tests.clients.conftest import output
 
@@ -226,6 +226,20 @@ def test_a_wrong_password_leaves_the_embedded_server_up(tmp_path, connect):
             with pytest.raises(errors.ServerException) as caught:
                 connect(gateway.native_port, **{"database": "default", **login}).execute("SELECT 1")
             assert caught.value.code == code
+        assert staying.execute("SELECT count() FROM mine") == [(0,)]
+
+
+def test_a_client_that_vanishes_leaves_the_embedded_server_up(tmp_path, connect):
+    with Gateway(tmp_path, None, OPTIMIZED, embedded_library=packages.chdb_library()) as gateway:
+        staying = connect(gateway.native_port, database="default")
+        staying.execute("CREATE TEMPORARY TABLE mine (n UInt8)")
+        for rows in [1, 20_000, 300_000, 500_000, 700_000, 1_000_000, 10**12]:
+            leaving = connect(gateway.native_port, database="default")
+            leaving.execute_iter(f"SELECT number FROM numbers({rows})")
+            staying.execute("SELECT sleep(0.15)")
+            leaving.connection.socket.close()
+        running = "SELECT count() FROM system.processes WHERE query LIKE 'SELECT number%'"
+        eventually(lambda: staying.execute(running) == [(0,)], 8)
         assert staying.execute("SELECT count() FROM mine") == [(0,)]
 
 
