@@ -37,7 +37,8 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
         struct token token = lexer_peek(*rest);
         if (!depth && ends_here(previous, token, end)) {
             *expected = "an expression";
-            bool whole = completes_operand(previous) || token_is_symbol(previous, '*');
+            bool whole = completes_operand(previous) ||
+                         (end == ENDS_AT_BRACKET && token_is_symbol(previous, '*'));
             return whole ? sql.data : NULL;
         }
         int nesting = token_nesting(token);
