@@ -194,7 +194,7 @@ static enum status commit_refused(void *context, struct error *err)
     return history_publishing(job, false, err);
 }
 
-static enum status publish(struct load *load, struct error *err)
+static enum status publish(struct load *load, bool is_resumed, struct error *err)
 {
     struct job *job = load->job;
     json_t *batch =
@@ -202,7 +202,7 @@ static enum status publish(struct load *load, struct error *err)
            *count;
     struct publication publication = {job, load->arena, batch, &load->target};
     job_phase(job, "publishing");
-    enum status st = staging_publish(job, err);
+    enum status st = staging_publish(job, is_resumed, err);
     if (st == ST_FAILED && !staging_is_sealed(job)) {
         /* The target was altered or created meanwhile: plan again, once. */
         struct error ignored;
@@ -232,7 +232,7 @@ static enum status publish(struct load *load, struct error *err)
 enum status load_recover(struct load *load, struct error *err)
 {
     if (staging_is_sealed(load->job))
-        TRY(publish(load, err));
+        TRY(publish(load, true, err));
     return staging_discard(load->job, err);
 }
 
@@ -324,7 +324,8 @@ enum status load_batches(struct load *load, struct strings *script, struct error
         if (!is_wanted)
             return staging_discard(job, err);
         TRY(seal(&batch, pending, err));
-        TRY(load_recover(load, err));
+        TRY(publish(load, false, err));
+        TRY(staging_discard(job, err));
         TRY(load_count(load, "pending", &pending, err));
     }
     return ST_OK;

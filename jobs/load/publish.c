@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "jobs/load/torn_move.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 
@@ -151,7 +152,9 @@ static enum status note_partitions(struct action *action, struct error *err)
         json_object_set_new(own, row->items[0], json_true());
     json_object_update(action->total, own);
     json_object_set_new(action->step.notes, "partitions", own);
-    return ST_OK;
+    return action->mode == PUBLISH_APPEND
+               ? torn_move_prepare(action->ch, action->arena, &action->step, own, err)
+               : ST_OK;
 }
 
 enum status staging_seal(struct job *job, struct error *err)
@@ -176,6 +179,7 @@ void staging_published(struct job *job)
 }
 
 struct publication {
+    bool is_resumed;
     bool touched; /* A target has some of the rows. */
     bool refused; /* The failure came from a statement that publishes, so touched is known. */
 };
@@ -194,13 +198,20 @@ static enum status publish_partitions(struct action *action, bool *touched, stru
     const char *id;
     if (action->mode == PUBLISH_APPEND) {
         struct rows left;
+        if (((struct publication *)action->total)->is_resumed)
+            TRY(clickhouse_end(action->ch, action->job->id, err));
         TRY(list_partitions(action, &left, err));
         *touched |= left.count < json_object_size(own);
         EACH (row, left) {
-            TRY(offer(action,
-                      step_publish_sql(arena, &action->step, action->mode,
-                                       sql_string(arena, row->items[0])),
-                      err));
+            bool is_moved = false; /* They go in order, so only the first can be torn. */
+            if (row == left.items && ((struct publication *)action->total)->is_resumed)
+                TRY(torn_move_mend(action->ch, arena, &action->step, row->items[0], &is_moved,
+                                   err));
+            if (!is_moved)
+                TRY(offer(action,
+                          step_publish_sql(arena, &action->step, action->mode,
+                                           sql_string(arena, row->items[0])),
+                          err));
             *touched = true;
         }
         return ST_OK;
@@ -287,9 +298,9 @@ static enum status publish_step(struct action *action, struct error *err)
     return ST_OK;
 }
 
-enum status staging_publish(struct job *job, struct error *err)
+enum status staging_publish(struct job *job, bool is_resumed, struct error *err)
 {
-    struct publication publication = {0};
+    struct publication publication = {.is_resumed = is_resumed};
     job->clickhouse->stop = NULL;
     enum status st = each_step(job, publish_step, &publication, false, err);
     job->clickhouse->stop = job->stop;

@@ -49,7 +49,7 @@ bool staging_is_sealed(const struct job *job);
 /* Does not heed the job's stop. If the target refuses while it has none of the rows, as after an
  * ALTER, the staging is unsealed in the checkpoint, and the caller may commit that and load again.
  */
-MUST_CHECK enum status staging_publish(struct job *job, struct error *err);
+MUST_CHECK enum status staging_publish(struct job *job, bool is_resumed, struct error *err);
 /* Unseals it in the checkpoint only. Commit that with the record of what was loaded. */
 void staging_published(struct job *job);
 

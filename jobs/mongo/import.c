@@ -156,7 +156,7 @@ static enum status copy_all(struct import *import, struct error *err)
         if (deferred)
             TRY(import_allow_merges(import, err));
         TRY(import_seal(import, err));
-        TRY(import_publish(import, err));
+        TRY(import_publish(import, false, err));
     } while (!import->copy.done);
     return ST_OK;
 }
@@ -204,7 +204,7 @@ static enum status attempt(struct import *import, struct error *err)
 {
     struct job *job = import->job;
     if (staging_is_sealed(job))
-        TRY(import_publish(import, err));
+        TRY(import_publish(import, true, err));
     TRY(staging_discard(job, err));
     json_t *ranges = json_object_get(job->checkpoint, "ranges");
     if (ranges && !json_array_size(ranges))
@@ -243,7 +243,7 @@ static enum status clean(struct job *job, bool cancelled, struct error *err)
         return ST_OK;
     if (staging_is_sealed(job)) {
         TRY(begin(&import, job, job->arena, err));
-        TRY(import_publish(&import, err));
+        TRY(import_publish(&import, true, err));
     }
     return staging_discard(job, err);
 }

@@ -35,5 +35,5 @@ MUST_CHECK enum status import_alter_tables(void *owner, struct hand *hand, const
 bool import_defer_merges(struct import *import); /* If it did, they must be allowed again. */
 MUST_CHECK enum status import_allow_merges(struct import *import, struct error *err);
 MUST_CHECK enum status import_seal(struct import *import, struct error *err);
-MUST_CHECK enum status import_publish(struct import *import, struct error *err);
+MUST_CHECK enum status import_publish(struct import *import, bool is_resumed, struct error *err);
 #endif

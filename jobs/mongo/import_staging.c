@@ -117,11 +117,11 @@ static enum status note_published(void *context, struct error *err)
 }
 
 /* The sealed round's progress is in the checkpoint, and counts only once it is published. */
-enum status import_publish(struct import *import, struct error *err)
+enum status import_publish(struct import *import, bool is_resumed, struct error *err)
 {
     struct job *job = import->job;
     json_t *round = json_object_get(job->checkpoint, "round");
-    enum status st = staging_publish(job, err);
+    enum status st = staging_publish(job, is_resumed, err);
     if (st != ST_OK) {
         struct error ignored;
         if (!staging_is_sealed(job) && job_commit(job, note_sealed, job, &ignored) != ST_OK)

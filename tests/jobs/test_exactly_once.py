@@ -113,6 +113,29 @@ def test_kill_at_every_step(sql, folder, tripwire, new_gateway, scenario):
     assert step >= 8
 
 
+@pytest.mark.parametrize("is_torn", [True, False])
+def test_a_move_that_a_killed_server_did_by_half(sql, folder, tripwire, new_gateway, is_torn):
+    """The table already has an equal part, which must not be taken for the moved one."""
+    make_table(sql)
+    fill(folder, [0])
+    gateway = new_gateway(tripwire.url)
+    gateway.sql.text(folder.into())
+
+    def strike(query):
+        if "MOVE PARTITION" not in query:
+            return False
+        tripwire.before = lambda _: False
+        words = query.split()
+        if is_torn:
+            sql.text(f"ALTER TABLE t ATTACH PARTITION ID {words[6]} FROM {words[2]}")
+        return True
+
+    tripwire.before = strike
+    gateway.sql.text(folder.into("t WITH (mode = 'append')"))
+    assert tripwire.before is not strike
+    assert (ids(sql), staging(sql)) == (sorted(2 * ids_of([0])), [])
+
+
 def test_lost_answers_and_a_server_restart(tmp_path, folder, new_gateway):
     fill(folder, range(4))
     with ClickHouse(tmp_path / "clickhouse") as server, Tripwire(server.port) as tripwire:
