@@ -24,6 +24,7 @@ struct transfer {
     struct http_client *client;
     const struct http_request *request;
     struct span unsent[2];
+    bool headers_ended;
     enum status status;
     struct error *err;
 };
@@ -76,7 +77,12 @@ static int on_rewind(void *context, curl_off_t offset, int origin)
 
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
-    const struct http_request *request = ((struct transfer *)context)->request;
+    struct transfer *transfer = context;
+    const struct http_request *request = transfer->request;
+    if (span_trim((struct span){line, size}).size == 0)
+        transfer->headers_ended = true;
+    else if (size > 5 && memcmp(line, "HTTP/", 5) == 0)
+        transfer->headers_ended = false;
     const char *colon = memchr(line, ':', size);
     if (colon && request->on_header) {
         struct span name = {line, (size_t)(colon - line)};
@@ -197,8 +203,11 @@ static enum status drive(struct transfer *transfer)
         curl_multi_perform(multi, &running);
         TRY(transfer->status);
         const CURLMsg *done = curl_multi_info_read(multi, &queued);
+        /* libcurl 7 calls it a success when the server dies after half the headers. */
         if (done && done->data.result == CURLE_OK)
-            return ST_OK;
+            return transfer->headers_ended ? ST_OK
+                                           : error_transient(transfer->err, CH_NETWORK_ERROR,
+                                                             "The answer was cut short");
         if (done) {
             error_fill(transfer->err, CH_NETWORK_ERROR, "%s",
                        curl_easy_strerror(done->data.result));

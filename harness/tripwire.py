@@ -19,6 +19,7 @@ class Tripwire:
         self.before: Hook = lambda _: False
         self.after: Hook = lambda _: False
         self.queries: list[str] = []
+        self.last_words = b""  # Sent before a cut.
         self._upstream_port = upstream_port
         relay = self._relay
 
@@ -39,6 +40,7 @@ class Tripwire:
         sql = in_url or body[: 1 << 20].decode(errors="replace")
         self.queries.append(sql)
         if self.before(sql):
+            request.wfile.write(self.last_words)
             return
         connection = http.client.HTTPConnection("127.0.0.1", self._upstream_port)
         with contextlib.closing(connection):

@@ -136,6 +136,18 @@ def test_a_move_that_a_killed_server_did_by_half(sql, folder, tripwire, new_gate
     assert (ids(sql), staging(sql)) == (sorted(2 * ids_of([0])), [])
 
 
+@pytest.mark.parametrize("cut_at", ["INSERT", "SELECT timezone()"])
+def test_an_answer_that_ends_in_its_headers(sql, folder, tripwire, new_gateway, cut_at):
+    """As when the server dies while it reports progress."""
+    make_table(sql)
+    fill(folder, [0])
+    cuts = [cut_at]
+    tripwire.last_words = b"HTTP/1.1 200 OK\r\nX-ClickHouse-Progress: {}\r\n"
+    tripwire.before = lambda query: bool(cuts and query.startswith(cut_at) and cuts.pop())
+    new_gateway(tripwire.url).sql.text(folder.into())
+    assert (ids(sql), cuts) == (ids_of([0]), [])
+
+
 def test_lost_answers_and_a_server_restart(tmp_path, folder, new_gateway):
     fill(folder, range(4))
     with ClickHouse(tmp_path / "clickhouse") as server, Tripwire(server.port) as tripwire:
