@@ -1,7 +1,7 @@
 """Real MongoDB deployments: a standalone server, a replica set and a sharded cluster."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -83,8 +83,13 @@ class ReplicaSet:
         return MongoClient(self.uri(), replicaSet=self.name, **options)
 
     def primary(self) -> Mongod:
-        found = eventually(lambda: [m for m in self.members if m.is_primary()], what="a primary")
-        return found[0]
+        """Waits until there is just one: the former learns of an election a little later."""
+
+        def sole() -> list[Mongod]:
+            found = [member for member in self.members if member.is_primary()]
+            return found if len(found) == 1 else []
+
+        return eventually(sole, what="a primary")[0]
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -104,12 +109,20 @@ class ReplicaSet:
     def __exit__(self, *_: object) -> None:
         self._running.close()
 
-    def change_primary(self) -> None:
-        """Makes the primary step down, and the next member take over."""
+    def change_primary(self, catch_up: bool = True) -> None:
+        """The next member takes over. Unless it catches up, the writes that it lacks are lost."""
         heir = self.members[(self.members.index(self.primary()) + 1) % len(self.members)]
+
+        def has_taken_over() -> bool:
+            if not catch_up:
+                with suppress(PyMongoError):
+                    client.admin.command("replSetAbortPrimaryCatchUp")
+            return heir.is_primary()
+
         with heir.connect() as client:
             eventually(lambda: _step_up(client), what="an election")
-        eventually(heir.is_primary, what="a primary")
+            eventually(has_taken_over, what="a primary")
+        self.primary()
 
 
 def _step_up(client: Client) -> bool:

@@ -1,4 +1,5 @@
-/* The reader thread: gathers events into batches, one ahead of the thread that applies them. */
+/* The reader thread: gathers events into batches, one ahead of the thread that applies them.
+ * A batch ends with the reply that takes it past its limit, and a reply has up to 16 MiB. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "jobs/mongo/sync.h"
@@ -9,7 +10,7 @@
 #define NAP_SECONDS 0.05
 #define DEFAULT_FETCH_EVENTS 10000
 #define BATCH_EVENTS 40000
-#define BATCH_BYTES (16 * MIB)
+#define BATCH_BYTES (12 * MIB) /* Less than a full reply, so that one of those is enough. */
 #define WHOLE_TRANSACTION_BYTES (48 * MIB) /* A larger transaction shows in parts. */
 #define LARGE_REPLY_BYTES (4 * MIB)
 

@@ -54,6 +54,10 @@ class Source:
         path = self.database.name + (f".{collection}" if collection else "")
         return f"mongo {quote(self.deployment.uri(path) + options)}"
 
+    def now(self):
+        """The second of the newest write. The server's clock lags behind the machine's."""
+        return self.database.command("ping")["operationTime"].as_datetime()
+
     def __getattr__(self, collection):
         return self.database.get_collection(collection, codec_options=EXACT)
 

@@ -1,8 +1,10 @@
+import threading
 from pathlib import Path
 
 import pytest
 
 from harness.service import eventually
+from harness.tripwire import Tripwire
 from tests.mongo.documents import assert_equal, differences
 
 pytestmark = pytest.mark.xdist_group("mongo")
@@ -109,23 +111,36 @@ def test_trouble_stops_only_its_table(sql, source):
     assert sql.value("SELECT count() FROM events") == 0
 
 
-def test_the_rest_streams_while_a_table_is_added(sql, source):
+def test_the_rest_streams_while_a_table_is_added(new_gateway, clickhouse, source):
     source.a.insert_one({"_id": 1})
     source.slow.insert_one({"_id": 1})
-    job = start(sql, source, "TABLES (a)")
-    sql.text(f"ALTER JOB {job} ADD TABLE slow WHERE sleep(3) = 0")
-    source.a.insert_one({"_id": 2})
-    eventually(lambda: sql.value("SELECT count() FROM a") == 2)
-    assert tables(sql, job)["slow"]["phase"] == "copying"
-    sql.text(f"WAIT JOB {job}")
-    assert sql.value("SELECT count() FROM slow") == 1
+    reached, released = threading.Event(), threading.Event()
+
+    def hold_the_copy(query):
+        if query.startswith("INSERT") and "slow_versions" in query:
+            reached.set()
+            released.wait(200)
+
+    with Tripwire(clickhouse.port) as wire:
+        wire.before = hold_the_copy
+        sql = new_gateway(wire.url).sql
+        job = start(sql, source, "TABLES (a)")
+        sql.text(f"ALTER JOB {job} ADD TABLE slow")
+        eventually(reached.is_set)
+        source.a.insert_one({"_id": 2})
+        eventually(lambda: sql.value("SELECT count() FROM a") == 2)
+        assert tables(sql, job)["slow"]["phase"] == "copying"
+        released.set()
+        sql.text(f"WAIT JOB {job}")
+        assert sql.value("SELECT count() FROM slow") == 1
+        sql.text(f"CANCEL JOB {job}")
 
 
 def test_many_collections_share_one_stream(new_gateway, source, mongo_client):
     count = 60
     for n in range(count):
         source.database[f"c{n}"].insert_one({"_id": 0})
-    gateway = new_gateway()
+    gateway = new_gateway(threads=2)
     job = start(gateway.sql, source)
     threads = Path(f"/proc/{gateway.pid}/task")
     for n in range(count):

@@ -4,8 +4,10 @@ import random
 import signal
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
+from pymongo import WriteConcern
 from pymongo.errors import PyMongoError
 
 from harness.clickhouse import ClickHouse
@@ -101,36 +103,54 @@ def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_p
         ]
 
 
-@pytest.mark.parametrize("capture", CAPTURES)
-def test_only_committed_writes_show(sql, three_members, name, capture):
-    with three_members.connect(w=1) as client:
+@contextmanager
+def cut_off(members):
+    """These secondaries get no write that is made meanwhile."""
+
+    def switch(mode):
+        for member in members:
+            with member.connect() as client:
+                client.admin.command("configureFailPoint", "stopReplProducer", mode=mode)
+
+    switch("alwaysOn")
+    try:
+        yield
+    finally:
+        switch("off")
+
+
+def rollbacks_of(member):
+    try:
+        with member.connect() as client:
+            return client.admin.command("replSetGetRBID")["rbid"]
+    except PyMongoError:
+        return 0
+
+
+def test_writes_that_are_rolled_back_never_show(sql, three_members, name):
+    with three_members.connect(w=3) as client:
         source = Source(three_members, client[name])
-        source.c.insert_one({"_id": 0})
-        sql.text(f"SYNC TABLE t FROM {source('c')} WITH (capture = '{capture}')")
-        sql.text("WAIT JOB t")
-        primary = three_members.primary()
-        secondaries = [member.connect() for member in three_members.members if member != primary]
-        for secondary in secondaries:
-            secondary.admin.command("fsync", lock=True)
-        try:
-            # A secondary acknowledges the entries that it has fetched already.
-            eventually(lambda: not is_committed(client, source))
-            source.c.insert_one({"_id": "uncommitted"})
-            assert "still running" in sql.error("WAIT JOB t TIMEOUT 1").message
-            assert sql.value("SELECT count() FROM t WHERE toString(_id) = 'uncommitted'") == 0
-        finally:
-            for secondary in secondaries:
-                secondary.admin.command("fsyncUnlock")
-                secondary.close()
-        sql.text("WAIT JOB t")
-        assert sql.value("SELECT count() FROM t") == 2
-
-
-def is_committed(client, source):
-    source.other.insert_one({})
-    time.sleep(0.2)
-    last = client.admin.command("isMaster")["lastWrite"]
-    return last["majorityOpTime"] == last["opTime"]
+        source.c.insert_many({"_id": n, "n": 0} for n in range(3))
+        for capture in CAPTURES:
+            sql.text(f"SYNC TABLE {capture} FROM {source('c')} WITH (capture = '{capture}')")
+            sql.text(f"WAIT JOB {capture}")
+        former = three_members.primary()
+        rollbacks = eventually(lambda: rollbacks_of(former))
+        with cut_off([member for member in three_members.members if member != former]):
+            doomed = source.c.with_options(write_concern=WriteConcern(w=1))
+            doomed.insert_one({"_id": 9, "n": -1})
+            doomed.update_one({"_id": 0}, {"$set": {"n": -1}})
+            doomed.delete_one({"_id": 1})
+            for capture in CAPTURES:
+                assert "still running" in sql.error(f"WAIT JOB {capture} TIMEOUT 1").message
+                assert sql.tuples(f"SELECT count(), sum(n) FROM {capture}") == [(3, 0)]
+            three_members.change_primary(catch_up=False)
+        eventually(lambda: rollbacks_of(former) > rollbacks, what="a rollback")
+        source.c.insert_one({"_id": 3, "n": 0})
+        for capture in CAPTURES:
+            sql.text(f"WAIT JOB {capture}")
+            stored = sql.tuples(f"SELECT _id, n, _deleted FROM {capture}_versions ORDER BY _id")
+            assert set(stored) == {(n, 0, 0) for n in range(4)}
 
 
 def test_waiting_trusts_no_former_primary(sql, three_members, name):
@@ -187,12 +207,13 @@ def test_a_copy_survives_an_election(new_gateway, clickhouse, three_members, nam
         sql.text(f"DROP JOB {job['job_id']}")
 
 
-def roll_oplog(client):
+def roll_oplog(client, keep_up):
     oplog = client.local["oplog.rs"]
     newest = oplog.find_one(sort=[("$natural", -1)])["ts"]
 
     def rolled():
         client.noise.c.insert_many({"padding": "x" * 100_000} for _ in range(5))
+        keep_up()
         time.sleep(0.1)
         try:
             return oplog.find_one()["ts"] > newest
@@ -215,9 +236,7 @@ def test_an_oplog_that_rolls_over(new_gateway, tmp_path):
                 sql.text(f"WAIT JOB {table}")
             sql.text(f"PAUSE JOB paused_{capture}")
         source.c.insert_one({"_id": 1})
-        roll_oplog(client)
-        for capture in CAPTURES:
-            sql.text(f"WAIT JOB quiet_{capture}")
+        roll_oplog(client, lambda: [sql.text(f"WAIT JOB quiet_{one}") for one in CAPTURES])
         gateway.crash_and_restart()
         source.c.insert_one({"_id": 2})
         for capture in CAPTURES:
@@ -231,22 +250,31 @@ def test_an_oplog_that_rolls_over(new_gateway, tmp_path):
             assert_equal(sql, f"paused_{capture}", source.c)
 
 
-def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, three_members, name):
-    with three_members.connect(w=1) as client, Tripwire(clickhouse.port) as wire:
-        source = Source(three_members, client[name])
+def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, tmp_path):
+    """However the replies fall, a batch has under 28 MiB. The sync holds two, and three more in
+    the columns, the block and a buffer that is growing. With the driver's 32 MiB and an eighth on
+    top for the sanitizer, that is 203 MB."""
+    bound, backlog, size = 250_000_000, 750_000_000, 1_000_000
+    with (
+        ReplicaSet(tmp_path, "--oplogSize=2000") as deployment,
+        deployment.connect() as client,
+        Tripwire(clickhouse.port) as wire,
+    ):
+        source = Source(deployment, client.shop)
         source.c.insert_one({"_id": -1, "text": ""})
         gateway = new_gateway(wire.url)
         gateway.sql.text(f"SYNC TABLE t FROM {source('c')}")
         gateway.sql.text("WAIT JOB t")
+        idle = gateway.memory_bytes("VmRSS")
         flowing = threading.Event()
         wire.before = lambda query: query.startswith("INSERT") and not flowing.wait(200)
-        source.c.insert_many({"_id": n, "text": "x" * 1_000_000} for n in range(150))
+        source.c.insert_many({"_id": n, "text": "x" * size} for n in range(backlog // size))
         assert "still running" in gateway.sql.error("WAIT JOB t TIMEOUT 1").message
-        assert gateway.sql.row("SHOW JOB t")["lag_seconds"] > 1
-        assert gateway.memory_bytes("VmRSS") < 150_000_000
+        eventually(lambda: gateway.sql.row("SHOW JOB t")["lag_seconds"] > 1)
         flowing.set()
         gateway.sql.text("WAIT JOB t")
-        assert gateway.sql.value("SELECT sum(length(text)) FROM t") == 150_000_000
+        assert gateway.memory_bytes("VmHWM") - idle < bound
+        assert gateway.sql.value("SELECT sum(length(text)) FROM t") == backlog
         gateway.sql.text("CANCEL JOB t")
 
 

@@ -1,5 +1,3 @@
-from datetime import UTC, datetime
-
 import pytest
 from bson import MinKey
 from pymongo.errors import OperationFailure
@@ -61,7 +59,7 @@ def test_a_chunk_moves_during_copy_and_sync(new_gateway, clickhouse, source):
 
 
 def test_equal_ids_and_a_changed_shard_key(sql, source):
-    began = datetime.now(UTC)
+    began = source.now()
     source.c.insert_many([{"_id": 1, "key": -1}, {"_id": 1, "key": 1}, {"_id": 2, "key": -2}])
     assert (
         "mongos has no oplog"

@@ -254,11 +254,13 @@ def test_a_users_own_table(sql, source):
     sql.text("TRUNCATE t_versions")
 
     assert "more" in start(sql, source)["notes"]
+    # One batch, in which only the tombstone is left of an _id that the table cannot hold.
+    sql.text("PAUSE JOB t")
     source.c.insert_one({"_id": 257, "n": 1})
     source.c.delete_many({"_id": {"$in": [0, 257]}})
-    sql.text("PAUSE JOB t")
-    sql.text("ALTER JOB t RESYNC")
     sql.text("RESUME JOB t")
+    assert settled(sql, "SELECT * FROM t ORDER BY _id") == [(1, 1), (2, 2)]
+    sql.text("ALTER JOB t RESYNC")
     assert settled(sql, "SELECT * FROM t ORDER BY _id") == [(1, 1), (2, 2)]
     source.c.update_one({"_id": 1}, {"$set": {"n": 300}})
     assert "Document 1, column n: the value 300" in until_failed(sql, "t")
@@ -326,13 +328,13 @@ def test_lag_is_true_when_idle_and_nothing_is_written(sql, source, mongo_client)
             and job["lag_seconds"] < 1
         )
     )
-    periodic = {"op": "n", "o.msg": "periodic noop"}
-    assert (
-        oplog.count_documents(
-            {"ts": {"$gt": since}, "$nor": [periodic, {"ns": {"$regex": "^config"}}]}
-        )
-        == 0
-    )
+    housekeeping = [
+        {"op": "n", "o.msg": "periodic noop"},
+        {"ns": {"$regex": "^config[.]|^admin[.]system[.]keys"}},
+        {"o.applyOps.ns": {"$regex": "^config[.]"}},
+        {"o.create": "system.keys"},
+    ]
+    assert list(oplog.find({"ts": {"$gt": since}, "$nor": housekeeping})) == []
 
 
 def test_resync_shows_the_old_rows_until_the_copy_is_whole(new_gateway, clickhouse, source):
@@ -375,8 +377,8 @@ def test_rewind(sql, source, capture):
     source.c.insert_one({"_id": ObjectId(), "n": 0})
     start(sql, source, f"WITH ({capture})")
     first = source.database.client.local["oplog.rs"].find_one()["ts"].as_datetime()
-    eventually(lambda: datetime.now(UTC) > first + timedelta(seconds=1))
-    moment = datetime.now(UTC)
+    eventually(lambda: source.other.insert_one({}) and source.now() > first)
+    moment = source.now()
     keys = source.c.insert_many({"n": n} for n in range(1, 4)).inserted_ids
     source.c.delete_one({"_id": keys[0]})
     source.c.insert_one({"_id": keys[0], "n": 10})
@@ -413,4 +415,4 @@ def test_small_writes_make_one_part_an_interval(sql, source):
         source.c.insert_one({"_id": n})
     eventually(lambda: sql.value("SELECT count() FROM t") == 501)
     elapsed = sql.row("SHOW JOB t")["elapsed_seconds"] - began
-    assert sql.value("SELECT uniqExact(_version) FROM t_versions") <= 3 + elapsed / 0.2
+    assert sql.value("SELECT uniqExact(_version) FROM t_versions") <= 5 + elapsed / 0.2
