@@ -69,18 +69,36 @@ static enum status look(struct waiter *waiter, struct error *err)
     return ST_OK;
 }
 
+struct stand_in {
+    struct waiter *waiter;
+    struct clickhouse *other; /* A second connection, to end the query from. */
+    struct error *wait_error;
+    bool dismissed;
+};
+
+/* The query may reach the server after the first try to end it, so this goes on until it answers.
+ */
 static enum status look_during_stand_in(void *context, struct error *err)
 {
-    struct waiter *waiter = context;
-    waiter->outcome = look(waiter, err);
-    return waiter->over || waiter->outcome != ST_OK ? ST_STOPPED : ST_OK;
+    struct stand_in *stand_in = context;
+    struct waiter *waiter = stand_in->waiter;
+    struct caller *caller = waiter->request->caller;
+    if (!stand_in->dismissed)
+        waiter->outcome = look(waiter, stand_in->wait_error);
+    stand_in->dismissed = waiter->over || waiter->outcome != ST_OK || stop_requested(&caller->left);
+    if (!stand_in->dismissed || clickhouse_end(stand_in->other, caller->query_id, err) == ST_OK)
+        return ST_OK;
+    return err->code == CH_QUERY_WAS_CANCELLED ? ST_OK : ST_STOPPED;
 }
 
 /* Drivers cancel with KILL QUERY, which goes to the server. So an idle query stands in for the
  * statement there, under the caller's query id, and the server decides who may kill it. */
-static void wait_with_stand_in(struct waiter *waiter, struct error *err)
+static enum status wait_with_stand_in(struct waiter *waiter, struct error *err)
 {
     struct request *request = waiter->request;
+    request->clickhouse->stop = NULL;
+    struct stand_in stand_in = {waiter, clickhouse_clone(request->arena, request->clickhouse), err,
+                                false};
     struct clickhouse_query query = {
         .sql = arena_printf(request->arena,
                             "SELECT sleepEachRow(0.05) AS waiting_for_%s FROM numbers(100000000) "
@@ -88,34 +106,36 @@ static void wait_with_stand_in(struct waiter *waiter, struct error *err)
                             waiter->id),
         .id = request->caller->query_id,
         .on_wait = look_during_stand_in,
-        .context = waiter};
-    enum status st = clickhouse_run(request->clickhouse, &query, err);
-    bool killed = st != ST_STOPPED && st != ST_OK && err->code == CH_QUERY_WAS_CANCELLED;
-
-    /* A server that shuts down cancels its queries too, and then does not answer. */
-    struct error ignored;
-    request->clickhouse->stop = NULL;
-    /* The second query makes sure that the server has let go of the id, which the answer takes. */
-    if (clickhouse_end(request->clickhouse, query.id, &ignored) == ST_OK &&
-        clickhouse_execute(request->clickhouse, "SELECT 1", &ignored) == ST_OK && killed) {
+        .context = &stand_in};
+    struct error ending;
+    bool killed = clickhouse_run(request->clickhouse, &query, &ending) != ST_OK &&
+                  !stand_in.dismissed && ending.code == CH_QUERY_WAS_CANCELLED;
+    /* A cut connection leaves the query running. */
+    if (!killed && clickhouse_end(stand_in.other, query.id, &ending) != ST_OK)
+        return waiter->outcome;
+    /* After this, the server has let go of the id, which the answer takes. And one that cancelled
+     * its queries because it shuts down does not answer. */
+    if (clickhouse_execute(stand_in.other, "SELECT 1", &ending) == ST_OK && killed) {
         atomic_store(&request->caller->cancelled, true);
         stop_request(&request->caller->left);
     }
+    return waiter->outcome;
 }
 
 enum status wait_for_job(struct request *request, const char *id, struct error *err)
 {
     struct caller *caller = request->caller;
-    struct waiter waiter = {request, id,   arena_child(request->arena), clock_steady(), 0,
-                            false,   ST_OK};
+    struct waiter waiter = {.request = request,
+                            .id = id,
+                            .scratch = arena_child(request->arena),
+                            .began = clock_steady()};
     bool needs_stand_in = caller->query_id != NULL;
     for (uint64_t seen = 0; !stop_requested(&caller->left);) {
         TRY(look(&waiter, err));
         if (!waiter.over && needs_stand_in &&
             waiter.last_look - waiter.began > STAND_IN_AFTER_SECONDS) {
             needs_stand_in = false;
-            wait_with_stand_in(&waiter, err);
-            TRY(waiter.outcome);
+            TRY(wait_with_stand_in(&waiter, err));
         }
         if (waiter.over)
             return ST_OK;

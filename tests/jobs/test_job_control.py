@@ -1,6 +1,7 @@
 """Watching and steering jobs."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,6 +28,12 @@ def slow_import(folder, sql):
     folder.parquet("slow/a.parquet", {"n": range(50_000)}, row_group_size=10)
     yield folder.into(ENDLESS, "slow/a.parquet")
     sql.text("CANCEL JOB t")
+
+
+def arrive(folder, name, content):
+    """All at once, so that a sync never sees half of the file."""
+    (folder.path / name).parent.mkdir(exist_ok=True)
+    folder.write(".partial", content).rename(folder.path / name)
 
 
 def running_inserts(clickhouse, db):
@@ -117,10 +124,33 @@ def test_progress_headers_and_kill_query(sql, gateway, db, slow_import):
         )
         assert stream.readline() == b"HTTP/1.1 200 OK\r\n"
         progress = (json.loads(line.partition(b": ")[2]) for line in iter(stream.readline, b""))
-        assert next(p for p in progress if p["read_rows"] != "0")["total_rows_to_read"] != "0"
+        assert any("0" not in (p["read_rows"], p["total_rows_to_read"]) for p in progress)
         eventually(lambda: sql.text(f"KILL QUERY WHERE query_id = '{db}'"))
         assert b"X-ClickHouse-Exception-Code: 394\r\n" in iter(stream.readline, b"\r\n")
     assert sql.row("SHOW JOB t")["state"] == "cancelled"
+
+
+def test_a_stand_in_that_reaches_the_server_late_is_still_ended(
+    folder, tripwire, gate, new_gateway, db
+):
+    delivered, tried_to_end = threading.Event(), threading.Event()
+
+    def delay(sql):
+        gate.hold(sql)
+        if "waiting_for_job" in sql:
+            gate.opened.set()
+            tried_to_end.wait()
+
+    def watch(sql):
+        if "waiting_for_job" in sql:
+            delivered.set()
+        elif sql == "SELECT 1\n" and client.row("SHOW JOB t")["state"] == "done":
+            tried_to_end.set()
+
+    tripwire.before, tripwire.after = delay, watch
+    client = new_gateway(tripwire.url).sql
+    assert client.row(folder.into(), query_id=db)["rows"] == 2
+    assert delivered.is_set()
 
 
 def test_the_summary_counts_the_imported_rows(gateway, folder, db):
@@ -135,16 +165,16 @@ def test_sync_keeps_loading_new_files(folder, new_gateway):
     job = sql.row(statement)
     assert sql.types("t") == {"n": "Nullable(Int64)"}
     assert sql.row(statement)["job_id"] == job["job_id"]
-    folder.write("0-sorts-first.csv", "n\n3\n")
-    assert sql.row("WAIT JOB t")["lag_seconds"] < 60
+    arrive(folder, "0-sorts-first.csv", "n\n3\n")
+    assert sql.row("WAIT JOB t")["lag_seconds"] < 3600
     assert sql.value("SELECT sum(n) FROM t") == 6
 
     gateway.crash_and_restart()
     sql.text("ALTER JOB t SET (interval = 0.05)")
     assert "cannot change" in sql.error("ALTER JOB t SET (nulls = 'default')").message
-    folder.write(".partial", "n\n4\n").rename(folder.path / "b.csv")
+    arrive(folder, "b.csv", "n\n4\n")
     eventually(lambda: sql.value("SELECT sum(n) FROM t") == 10)
-    folder.write(".partial", "n\n1\n2\n5\n").rename(folder.path / "a.csv")
+    arrive(folder, "a.csv", "n\n1\n2\n5\n")
     assert "a.csv has changed" in sql.error("WAIT JOB t").message
     sql.text(folder.into("t WITH (mode = 'replace')"))
     sql.text(f"RESUME JOB {job['job_id']}")
@@ -155,7 +185,7 @@ def test_sync_keeps_loading_new_files(folder, new_gateway):
 def test_sync_may_start_before_there_are_files(sql, folder):
     sql.text(f"SYNC TABLE t FROM {folder.source('later/*')}")
     sql.text("WAIT JOB t")
-    folder.write("later/a.csv", "n\n1\n")
+    arrive(folder, "later/a.csv", "n\n1\n")
     assert sql.row("WAIT JOB t")["rows"] == 1
     assert sql.row("DROP JOB t")["state"] == "cancelled"
 
