@@ -4,12 +4,16 @@ const REFRESH_MILLISECONDS = 1000;
 const PLOTTED_POINTS = 60;
 const SHOWN_JOBS = 200;
 const KINDS = ["s3", "gcs", "file", "url", "hdfs", "hive", "bigquery", "mongo"];
-const ACTIONS = { queued: ["Pause", "Cancel"], running: ["Pause", "Cancel"], paused: ["Resume", "Cancel"], failed: ["Resume"] };
+const ACTIONS = { queued: ["Pause", "Cancel"], running: ["Pause", "Cancel"], paused: ["Resume", "Cancel"], failed: ["Resume", "Cancel"] };
 
 const find = (selector) => document.querySelector(selector);
 const quote = (text, mark) => mark + text.replaceAll("\\", "\\\\").replaceAll(mark, `\\${mark}`) + mark;
+// A header takes one character for each byte.
+const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 const shown = new Map();
 let login = null;
+let asked = 0;
+let drawn = 0;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -19,7 +23,7 @@ function element(tag, properties, ...children) {
 
 // Not Basic authentication, whose failure would bring up the browser's own dialog.
 async function query(sql, as = login) {
-  const headers = { "X-ClickHouse-User": as.user, "X-ClickHouse-Key": as.password };
+  const headers = { "X-ClickHouse-User": asBytes(as.user), "X-ClickHouse-Key": asBytes(as.password) };
   const response = await fetch("../?default_format=JSONEachRow", { method: "POST", body: sql, headers, credentials: "omit" });
   const text = await response.text();
   if (!response.ok) throw new Error(text.replace(/^Code: \d+\. DB::Exception: | \(version .*\)\s*$/g, ""));
@@ -64,6 +68,7 @@ function remember(view, job) {
 function draw(view, job) {
   const [name, state, progress, rate, lag, actions] = view.row.cells;
   const isLive = job.state === "running";
+  const rows = `${Number(job.rows).toLocaleString()} ${Number(job.rows) === 1 ? "row" : "rows"}`;
   const rejected = job.rejected > 0 ? `, ${job.rejected} rejected` : "";
   name.replaceChildren(
     element("b", {}, job.target),
@@ -72,7 +77,7 @@ function draw(view, job) {
     element("small", { className: "error" }, job.error),
   );
   state.replaceChildren(element("span", { className: job.state }, job.state), element("small", {}, job.phase));
-  progress.replaceChildren(element("progress", { value: job.progress }), element("small", {}, `${Number(job.rows).toLocaleString()} rows${rejected}`));
+  progress.replaceChildren(element("progress", { value: job.progress }), element("small", {}, `${rows}${rejected}`));
   rate.replaceChildren(...(isLive && view.rates.length ? plot(view.rates, Math.round(view.rates.at(-1)).toLocaleString()) : []));
   lag.replaceChildren(...(job.lag_seconds === null ? [] : plot(view.lags, `${job.lag_seconds.toFixed(1)} s`)));
   // A button that is replaced in mid-click loses the click.
@@ -81,7 +86,10 @@ function draw(view, job) {
 }
 
 async function refresh() {
+  const turn = ++asked;
   const all = await query("SHOW JOBS");
+  if (turn < drawn) return; // An answer that was overtaken would bring back an old state.
+  drawn = turn;
   const jobs = all.filter((job, i) => i >= all.length - SHOWN_JOBS || job.state in ACTIONS);
   for (const job of jobs) {
     if (!shown.has(job.job_id)) {

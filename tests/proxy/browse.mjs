@@ -29,7 +29,7 @@ await page.locator("#preview").getByText("CREATE TABLE").waitFor();
 assert.equal(await row("typed").count(), 0);
 await press("Run");
 await row("typed").getByText("done").waitFor();
-await row("typed").getByText("1 rows").waitFor();
+await row("typed").getByText("1 row", { exact: true }).waitFor();
 assert.equal(await page.locator("img").count(), 0);
 
 await row("broken").getByText("is out of range").waitFor();
