@@ -1,36 +1,42 @@
 """A server process on loopback that dies with the harness."""
 
 import ctypes
+import fcntl
+import os
 import random
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
 T = TypeVar("T")
 PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
-_ports = random.SystemRandom()
+# Below the ephemeral range, so that no outgoing connection takes one during a restart, and above
+# those that browsers refuse.
+_ports = iter(random.SystemRandom().sample(range(10_100, 32_000), 21_900))
+_port_claims = os.open(
+    f"{tempfile.gettempdir()}/chgate-ports-{os.getuid()}", os.O_CREAT | os.O_RDWR
+)
 # A child gets its death signal when the thread that started it ends, so one lasting thread does.
 _starter = ThreadPoolExecutor(1)
 
 
 def free_port() -> int:
-    """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
-    while True:
-        port = _ports.randrange(10_000, 32_000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+    """A lock on its byte of a file keeps it from other workers, also while nothing listens."""
+    for port in _ports:
+        with socket.socket() as probe, suppress(OSError):
+            fcntl.lockf(_port_claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise RuntimeError("no port is free")
 
 
 def is_listening(port: int) -> bool:

@@ -46,7 +46,8 @@ static void begin_exchange(struct http_session *session)
     llhttp_init(&exchange->parser, HTTP_REQUEST, &request_callbacks);
     exchange->parser.data = exchange;
     session->state = SESSION_HEAD;
-    session->deadline = session->loop->now + (double)session->loop->proxy->settings->header_seconds;
+    session->deadline =
+        loop_after(session->loop, (double)session->loop->proxy->settings->header_seconds);
 }
 
 static void end_exchange(struct http_session *session)
@@ -512,6 +513,7 @@ static void on_tick(struct ticker *ticker)
     }
     if (!exchange)
         return;
+    exchange->keep_alive &= loop->phase == LOOP_SERVING;
     if (exchange->errand && loop->phase == LOOP_DRAINING)
         stop_request(&exchange->errand->caller.left);
     /* libevent does not tell a reset from plain readiness, so one that came with the last bytes

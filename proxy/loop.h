@@ -55,6 +55,12 @@ struct loop {
     STAILQ_HEAD(, mail) mail;
 };
 
+/* A deadline that is at least this far off, though the loop's clock may be a tick behind. */
+static inline double loop_after(const struct loop *loop, double seconds)
+{
+    return loop->now + 1 + seconds;
+}
+
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

@@ -46,6 +46,8 @@ static int prepare_process(void)
     /* Buffers come and go with each request; malloc should not go to the kernel for them. */
     mallopt(M_MMAP_THRESHOLD, (int)MIB);
     mallopt(M_TRIM_THRESHOLD, (int)(4 * MIB));
+    /* A detached thread may still be ending, inside OpenSSL, when main returns. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* A file size limit is then an error like a full disk. */
@@ -91,18 +93,20 @@ static enum status start(struct server *server, struct error *err)
     TRY(gateway_open(server->arena, settings, &proxy->gateway, err));
     if (proxy->embedded)
         TRY(embedded_start(server->arena, settings, &server->embedded, err));
-    TRY(listen_on(server, settings->listen_http, http_serve, err));
-    if (settings->upstream_native || proxy->embedded)
-        TRY(listen_on(server, settings->listen_native, native_serve, err));
+    const char *native =
+        settings->upstream_native || proxy->embedded ? settings->listen_native : NULL;
+    TRY(listen_on(server, native, native_serve, err));
+    TRY(listen_on(server, settings->listen_http, http_serve, err)); /* Last: probes look at it. */
     TRY(use_network(server, settings, err));
 
     proxy->loops = ARENA_ARRAY(server->arena, struct loop, (size_t)settings->threads);
     for (; proxy->loop_count < (size_t)settings->threads; proxy->loop_count++)
         TRY(loop_start(&proxy->loops[proxy->loop_count], proxy, err));
     TRY(health_start(&server->health, proxy, err));
-    log_info("ready", "chgate %s listens on %s for %s ClickHouse at %s", CHGATE_VERSION,
-             settings->listen_http ? settings->listen_http : "no HTTP port",
-             proxy->embedded ? "the embedded" : "the", settings->upstream_http);
+    log_info("ready", "chgate %s listens on %s (HTTP) and %s (native) for %s ClickHouse at %s",
+             CHGATE_VERSION, settings->listen_http ? settings->listen_http : "no port",
+             native ? native : "no port", proxy->embedded ? "the embedded" : "the",
+             settings->upstream_http);
     return ST_OK;
 }
 

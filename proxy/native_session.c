@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define PONG_SECONDS 1.5
+#define PONG_SECONDS 5
 #define CLOSING_SECONDS 5
 #define STEPS_PER_TURN 64
 /* While a statement runs, the client has nothing to send but a marker and a Cancel. */
@@ -247,7 +247,7 @@ void native_serve(struct loop *loop, int fd, const union address *peer, const st
         .ticker.tick = on_tick,
         .loop = loop,
         .upstream = network_current(atomic_load(&loop->proxy->network)),
-        .deadline = loop->now + (double)loop->proxy->settings->header_seconds,
+        .deadline = loop_after(loop, (double)loop->proxy->settings->header_seconds),
         .is_remote = !address_is_loopback(peer)};
     address_host(peer, session->peer);
     LIST_INSERT_HEAD(&loop->tickers, &session->ticker, link);

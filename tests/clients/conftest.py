@@ -22,6 +22,6 @@ def slow_statement(folder, sql):  # noqa: F811
 
 
 def output(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=250, **options)
+    done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -83,13 +83,13 @@ def test_sqlalchemy_behind_sqlglot_as_in_superset(gateway, db, statement):
 
 
 def test_a_retry_after_a_short_timeout_joins_the_job(gateway, sql, db, slow_statement):
-    for _ in range(2):
-        done = subprocess.run(
-            ["curl", "-s", "-m", "0.5", f"{gateway.url}/?database={db}", "-d", slow_statement]
-        )
-        assert done.returncode == 28
-    jobs = f"SELECT state FROM chgate('SHOW JOBS') WHERE target = '{db}.slow'"
-    assert eventually(lambda: sql.tuples(jobs)) in ([("running",)], [("queued",)])
+    def states_after_a_timeout():
+        curl = ["curl", "-s", "-m", "0.5", f"{gateway.url}/?database={db}", "-d", slow_statement]
+        assert subprocess.run(curl).returncode == 28
+        return sql.tuples(f"SELECT state FROM chgate('SHOW JOBS') WHERE target = '{db}.slow'")
+
+    eventually(states_after_a_timeout)  # On a slow machine, curl leaves before there is a job.
+    assert states_after_a_timeout() in ([("running",)], [("queued",)])
 
 
 def test_jdbc(gateway, sql, db, statement, slow_statement):

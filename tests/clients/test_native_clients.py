@@ -26,7 +26,9 @@ def connect(gateway, db):
     clients = []
 
     def connect(port=gateway.native_port, **options):
-        clients.append(Client("127.0.0.1", port=port, **{"database": db, **options}))
+        # After a slow Pong, the driver would connect anew and lose its temporary tables.
+        patient = {"connect_timeout": 120, "sync_request_timeout": 120}
+        clients.append(Client("127.0.0.1", port=port, **{"database": db, **patient, **options}))
         return clients[-1]
 
     yield connect
@@ -239,7 +241,7 @@ def test_a_client_that_vanishes_leaves_the_embedded_server_up(tmp_path, connect)
             staying.execute("SELECT sleep(0.15)")
             leaving.connection.socket.close()
         running = "SELECT count() FROM system.processes WHERE query LIKE 'SELECT number%'"
-        eventually(lambda: staying.execute(running) == [(0,)], 8)
+        eventually(lambda: staying.execute(running) == [(0,)])
         assert staying.execute("SELECT count() FROM mine") == [(0,)]
 
 

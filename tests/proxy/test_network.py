@@ -1,8 +1,8 @@
 """TLS, several upstreams, limits, signals and clients on other hosts."""
 
+import contextlib
 import os
 import signal
-import socket
 import ssl
 import subprocess
 import sys
@@ -123,7 +123,8 @@ def test_failover_and_what_stays_with_its_server(tmp_path):
             sql, which = gateway.sql, "SELECT getServerPort('http_port')"
             (tmp_path / "a.csv").write_text("n\n1\n")
             sql.text(f"SYNC TABLE t FROM file '{tmp_path}/*.csv'")
-            assert sql.value(which, session_id="old") == first.port
+            sql.text("WAIT JOB t")
+            assert sql.value(which, session_id="old", session_timeout=3600) == first.port
 
             first.kill()
             assert sql.value(which) == sql.value(which, session_id="new") == second.port
@@ -149,25 +150,32 @@ def test_failover_and_what_stays_with_its_server(tmp_path):
             )
 
 
-def test_limits_refuse_with_a_reason(new_gateway, clickhouse):
-    gateway = new_gateway(
-        max_connections=2,
-        header_seconds=1,
-        threads=1,
-        upstream_native=f"127.0.0.1:{clickhouse.native_port}",
-    )
-    with connect(gateway.port) as (slow, stream), connect(gateway.port) as (idle, idle_stream):
-        idle.sendall(request(b"SELECT 1"))
-        read_response(idle_stream)
+def test_connections_past_the_limit_are_told_why(new_gateway, clickhouse):
+    gateway = new_gateway(max_connections=2, upstream_native=f"127.0.0.1:{clickhouse.native_port}")
+    with contextlib.ExitStack() as held:
+
+        def is_admitted():
+            """A connection that has just been closed may still count."""
+            with contextlib.ExitStack() as attempt:
+                client, stream = attempt.enter_context(connect(gateway.port))
+                client.sendall(request(b"SELECT 1"))
+                return read_response(stream).status == 200 and held.push(attempt.pop_all())
+
+        eventually(is_admitted)
+        eventually(is_admitted)
         refused = exchange(gateway.port, request(b"SELECT 1"))
         assert (refused.status, b"max_connections = 2" in refused.body) == (503, True)
         with pytest.raises(errors.ServerException, match="max_connections"):
             Client("127.0.0.1", port=gateway.native_port).execute("SELECT 1")
+    eventually(lambda: exchange(gateway.port, request(b"SELECT 1")).status == 200)
+
+
+def test_slow_clients_are_sent_away(new_gateway, clickhouse):
+    gateway = new_gateway(header_seconds=1, upstream_native=f"127.0.0.1:{clickhouse.native_port}")
+    with connect(gateway.port) as (slow, stream), connect(gateway.native_port) as (_, silence):
         slow.sendall(b"POST / HTTP/1.1\r\nHost:")
         assert read_response(stream).status == 408
-    eventually(lambda: exchange(gateway.port, request(b"SELECT 1")).status == 200)
-    with socket.create_connection(("127.0.0.1", gateway.native_port), 30) as silent:
-        assert silent.recv(1) == b""
+        assert silence.read() == b""
 
 
 # Runs in a network namespace of its own, where ADDRESS is a second address of the same machine.

@@ -5,15 +5,16 @@ import re
 import signal
 import sqlite3
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 from harness import demo, packages
 from harness.gateway import OPTIMIZED, SANITIZED, Gateway
-from harness.service import eventually
+from harness.service import eventually, is_listening
 from harness.sql import QueryError
-from harness.wire import connect, read_response, request
+from harness.wire import connect, read_head, read_response, request, scripted_server
 
 
 def chgate(*arguments, **environment):
@@ -70,18 +71,21 @@ def test_the_state_folder_is_guarded(new_gateway, clickhouse):
     assert "format version 99" in chgate(*flags)[1]
 
 
+def state_and_parent(pid):
+    try:
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[:2]
+    except (OSError, ValueError):
+        return "X", 0
+    return state, int(parent)
+
+
 def engines(gateway):
-    return [
-        int(pid)
-        for pid in Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children").read_text().split()
-    ]
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [pid for pid in pids if state_and_parent(pid)[1] == gateway.pid]
 
 
 def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+    return state_and_parent(pid)[0] not in "XZ"
 
 
 def answers(gateway):
@@ -143,14 +147,24 @@ def test_a_failed_login_that_expects_continue_leaves_the_embedded_server_up(embe
     assert engines(embedded) == before
 
 
-def test_sigterm_lets_a_request_finish(new_gateway, clickhouse):
-    gateway = new_gateway()
-    with connect(gateway.port) as (client, stream):
-        client.sendall(request(b"SELECT sleep(1)", query_id="draining"))
-        eventually(
-            lambda: clickhouse.sql.value(
-                "SELECT count() FROM system.processes WHERE query_id = 'draining'"
-            )
-        )
-        gateway.stop()
-        assert read_response(stream).body == b"0\n"
+def test_sigterm_lets_a_request_finish(new_gateway):
+    arrived, may_answer = threading.Event(), threading.Event()
+
+    def serve(connection, stream):
+        read_head(stream)
+        arrived.set()
+        may_answer.wait()
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+
+    with scripted_server(serve) as port:
+        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, threads=1)
+        with connect(gateway.port) as (_, idle_stream), connect(gateway.port) as (busy, stream):
+            busy.sendall(request(None, "GET", query="SELECT 1"))
+            eventually(arrived.is_set)
+            os.kill(gateway.pid, signal.SIGTERM)
+            assert idle_stream.read() == b""
+            assert not is_listening(gateway.port)
+            may_answer.set()
+            response = read_response(stream)
+    assert (response.body, response.header("Connection")) == (b"ok", "Close")
+    assert gateway.process.wait() == 0

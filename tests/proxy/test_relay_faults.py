@@ -144,6 +144,8 @@ def test_ten_gigabytes_each_way_in_flat_memory(new_gateway):
     with scripted_server(serve) as port:
         # The sanitizers' own memory would hide the figure.
         gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, program=OPTIMIZED)
+        assert exchange(gateway.port, request(None, "GET", "/chgate/health")).status == 200
+        at_rest = gateway.memory_bytes()
         with connect(gateway.port) as (client, stream):
             client.sendall(request(None, headers={"Content-Length": str(size)}, query=INSERT))
             threading.Timer(1, may_read.set).start()
@@ -152,7 +154,7 @@ def test_ten_gigabytes_each_way_in_flat_memory(new_gateway):
             assert ("Content-Length", str(size)) in read_head(stream)[1]
             threading.Event().wait(1)  # A reader that stalls.
             assert drain(stream) == size
-        assert gateway.memory_bytes() < 30e6
+        assert gateway.memory_bytes() - at_rest < 16e6
 
 
 def test_service_returns_with_the_upstream(tmp_path, new_gateway):

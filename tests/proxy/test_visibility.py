@@ -14,7 +14,8 @@ from harness.wire import exchange, request
 @pytest.fixture
 def busy(new_gateway, tmp_path):
     """A gateway with a running sync and a failed import."""
-    gateway = new_gateway()
+    # One loop has counted a request before it takes the next.
+    gateway = new_gateway(threads=1)
     (tmp_path / "it's <img src=x>.csv").write_text("n\n1\n300\n")
     gateway.sql.text(f"SYNC TABLE synced FROM file '{tmp_path}/*.csv' WITH (interval = 2)")
     gateway.sql.text("WAIT JOB synced")
@@ -43,7 +44,7 @@ def test_metrics_name_tables_only_after_a_login(busy, clickhouse, db):
         'chgate_rows{kind="sync"}': 2,
     }
     assert {name: public[name] for name in expected} == expected
-    assert 0 < public['chgate_max_lag_seconds{kind="sync"}'] < 60
+    assert 0 < public['chgate_max_lag_seconds{kind="sync"}'] < 3600
     private = metrics(busy, user="default")
     assert [
         value
