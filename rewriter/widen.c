@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "rewriter/quote.h"
+#include "rewriter/text_forms.h"
 
 const struct column *columns_find(struct columns columns, const char *name)
 {
@@ -97,4 +98,26 @@ const char *widen_clauses(struct arena *arena, struct columns stored, struct fie
         place = arena_printf(arena, " AFTER %s", name);
     }
     return clauses.size ? clauses.data : NULL;
+}
+
+const struct type *type_guard_codes(struct arena *arena, const struct type *stored,
+                                    const struct type *arriving)
+{
+    static const struct text_form no_code = {"String", "NOT match($x, '^-?0[0-9]|^[ +]| $')", NULL,
+                                             false};
+    struct type *guarded = type_copy(arena, arriving);
+    if (arriving->kind == TYPE_STRING && type_is_number(stored))
+        guarded->form = &no_code;
+    if (stored->kind != arriving->kind)
+        return guarded;
+    guarded->fields = (struct fields){0};
+    EACH (field, arriving->fields) {
+        const struct field *own = field->name
+                                      ? fields_find(stored->fields, field->name)
+                                      : counterpart(stored->fields, field, guarded->fields.count);
+        struct field kept = {field->name,
+                             own ? type_guard_codes(arena, own->type, field->type) : field->type};
+        PUSH(arena, guarded->fields, kept);
+    }
+    return guarded;
 }

@@ -11,6 +11,10 @@ const struct type *type_widen(struct arena *arena, const struct type *stored,
 bool type_takes_exactly(struct arena *arena, const struct type *stored,
                         const struct type *arriving);
 
+/* The arriving type, marked so that a string such as 007 or +47 fails where a number is stored. */
+const struct type *type_guard_codes(struct arena *arena, const struct type *stored,
+                                    const struct type *arriving);
+
 /* Whether it is the type that a column gets while its source has shown only NULL or []. */
 bool type_is_placeholder(struct arena *arena, const struct type *type);
 

@@ -262,7 +262,9 @@ bool json_write(struct buffer *out, const struct element *value, enum json_style
 const char *element_describe(struct arena *arena, const struct element *value)
 {
     struct buffer *text = buffer_in_arena(arena);
-    if (!json_write(text, value, JSON_PLAIN))
+    if (element_is_integer(value))
+        integer_write(text, element_integer(value));
+    else if (!json_write(text, value, JSON_PLAIN))
         return value->type == BSON_TYPE_EOD ? "(none)" : "(unreadable)";
     bool cut = text->size > MAX_DESCRIPTION;
     return arena_printf(arena, "%.*s%s", cut ? MAX_DESCRIPTION : (int)text->size, text->data,

@@ -92,6 +92,11 @@ static enum status describe(struct sink *sink, struct hand *hand, struct arena *
     if (probe)
         TRY(catalog_describe(hand->clickhouse, arena, probe, (struct options){0}, &described, err));
     TRY(projection_outputs(projection, described, outputs, err));
+    if (sink->needs_key && !fields_find_exact(*outputs, "_id") &&
+        !strings_contain(sink->selection.kept, "_id"))
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "COLUMNS leaves out _id, but a sync must store it: changes find their "
+                         "rows by it. Add _id to COLUMNS, or use IMPORT");
 
     EACH (field, own) {
         bool implied = string_equal(field->name, "_id")
@@ -244,7 +249,11 @@ static enum status match(struct sink *sink, struct hand *hand, struct fields out
     struct columns columns = {0};
     EACH (column, sink->table.columns) {
         struct column copy = *column;
-        bool may_come = sink->selection.has_wildcard && !fields_find(outputs, column->name);
+        const struct field *output = fields_find(outputs, column->name);
+        if (output)
+            outputs.items[output - outputs.items].type =
+                type_guard_codes(arena, column->type, output->type);
+        bool may_come = sink->selection.has_wildcard && !output;
         bool may_lack = type_holds_null(column->type) || type_is_container(column->type) ||
                         converter.nulls_become_defaults;
         copy.has_default |=

@@ -40,7 +40,7 @@ struct sink {
     struct options options;
     struct sink_hooks hooks;
     struct bookkeeping columns; /* Which bookkeeping columns there are; not their values. */
-    bool needs_key;             /* _id is stored even if COLUMNS leaves it out. */
+    bool needs_key;             /* COLUMNS must keep _id, which is stored by that name. */
     bool frozen;                /* The schema must not outgrow the table. */
     struct selection selection;
     struct schema *schema;

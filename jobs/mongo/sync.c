@@ -92,8 +92,13 @@ enum status sync_try_feed(struct sync *sync, struct arena *arena, struct error *
 {
     uint64_t first;
     sync->feed->through = sync->server.latest;
-    if (sync->feed->oplog)
-        return oplog_end(sync->feed, 1, &first, err);
+    if (sync->feed->oplog) {
+        TRY(oplog_end(sync->feed, 1, &first, err));
+        return first ? ST_OK
+                     : error_set(err, CH_BAD_ARGUMENTS,
+                                 "MongoDB has no oplog in local.%s. A replica set's is oplog.rs",
+                                 sync->feed->oplog);
+    }
     enum status st = feed_read(sync->feed, arena, 1, &(struct events){0}, &(size_t){0}, err);
     cursor_close(&sync->feed->cursor); /* Or it would be closed on a forwarding thread. */
     return st;
@@ -234,6 +239,8 @@ static enum status apply_batches(struct sync *sync, struct hand **hands, uint64_
             if (had_events || !sync->reported)
                 job_report(sync->job, sync->job->counts, 1);
             sync->reported = true;
+            if (job_is_awaited(sync->job)) /* The keeper may not have said so yet. */
+                job_phase(sync->job, "streaming");
             job_caught_up(sync->job, moment);
         }
     }

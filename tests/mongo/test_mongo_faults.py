@@ -76,7 +76,7 @@ def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_p
                     f"WITH (capture = '{capture}')"
                 )
             sql.text(
-                f"SYNC TABLE placed FROM {source('c')} COLUMNS (_id % 3 AS third, count) "
+                f"SYNC TABLE placed FROM {source('c')} COLUMNS (_id, _id % 3 AS third, count) "
                 "WHERE count % 2 = 1 PARTITION BY third WITH (optimize_every = 0.5)"
             )
             faults = [

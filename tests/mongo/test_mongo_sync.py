@@ -29,7 +29,7 @@ def in_transaction(source, work):
 def test_a_plain_select_follows_every_kind_of_change(sql, source, capture):
     source.c.insert_many({"_id": n, "n": n} for n in range(5))
     job = start(sql, source, f"WITH ({capture})")
-    assert (job["state"], job["rows"]) == ("running", 5)
+    assert (job["state"], job["phase"], job["rows"]) == ("running", "streaming", 5)
     assert list(sql.types("t")) == ["_id", "n", "_rest"]
 
     source.c.insert_one({"_id": 5, "n": 5})
@@ -84,6 +84,35 @@ def test_columns_widen_or_values_go_to_rest(sql, source):
     assert differences(sql, "t") == (0, 0, 0)
 
 
+def test_a_code_never_becomes_a_number(sql, source):
+    source.c.insert_one({"_id": 1, "n": 1, "inner": {"list": [1]}})
+    start(sql, source)
+    sql.text(
+        "CREATE TABLE own_versions (_id Int64, n Nullable(Int64), inner Tuple(list Array(Float64)),"
+        "_version UInt64, _deleted UInt8) ENGINE = ReplacingMergeTree(_version, _deleted) "
+        "ORDER BY _id"
+    )
+    sql.text(f"SYNC TABLE own FROM {source('c')}")
+    for change, words in [
+        ({"n": "007"}, "column n: the value 007"),
+        ({"inner": {"list": [2, "+47"]}}, "+47"),
+    ]:
+        source.c.replace_one({"_id": 2}, change, upsert=True)
+        assert words in until_failed(sql, "own")
+        assert settled(sql, "SELECT n, _rest != '' FROM t WHERE _id = 2") == [(None, 1)]
+        source.c.replace_one({"_id": 2}, {"n": "70", "inner": {"list": ["0.5"]}})
+        sql.text("RESUME JOB own")
+        sql.text("WAIT JOB own")
+    assert sql.tuples("SELECT n, inner.list FROM own ORDER BY _id") == [(1, [1]), (70, [0.5])]
+
+
+def test_an_oplog_that_does_not_exist(sql, source):
+    source.c.insert_one({})
+    options = "capture = 'oplog', oplog_collection = 'oplog.$main'"
+    error = sql.error(f"SYNC TABLE t FROM {source('c')} WITH ({options})")
+    assert "no oplog in local.oplog.$main" in error.message
+
+
 def test_ids_of_every_type_stay_apart_and_equal_numbers_meet(sql, source, capture):
     source.c.insert_one({"_id": 20, "n": -1})
     start(sql, source, f"WITH ({capture})")
@@ -112,7 +141,11 @@ def test_a_collection_that_starts_empty(sql, source):
 
 def test_where_columns_and_excluded_fields(sql, source, capture):
     source.c.insert_many({"_id": n, "on": True, "p": {"ssn": "secret", "a": n}} for n in range(3))
-    shape = "COLUMNS (p, 'eu' AS region) WHERE `on`"
+    for keyless in ["p", "* EXCEPT (_id)", "COLUMNS('^p')"]:
+        error = sql.error(f"SYNC TABLE t FROM {source('c')} COLUMNS ({keyless})")
+        assert "Add _id to COLUMNS" in error.message
+    assert sql.text("SHOW TABLES") == ""
+    shape = "COLUMNS (_id, p, 'eu' AS region) WHERE `on`"
     start(sql, source, f"{shape} WITH (exclude_fields = 'p.ssn', {capture})")
     source.c.update_one({"_id": 0}, {"$set": {"on": False}})
     source.c.update_one({"_id": 1}, {"$set": {"p.a": 7, "p.ssn": "secret", "unlisted": "secret"}})
