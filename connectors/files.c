@@ -27,10 +27,32 @@ const char *glob_for_path(struct arena *arena, const char *path)
     return pattern;
 }
 
+static const char *without_anchors(struct arena *arena, const char *pattern)
+{
+    return string_replace(arena, string_replace(arena, pattern, "$", "?"), "^", "?");
+}
+
 const char *glob_for_part(struct arena *arena, const char *path)
 {
-    return string_replace(arena, string_replace(arena, glob_for_path(arena, path), "$", "?"), "^",
-                          "?");
+    return without_anchors(arena, glob_for_path(arena, path));
+}
+
+const char *glob_for_listing(struct arena *arena, const char *pattern)
+{
+    return has_glob(pattern) ? without_anchors(arena, pattern) : pattern;
+}
+
+/* Undoes what glob_for_listing lets in. */
+static bool has_anchors_of(const char *path, const char *pattern)
+{
+    for (const char *at = pattern; *at;) {
+        size_t size = strcspn(at, "*?{/");
+        if (strcspn(at, "$^") < size && !memmem(path, strlen(path), at, size))
+            return false;
+        at += size;
+        at += *at == '{' ? strcspn(at, "}") : *at != '\0';
+    }
+    return true;
 }
 
 /* Two stars pass over folders with a brace in their name. Followed by a slash they do not, but
@@ -146,6 +168,8 @@ static enum status add_row(void *context, struct strings row, struct error *err)
 {
     struct listing *listing = context;
     const char *path = row.items[0];
+    if (listing->pattern && !has_anchors_of(path, listing->pattern))
+        return ST_OK;
     ++*listing->matches;
     if (string_equal(row.items[2], "0") ||
         (listing->pattern && path_is_hidden(path, listing->pattern)))

@@ -123,6 +123,8 @@ bool has_glob(const char *pattern);
 const char *glob_for_path(struct arena *arena, const char *path);
 /* The same for use inside a glob, where the server takes $ and ^ for a regular expression's. */
 const char *glob_for_part(struct arena *arena, const char *path);
+/* The user's pattern, loosened for the same reason. files_add_listed takes the original. */
+const char *glob_for_listing(struct arena *arena, const char *pattern);
 /* A pattern for all that is below a folder, which ends in a slash. */
 MUST_CHECK enum status glob_for_tree(const struct file_session *session, const char *folder,
                                      const char **pattern, struct error *err);

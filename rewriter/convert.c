@@ -112,8 +112,7 @@ static const char json_values[] =
     "replaceRegexpAll(replaceRegexpAll(v, '[eE].*|[^0-9]', ''), '^0+|0+$', ''), v), "
     "arrayMap(t -> if(startsWith(t, '\"'), JSONExtractString(t), t), "
     "arrayFilter(t -> NOT endsWith(t, ':'), "
-    "extractAll($x, "
-    "'\"(?:[^\"\\\\\\\\]|\\\\\\\\.)*\"(?:\\\\s*:)?|-?[0-9][-+0-9.eE]*|true|false')))))";
+    "extractAll($x, '" JSON_STRING_PATTERN "(?:\\\\s*:)?|" JSON_NUMBER_PATTERN "|true|false')))))";
 
 /* The server rounds what does not fit the type that it gives a path, so each value is looked for
  * in what would be stored. */
@@ -218,6 +217,9 @@ static bool convert_scalar(const struct converter *converter, const char *sql,
         *out = convert_to_temporal(converter, sql, from, to);
     else
         return false;
+    if (converter->refuses_codes && from->kind == TYPE_STRING && type_is_number(to))
+        out->invalid =
+            sql_or(arena, out->invalid, sql_fill(arena, "match($x, '" CODE_PATTERN "')", sql));
     return true;
 }
 
@@ -379,6 +381,26 @@ static enum status convert_nothing(struct converter *converter, const char *path
     return ST_OK;
 }
 
+/* Most text takes this way. The reading passes NULLs on by itself: inside an if, the server would
+ * work it out again for the test. */
+static bool convert_by_form(struct converter *converter, const char *path, const char *sql,
+                            const struct type *from, const struct type *to, struct conversion *out)
+{
+    struct arena *arena = converter->arena;
+    struct error ignored;
+    if (!from->form || !from->form->read || !from->nullable || type_is_string(to))
+        return false;
+    const struct type *read = type_nullable(arena, text_form_type(arena, from->form));
+    if (convert(converter, path, sql_fill(arena, from->form->read, sql), read, to, out, &ignored) !=
+        ST_OK)
+        return false;
+    add_flaw(arena, out, FLAW_INVALID,
+             sql_fill(arena,
+                      arena_printf(arena, "isNotNull($x) AND NOT ifNull(%s, 0)", from->form->test),
+                      sql));
+    return true;
+}
+
 enum status convert(struct converter *converter, const char *path, const char *sql,
                     const struct type *from, const struct type *to, struct conversion *out,
                     struct error *err)
@@ -386,6 +408,8 @@ enum status convert(struct converter *converter, const char *path, const char *s
     struct arena *arena = converter->arena;
     if (from->kind == TYPE_NOTHING || (from->form == text_form_of_nothing() && !type_is_string(to)))
         return convert_nothing(converter, path, sql, from, to, out, err);
+    if (convert_by_form(converter, path, sql, from, to, out))
+        return ST_OK;
     if (!type_holds_null(from))
         return convert_present(converter, path, sql, type_plain(arena, from), to, out, err);
 

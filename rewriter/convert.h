@@ -12,6 +12,7 @@ struct converter {
     struct arena *arena;
     enum range_policy out_of_range;
     bool nulls_become_defaults;
+    bool refuses_codes;      /* Text such as 007 or +49 is no number. */
     const char *timezone;    /* The option; NULL if it was not given. */
     const char *server_zone; /* Of columns that name none. */
     struct strings skipped;  /* Gathers the nested fields that the target lacks. */

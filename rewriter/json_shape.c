@@ -33,23 +33,19 @@ struct json_shape *json_shape_new(struct arena *arena)
     return shape;
 }
 
-#define JSON_STRING_PATTERN "\"(?:[^\"\\\\\\\\]|\\\\\\\\.)*\""
-#define JSON_NUMBER_PATTERN "-?[0-9][0-9.eE+-]*"
-
 /* The exact regular expression is slow, so rows are first thinned by a cheap key: split at the
  * quotes, keep the keys, and drop the digits. */
 const char *json_skeletons_sql(struct arena *arena, const char *relation)
 {
     return arena_printf(
         arena,
-        "SELECT DISTINCT replaceRegexpAll(json, '(" JSON_STRING_PATTERN
-        "\\\\s*:)|(\")(?:[^\"\\\\\\\\]|"
-        "\\\\\\\\.)*(\")|-?([0-9])[0-9.eE+-]*', '\\\\1\\\\2\\\\3\\\\4') FROM (SELECT json FROM %s "
-        "LIMIT 1 BY "
+        "SELECT DISTINCT replaceRegexpAll(json, '(" JSON_STRING_PATTERN "\\\\s*:)|"
+        "(\")(?:[^\"\\\\\\\\]|\\\\\\\\.)*(\")|-?([0-9])[0-9.eE+-]*', '\\\\1\\\\2\\\\3\\\\4') "
+        "FROM (SELECT json FROM %s LIMIT 1 BY "
         "cityHash64(arrayStringConcat(arrayMap((piece, next, i) -> if(i %% 2 = 1, "
         "translate(piece, '123456789.-+0', ''), if(startsWith(trimLeft(next), ':'), piece, '')), "
-        "splitByChar('\"', replaceAll(replaceAll(replaceAll(json, '\\\\\\\\', '\\\\/'), '\\\\\"', "
-        "'\\\\q'), '[]', '[ ]')) AS pieces, "
+        "splitByChar('\"', replaceAll(replaceAll(replaceAll(json, '\\\\\\\\', '\\\\/'), "
+        "'\\\\\"', '\\\\q'), '[]', '[ ]')) AS pieces, "
         "arrayPushBack(arrayPopFront(pieces), ''), arrayEnumerate(pieces)), '\"')))",
         relation);
 }

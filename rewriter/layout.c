@@ -62,6 +62,7 @@ struct layout layout_copy(struct arena *arena, const struct layout *layout)
                           .structure = arena_strdup(arena, layout->structure),
                           .filter = arena_strdup(arena, layout->filter),
                           .is_delimited = layout->is_delimited,
+                          .quoting = layout->quoting,
                           .remark = arena_strdup(arena, layout->remark)};
     EACH (setting, layout->settings)
         PUSH(arena, copy.settings,

@@ -11,6 +11,14 @@ struct raw_column {
     const struct type *type;
 };
 
+/* Of CSV whose quotes are watched. See open_quote.h. */
+struct quoting {
+    char separator; /* 0 if they are not. */
+    bool is_padded;
+    size_t width;
+    size_t check; /* Its index in the layout's checks. */
+};
+
 struct layout {
     const char *format;
     struct options settings;
@@ -22,7 +30,8 @@ struct layout {
     const char *filter;   /* For the rows that are data. May be NULL. */
     struct checks checks; /* Of whole rows, over the table function's columns. */
     bool is_delimited;    /* An empty cell reads as NULL, and \N as itself. */
-    const char *remark;   /* For notes. */
+    struct quoting quoting;
+    const char *remark; /* For notes. */
 };
 
 /* Nullable text of a type yet to be told. */

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
+#include "rewriter/open_quote.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 
@@ -12,7 +13,6 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define MAX_COLUMNS 5000
-#define MAX_PATTERN_REPEATS 1000 /* RE2's limit. */
 /* What a cell reads as when the row ends before it. */
 #define MISSING "'\\x01missing'"
 
@@ -257,25 +257,6 @@ static void decode_escapes(struct arena *arena, struct layout *layout)
     }
 }
 
-/* The server ends an open quote at the end of the file without a word. In any column but the last,
- * the row then lacks fields. */
-static void check_open_quote(struct arena *arena, char separator, struct layout *layout)
-{
-    size_t width = layout->columns.count;
-    const char *row =
-        arena_printf(arena, "\\\\n([^\\\\n\\\\x%02x]*\\\\x%02x){%zu}[^\\\\n\\\\x%02x]*", separator,
-                     separator, width - 1, separator);
-    const char *cell = arena_printf(arena, "c%zu", width);
-    const char *condition = arena_printf(
-        arena, "ifNull(position($x, '\\n') > 0 AND match($x, '^[^\\\\n]*(%s)+\\\\n\\\\s*$'), 0)",
-        row);
-    PUSH(arena, layout->checks,
-         (struct check){
-             sql_fill(arena, condition, cell), FLAW_INVALID, "", cell,
-             "seems to have a quote that is never closed, and takes in the rows below. If "
-             "it is one value, give SETTINGS format_csv_allow_double_quotes = 1"});
-}
-
 static void choose_reader(struct arena *arena, const struct delimited_clues *clues,
                           const struct sheet *sheet, struct layout *layout)
 {
@@ -357,8 +338,8 @@ static size_t count_columns(const struct delimited_clues *clues, const struct sh
     if (!has_header)
         return clues->declared.count ? clues->declared.count : record.count;
     size_t width = width_without_blank_end(record);
-    for (size_t row = first + 1; row < sheet->records.count;
-         row++) { /* A last column without a name. */
+    /* A last column may lack a name. */
+    for (size_t row = first + 1; row < sheet->records.count; row++) {
         size_t used = width_without_blank_end(sheet->records.items[row]);
         width = used > width && used <= record.count ? used : width;
     }
@@ -378,8 +359,8 @@ enum status layout_of_delimited(struct arena *arena, const struct delimited_clue
     if (first >= sheet.records.count)
         return ST_OK;
     TRY(decide_header(clues, &sheet, first, &has_header, err));
-    if (!has_header &&
-        !skipped) /* Without a header, a short first row is a bad row and no title. */
+    /* Without a header, a short first row is a bad row and no title. */
+    if (!has_header && !skipped)
         for (first = 0; !count_filled(sheet.records.items[first]);)
             first++;
     size_t width = count_columns(clues, &sheet, first, has_header);
@@ -404,9 +385,8 @@ enum status layout_of_delimited(struct arena *arena, const struct delimited_clue
                   layout);
     if (!layout->is_delimited && decodes_escapes(clues))
         decode_escapes(arena, layout);
-    if (layout->is_delimited && width > 1 && width <= MAX_PATTERN_REPEATS &&
-        !options_find(clues->settings, "format_csv_allow_double_quotes"))
-        check_open_quote(arena, sheet.separator, layout);
+    if (layout->is_delimited && !options_find(clues->settings, "format_csv_allow_double_quotes"))
+        open_quote_watch(arena, sheet.separator, sheet.is_padded, layout);
     for (size_t i = 0; i < first; i++)
         if (count_filled(sheet.records.items[i]))
             layout->remark = "text above the header was skipped";

@@ -51,7 +51,7 @@ static const struct text_form forms[] = {
      "toDecimal128OrZero($x, 18)", false},
     {"Decimal(76, 38)", "match($x, '^-?(0|[1-9][0-9]{0,37})([.][0-9]{1,38})?$')",
      "toDecimal256OrZero($x, 38)", false},
-    {"Bool", "lower($x) IN ('true', 'false')", "CAST(lower($x) = 'true', 'Bool')", false},
+    {"Bool", "lower($x) IN ('true', 'false')", "toBool(lower($x) = 'true')", false},
     {"Date32", "toString(toDate32OrZero($x)) = $x", "toDate32OrZero($x)", false},
     TIME(0, 19, 20, ""),
     TIME(0, 19, 20, "Z"),
@@ -211,15 +211,17 @@ static bool matches(const char *pattern, const char *value)
     return found;
 }
 
-const char *text_ambiguity(const char *value)
+const char *text_ambiguity(const char *value, bool refuses_codes)
 {
+    if (refuses_codes && matches(CODE_PATTERN, value))
+        return "It would lose its first character, in a column whose type came from earlier files. "
+               "ALTER the column to String, or convert the value in COLUMNS";
     if (matches("^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}([^0-9]|$)", value))
         return "A year of two digits is ambiguous. Say what it means in COLUMNS, with "
                "parseDateTime";
     if (matches("^" MONTH "[-/]" MONTH "[-/]" YEAR, value))
         return "It is ambiguous: the column does not show whether the day or the month comes "
-               "first. "
-               "Say which in COLUMNS, as in parseDateTime(d, '%d/%m/%Y') AS d";
+               "first. Say which in COLUMNS, as in parseDateTime(d, '%d/%m/%Y') AS d";
     if (matches("^(19|20)[0-9]{2}[01][0-9][0-3][0-9]$", value))
         return "If it is a day, say so in COLUMNS, as in YYYYMMDDToDate32(d) AS d";
     if (matches("^-?[1-9][0-9]{0,2},[0-9]{3}$", value))

@@ -12,6 +12,12 @@
     "][0-9]{2}:[0-9]{2}(:[0-9]{2}([.,][0-9]{1," fraction_digits \
     "}0*)?)? ?([Zz]|UTC|GMT|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)?)?$"
 
+#define JSON_STRING_PATTERN "\"(?:[^\"\\\\\\\\]|\\\\\\\\.)*\""
+#define JSON_NUMBER_PATTERN "-?[0-9][0-9.eE+-]*"
+
+/* A postal code or a phone number: as a number it would lose its first character. */
+#define CODE_PATTERN "^ *[+0][0-9]+ *$"
+
 /* Seconds since 1970 of 'YYYY-MM-DD hh:mm:ss' in a zone, or 0. At scale 0 the server would parse it
  * as a DateTime, which ends in 2106. */
 #define SECONDS_OF(text, zone) \
@@ -66,5 +72,5 @@ const char *text_tidy_sql(struct arena *arena, const char *text,
                           const struct text_dialect *dialect);
 
 /* Why a value that did not convert is ambiguous, or NULL. */
-const char *text_ambiguity(const char *value);
+const char *text_ambiguity(const char *value, bool refuses_codes);
 #endif

@@ -47,9 +47,9 @@ static enum status list(struct file_session *session, struct error *err)
             session,
             arena_printf(arena, "%s%s", pattern, string_ends_with(pattern, "/") ? "" : "/"),
             &pattern, err));
-    session->state = (void *)pattern;
+    session->state = (void *)glob_for_listing(arena, pattern);
     int64_t matches;
-    return files_add_listed(session, listing_of(arena, pattern), pattern, &matches, err);
+    return files_add_listed(session, listing_of(arena, session->state), pattern, &matches, err);
 }
 
 static enum status read_files(struct file_session *session, struct arena *arena,

@@ -30,8 +30,8 @@ static enum status list_key(struct file_session *session, struct bucket *bucket,
                             int64_t *matches, struct error *err)
 {
     struct arena *arena = session->arena;
-    bucket->key = key;
-    return files_add_listed(session, bucket_listing_sql(arena, session, bucket, key),
+    bucket->key = glob_for_listing(arena, key);
+    return files_add_listed(session, bucket_listing_sql(arena, session, bucket, bucket->key),
                             arena_printf(arena, "%s/%s", bucket->name, key), matches, err);
 }
 

@@ -50,11 +50,9 @@ static enum status choose_files(struct load *load, struct pending pending, struc
     return store_run(
         job->gateway->store,
         "UPDATE job_file SET state = 'loading' WHERE job = ?1 AND path IN (SELECT path FROM "
-        "(SELECT path, "
-        "sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (SELECT path, size FROM "
-        "job_file "
-        "WHERE job = ?1 AND state = 'pending' ORDER BY layout, path LIMIT ?2)) WHERE before < 0 + "
-        "?3)",
+        "(SELECT path, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM "
+        "(SELECT path, size FROM job_file WHERE job = ?1 AND state = 'pending' "
+        "ORDER BY layout, path LIMIT ?2)) WHERE before < 0 + ?3)",
         STRINGS(job->id, string_of_integer(load->arena, job->gateway->settings->batch_files),
                 string_of_integer(load->arena,
                                   load->session.cluster ? CLUSTER_BATCH_BYTES : BATCH_BYTES)),
@@ -75,11 +73,24 @@ static enum status begin(struct batch *batch, struct staging_script *script, str
                                script, &batch->staging, err);
 }
 
+/* The server's message goes on to quote the query, with the texts of its other throwIfs. */
+static bool threw(enum status st, const struct error *err, const char *text)
+{
+    const char *first = st == ST_FAILED ? strstr(err->message, "chgate: ") : NULL;
+    return first && err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO &&
+           string_starts_with(first, text);
+}
+
 static enum status stage(struct batch *batch, enum guard guard, struct error *err)
 {
+    struct load *load = batch->load;
     TRY(begin(batch, NULL, err));
-    job_phase(batch->load->job, "loading");
-    return load_insert(batch->load, batch->staging.entry, guard, NULL, &batch->outcome, err);
+    job_phase(load->job, "loading");
+    enum status st = load_insert(load, batch->staging.entry, guard, NULL, &batch->outcome, err);
+    if (load->quotes_are_scanned || !threw(st, err, QUOTE_SUSPECTED))
+        return st;
+    TRY(load_scan_quotes(load, err));
+    return stage(batch, guard, err);
 }
 
 static enum status refine(struct load *load, bool *changed, struct error *err)
@@ -95,8 +106,7 @@ static enum status refine(struct load *load, bool *changed, struct error *err)
 
 static bool check_threw(enum status st, const struct error *err)
 {
-    return st == ST_FAILED && strstr(err->message, "chgate: a check failed") &&
-           err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO;
+    return threw(st, err, "chgate: a check failed");
 }
 
 static bool may_be_misread(enum status st, const struct error *err)
@@ -111,6 +121,7 @@ static bool may_be_misread(enum status st, const struct error *err)
 static enum status stage_checked(struct batch *batch, struct error *err)
 {
     struct load *load = batch->load;
+    load->quotes_are_scanned = false;
     enum status st = stage(batch, GUARD_ALL, err);
     if (may_be_misread(st, err) && !load->is_refined) {
         struct error first = *err;
@@ -122,6 +133,7 @@ static enum status stage_checked(struct batch *batch, struct error *err)
     }
     if (!check_threw(st, err))
         return st;
+    TRY(load_scan_quotes(load, err));
     TRY(load_examine(load, batch->arena, &batch->outcome, err));
     st = stage(batch, batch->outcome.rejected ? GUARD_SKIPPING : GUARD_FATAL, err);
     if (check_threw(st, err))
@@ -142,27 +154,30 @@ static enum status commit_seal(void *context, struct error *err)
     return history_publishing(job, true, err);
 }
 
-static enum status seal(struct batch *batch, struct pending before, struct error *err)
+/* Takes the batch's files off those that are left. */
+static enum status seal(struct batch *batch, struct pending *left, struct error *err)
 {
     struct job *job = batch->load->job;
     struct outcome *outcome = &batch->outcome;
     struct pending loaded;
     const char *last_reject;
     TRY(load_count(batch->load, "loading", &loaded, err));
+    left->files -= loaded.files;
+    left->bytes -= loaded.bytes;
     TRY(store_value(job->gateway->store, batch->arena, "SELECT max(rowid) FROM reject",
                     (struct strings){0}, &last_reject, err));
     if (batch->staging.fans_out)
         TRY(staging_rows(job, &outcome->rows, err));
     TRY(staging_seal(job, err));
     const char *origin = batch->load->session.origin;
-    json_object_set_new(
-        job->checkpoint, BATCH_KEY,
-        json_pack("{sI sI sI sI sI sb ss* sO}", "rows", (json_int_t)outcome->rows, "bytes",
-                  (json_int_t)loaded.bytes, "files", (json_int_t)loaded.files, "rejected",
-                  (json_int_t)outcome->rejected, "rejects_after",
-                  (json_int_t)integer_of(last_reject), "is_last", loaded.files == before.files,
-                  "origin", origin ? url_mask(batch->arena, origin, NULL) : NULL, "tallies",
-                  outcome->tallies));
+    json_object_set_new(job->checkpoint, BATCH_KEY,
+                        json_pack("{sI sI sI sI sI sb ss* sO}", "rows", (json_int_t)outcome->rows,
+                                  "bytes", (json_int_t)loaded.bytes, "files",
+                                  (json_int_t)loaded.files, "rejected",
+                                  (json_int_t)outcome->rejected, "rejects_after",
+                                  (json_int_t)integer_of(last_reject), "is_last", !left->files,
+                                  "origin", origin ? url_mask(batch->arena, origin, NULL) : NULL,
+                                  "tallies", outcome->tallies));
     return job_commit(job, commit_seal, batch, err);
 }
 
@@ -295,7 +310,7 @@ enum status load_rehearse(struct load *load, struct error *err)
 
 bool load_empties_target(const struct load *load)
 {
-    return load->source->is_table && load->target.exists &&
+    return (load->source->is_table || load->session.allows_empty) && load->target.exists &&
            publish_mode_of(load->job->source.options) == PUBLISH_REPLACE;
 }
 
@@ -323,10 +338,9 @@ enum status load_batches(struct load *load, struct strings *script, struct error
             TRY(load->judge(load, batch.staging.entry, &is_wanted, err));
         if (!is_wanted)
             return staging_discard(job, err);
-        TRY(seal(&batch, pending, err));
+        TRY(seal(&batch, &pending, err));
         TRY(publish(load, false, err));
         TRY(staging_discard(job, err));
-        TRY(load_count(load, "pending", &pending, err));
     }
     return ST_OK;
 }

@@ -1,4 +1,4 @@
-/* Reads groups of files, and guesses what their text holds. */
+/* Guesses what the text in each group of files holds. */
 #include "jobs/load/load.h"
 
 #include "base/error.h"
@@ -12,61 +12,6 @@
 #define SAMPLED_FILES 16
 #define SAMPLING_SETTINGS \
     "input_format_parallel_parsing=0 max_threads=1 max_download_threads=1 max_block_size=2048"
-
-/* sql takes the folder's text as $x. The server folds the array to a constant, so that it runs once
- * for each file. */
-static const char *partition_sql(struct arena *arena, const struct chunk *chunk, const char *key,
-                                 const char *sql)
-{
-    struct strings values = {0};
-    bool same = true;
-    EACH (partition, chunk->partitions) {
-        const char *value = json_text_at(json_owned(arena, json_loads(*partition, 0, NULL)), key);
-        same &= !values.count || string_equal(values.items[0], value);
-        PUSH(arena, values, value);
-    }
-    const char *index =
-        same ? "materialize(1)"
-             : arena_printf(arena, "CAST(transform(_path, [%s], range(1, %zu), 0), 'UInt16')",
-                            sql_strings(arena, chunk->paths), values.count + 1);
-    return arena_printf(
-        arena, "arrayMap(" HIDDEN_PREFIX "text -> %s, CAST([%s], 'Array(Nullable(String))'))[%s]",
-        sql_fill(arena, sql, HIDDEN_PREFIX "text"), sql_strings(arena, values), index);
-}
-
-enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
-                          struct strings raw_sql, int64_t needed_rows, bool spread,
-                          const char **relation, struct error *err)
-{
-    const struct layout *layout = &chunk->group->layout;
-    struct read_request request = {chunk->paths,     layout->format, layout->structure,
-                                   layout->settings, needed_rows,    spread};
-    struct file_reader reader;
-    TRY(load->source->read(&load->session, arena, &request, &reader, err));
-    struct text list = text_new(arena);
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        const struct raw_column *column = &layout->columns.items[i];
-        const char *sql = raw_sql.count ? raw_sql.items[i] : column->sql;
-        if (!column->sql)
-            sql = partition_sql(arena, chunk, column->name, sql ? sql : "$x");
-        else if (!raw_sql.count && layout->is_delimited)
-            sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
-        text_printf(&list, "%s AS %s, ", sql, raw_name(arena, i));
-    }
-    EACH (column, chunk->group->folder_columns)
-        text_printf(&list, "%s AS %s, ", partition_sql(arena, chunk, column->key, column->sql),
-                    column->name);
-    for (size_t i = 0; i < layout->checks.count; i++)
-        text_printf(&list, "%s AS " HIDDEN_PREFIX "bad%zu, %s AS " HIDDEN_PREFIX "shown%zu, ",
-                    layout->checks.items[i].condition, i, layout->checks.items[i].value, i);
-    const char *filter =
-        sql_and(arena, reader.filter ? reader.filter : "1", layout->filter ? layout->filter : "1");
-    *relation = arena_printf(arena,
-                             "(SELECT %s_path AS " HIDDEN_FILE ", _row_number AS " HIDDEN_ROW
-                             " FROM %s WHERE %s)",
-                             list.data, reader.table, filter);
-    return ST_OK;
-}
 
 struct pass {
     bool is_sample;
@@ -109,11 +54,10 @@ static enum status read_skeletons(struct load *load, struct arena *arena, const 
                                    false};
     if (pass->is_sample)
         request.settings = settings_of(arena, SAMPLING_SETTINGS);
-    struct file_reader reader;
-    TRY(load->source->read(&load->session, arena, &request, &reader, err));
+    const char *from;
+    TRY(load_read(load, arena, &request, &from, err));
     const char *relation = arena_printf(
-        arena, "(SELECT replaceOne(json, '\\xEF\\xBB\\xBF{', '{') AS json FROM %s WHERE %s%s)",
-        reader.table, reader.filter ? reader.filter : "1",
+        arena, "(SELECT replaceOne(json, '\\xEF\\xBB\\xBF{', '{') AS json FROM %s%s)", from,
         pass->is_sample ? arena_printf(arena, " LIMIT %d", SAMPLED_JSON_ROWS) : "");
     pass->shape = chunk.group->json;
     return clickhouse_run(load->job->clickhouse,
@@ -159,7 +103,6 @@ static enum status read_traits(struct load *load, struct arena *arena, const str
     return ST_OK;
 }
 
-/* A file's own column wins over a folder of the same name. */
 static void start_profile(struct load *load, struct group *group)
 {
     struct arena *arena = load->arena;
@@ -171,7 +114,10 @@ static void start_profile(struct load *load, struct group *group)
         bool taken = false;
         EACH (column, layout->columns)
             taken |= string_equal_nocase(column->name, *key);
-        if (!taken)
+        if (taken)
+            job_note(load->job, arena_printf(arena, "folder %s", *key),
+                     "column %s comes from the files, not from the folders %s=...", *key, *key);
+        else
             PUSH(arena, layout->columns,
                  (struct raw_column){*key, NULL, layout_text_type(arena, TEXT_ANY)});
     }

@@ -214,13 +214,18 @@ static enum status record_in(struct job *job, struct arena *arena, const struct 
     if (!origin) /* The version is the job, which may publish it in parts. */
         return store_run(store, "REPLACE INTO loaded_file VALUES (?1, ?2, ?4, ?3, ?4, ?5, NULL)",
                          values, err);
-    if (options_find(options, "mode")) /* The user has answered for the files that are gone. */
-        TRY(store_run(store, "DELETE FROM loaded_file WHERE " VANISHED("'publishing'"), values,
-                      err));
+    const char *pending;
+    TRY(store_value(store, arena,
+                    "SELECT 1 FROM job_file WHERE job = ?3 AND state = 'pending' LIMIT 1", values,
+                    &pending, err));
+    /* A mode answers for the files that are gone. Finding them reads the whole history, so it
+     * waits for the last batch. */
+    if (options_find(options, "mode") && !pending)
+        TRY(store_run(store, "DELETE FROM loaded_file WHERE " VANISHED("'publishing', 'loaded'"),
+                      values, err));
     return store_run(store,
                      "REPLACE INTO loaded_file SELECT ?1, ?2, path, version, ?4, ?5, partition "
-                     "FROM job_file WHERE "
-                     "job = ?3 AND state = 'publishing'",
+                     "FROM " JOB_FILES_BY_STATE " WHERE job = ?3 AND state = 'publishing'",
                      values, err);
 }
 

@@ -42,6 +42,7 @@ static struct options insert_settings(struct load *load, struct arena *arena,
     struct options settings =
         options_with(arena, chunk->group->layout.settings, "http_headers_progress_interval_ms",
                      string_of_integer(arena, interval));
+    settings = load_overlapping(load, arena, settings, chunk->paths.count, chunk->bytes);
     if (options_find(load->job->statement.tail.settings, "max_insert_threads"))
         return settings;
     return options_with(arena, settings, "max_insert_threads",
@@ -110,7 +111,9 @@ static enum status refuse(const struct examining *examining, const struct reject
                           bool is_told, struct error *err)
 {
     struct arena *arena = examining->arena;
-    const char *ambiguity = reject->value ? text_ambiguity(reject->value) : NULL;
+    const char *ambiguity =
+        reject->value ? text_ambiguity(reject->value, load_types_were_guessed(examining->load))
+                      : NULL;
     error_fill(err, CH_INCORRECT_DATA, "File %s", reject->file);
     if (reject->row)
         error_append(err, ", %s %lld", is_told ? "line" : "row", (long long)reject->row);

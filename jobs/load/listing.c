@@ -115,7 +115,8 @@ enum status load_count(struct load *load, const char *state, struct pending *pen
 {
     struct rows rows;
     TRY(store_select(load->job->gateway->store, load->arena,
-                     "SELECT count(), sum(size) FROM job_file WHERE job = ?1 AND state = ?2",
+                     "SELECT count(), sum(size) FROM " JOB_FILES_BY_STATE
+                     " WHERE job = ?1 AND state = ?2",
                      STRINGS(load->job->id, state), &rows, err));
     *pending =
         (struct pending){integer_of(rows.items[0].items[0]), integer_of(rows.items[0].items[1])};
@@ -128,9 +129,8 @@ static enum status next_chunk(struct load *load, struct arena *arena, const char
 {
     struct rows rows;
     TRY(store_select(load->job->gateway->store, arena,
-                     "SELECT path, partition, size FROM job_file INDEXED BY job_file_by_state "
-                     "WHERE job = ?1 AND state = ?2 AND "
-                     "layout = ?3 AND path > ?4 ORDER BY path LIMIT ?5",
+                     "SELECT path, partition, size FROM " JOB_FILES_BY_STATE " WHERE job = ?1 AND "
+                     "state = ?2 AND layout = ?3 AND path > ?4 ORDER BY path LIMIT ?5",
                      STRINGS(load->job->id, state, string_of_integer(arena, (int64_t)group), after,
                              string_of_integer(arena, MAX_PATHS_PER_READ)),
                      &rows, err));

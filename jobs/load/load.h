@@ -26,6 +26,7 @@ struct group {
     struct strings partition_keys;
     struct json_shape *json; /* NULL unless the layout comes from it. */
     struct profile *profile;
+    struct strings ending_in_quote; /* The batch's files whose last row has an open quote. */
 
     /* Set by load_plan. */
     struct strings raw_sql; /* What column i is read as. NULL for a key=value folder. */
@@ -47,6 +48,7 @@ struct load {
     struct destination destination;
     struct bigquery_fields json_schema; /* The schema option, if it is a schema.json. */
     struct strings known_names;
+    int64_t server_threads;
     int64_t insert_threads;
 
     struct {
@@ -57,6 +59,7 @@ struct load {
     bool is_refined;       /* The guesses hold for every row. */
     bool is_chunked;       /* There may be more than one chunk. */
     bool reads_by_line;
+    bool quotes_are_scanned; /* In this batch. */
 
     /* For VERIFY: sees the staged rows, and says whether they are to be published. */
     enum status (*judge)(struct load *load, struct table_name staged, bool *publish,
@@ -98,13 +101,27 @@ MUST_CHECK enum status load_each_chunk(struct load *load, const char *state, chu
 /* survey.c: gives each pending file its group. */
 MUST_CHECK enum status load_survey(struct load *load, struct error *err);
 
-/* guess.c */
+/* read.c */
+#define QUOTE_SUSPECTED "chgate: a quote may be open"
+/* What follows FROM to read those files. It ends in a WHERE. */
+MUST_CHECK enum status load_read(struct load *load, struct arena *arena,
+                                 const struct read_request *request, const char **from,
+                                 struct error *err);
+/* Adds the threads that keep many small files from being fetched one or two at a time. */
+struct options load_overlapping(const struct load *load, struct arena *arena,
+                                struct options settings, size_t files, int64_t bytes);
 /* The chunk's rows, with the columns raw_name(i), the layout's checks, HIDDEN_FILE and HIDDEN_ROW.
- * raw_sql is the group's, or empty for the layout's own. */
+ * raw_sql is the group's, or empty for the layout's own. spread says that it is the load itself,
+ * which throws QUOTE_SUSPECTED if it needs load_scan_quotes first. */
 MUST_CHECK enum status load_relation(struct load *load, struct arena *arena,
                                      const struct chunk *chunk, struct strings raw_sql,
                                      int64_t needed_rows, bool spread, const char **relation,
                                      struct error *err);
+
+/* quotes.c: of the 'loading' files. Fails if an open quote takes in other rows. */
+MUST_CHECK enum status load_scan_quotes(struct load *load, struct error *err);
+
+/* guess.c */
 /* Guesses the types of text from a sample, and mends the guesses from all pending files. */
 MUST_CHECK enum status load_guess(struct load *load, struct error *err);
 MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct error *err);
@@ -112,13 +129,15 @@ MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct erro
 /* plan.c */
 /* Looks up the target and the schema option. */
 MUST_CHECK enum status load_aim(struct load *load, struct error *err);
+/* Whether chgate chose the existing target's types, from the text in earlier files. */
+bool load_types_were_guessed(const struct load *load);
 /* From the guesses to the target's columns and each group's projection. */
 MUST_CHECK enum status load_plan(struct load *load, struct error *err);
 
 /* batch.c */
 /* For a source with describe(): plans from its schema alone, and tries the staging's DDL. */
 MUST_CHECK enum status load_rehearse(struct load *load, struct error *err);
-/* Whether a table source replaces the target's rows, even with none. */
+/* Whether the source replaces the target's rows, even with none. */
 bool load_empties_target(const struct load *load);
 /* Loads and publishes the pending files. With a script, only adds the SQL that it would run. */
 MUST_CHECK enum status load_batches(struct load *load, struct strings *script, struct error *err);

@@ -9,6 +9,8 @@
 #include "rewriter/quote.h"
 
 #define MAX_INSERT_THREADS 8
+/* Stored tables bear it, so it never changes. */
+#define GUESSED_TYPES_COMMENT "Column types inferred by chgate"
 
 static enum status ask_server(struct load *load, struct error *err)
 {
@@ -24,7 +26,7 @@ static enum status ask_server(struct load *load, struct error *err)
     load->destination = (struct destination){.shape = &load->job->statement.shape,
                                              .timezone = zone,
                                              .server_zone = rows.items[0].items[0]};
-    int64_t cores = integer_of(rows.items[0].items[1]);
+    int64_t cores = load->server_threads = integer_of(rows.items[0].items[1]);
     load->insert_threads = options_count(load->job->source.options, "parallelism",
                                          cores < MAX_INSERT_THREADS ? cores : MAX_INSERT_THREADS);
     return ST_OK;
@@ -307,11 +309,26 @@ static enum status find_outputs(struct load *load, const struct projection *proj
     return projection_outputs(projection, described, outputs, err);
 }
 
+bool load_types_were_guessed(const struct load *load)
+{
+    return string_equal(load->target.comment, GUESSED_TYPES_COMMENT) &&
+           !load->destination.is_declared;
+}
+
+static bool guesses_types(const struct load *load)
+{
+    EACH (group, load->groups)
+        if (format_is_delimited((*group)->layout.format) || (*group)->json)
+            return !load->destination.is_declared;
+    return false;
+}
+
 static enum status match_target(struct load *load, struct projection *projection,
                                 struct fields outputs, struct error *err)
 {
     struct converter converter =
         converter_of(load->arena, load->job->source.options, load->destination.server_zone);
+    converter.refuses_codes = load_types_were_guessed(load);
     TRY(projection_match(projection, &converter, outputs, load->columns, err));
     write_notes(load, projection);
     return ST_OK;
@@ -334,6 +351,8 @@ enum status load_plan(struct load *load, struct error *err)
 
     load->columns = load->target.columns;
     if (!load->target.exists) {
+        if (guesses_types(load))
+            load->session.hints.comment = GUESSED_TYPES_COMMENT;
         /* A hint may name a column that COLUMNS leaves out. */
         struct table_hints hints = load->session.hints;
         if (job->statement.shape.columns)

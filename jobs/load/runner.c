@@ -96,11 +96,13 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
         return error_set(err, CH_INCORRECT_DATA,
                          "The source has %lld rows, but its files hold %lld",
                          (long long)load->session.expected_rows, (long long)load->surveyed_rows);
-    if (!load->groups.count && !load->session.declared.count)
+    if (!load->groups.count && !load->session.declared.count) {
+        *has_work = load_empties_target(load);
         return load->session.allows_empty
                    ? ST_OK
                    : error_set(err, CH_INCORRECT_DATA, "The files at %s hold only blank lines",
                                job->source.location);
+    }
     TRY(load_guess(load, err));
     *has_work = true;
     return load_plan(load, err);

@@ -14,6 +14,8 @@
 #define MAX_GROUPS 1000
 #define HEAD_LINES 50
 #define HEAD_BYTES 131072
+#define FOOTER_READ_BYTES 65536 /* What the server reads of a Parquet file's end. */
+#define LARGE_HEADS_PER_QUERY 16
 /* Smaller files are read whole, many in one query; of a larger one only the start is. */
 #define SMALL_FILE_BYTES (512L * 1024)
 
@@ -40,47 +42,49 @@ static struct candidate *find_candidate(const struct page *page, const char *pat
     return index ? &page->items[json_integer_value(index)] : NULL;
 }
 
-static enum status select_from(struct page *page, const struct read_request *request,
-                               const char *template, struct rows *rows, struct error *err)
+static enum status collect(struct page *page, const char *sql, struct options settings,
+                           size_t files, struct rows *rows, struct error *err)
 {
-    struct load *load = page->load;
-    struct file_reader reader;
-    TRY(load->source->read(&load->session, page->arena, request, &reader, err));
-    const char *from =
-        arena_printf(page->arena, "%s WHERE %s", reader.table, reader.filter ? reader.filter : "1");
-    return clickhouse_collect(
-        load->job->clickhouse, page->arena,
-        (struct clickhouse_query){.sql = sql_fill(page->arena, template, from),
-                                  .settings = request->settings},
-        rows, err);
+    settings = load_overlapping(page->load, page->arena, settings, files, 0);
+    return clickhouse_collect(page->load->job->clickhouse, page->arena,
+                              (struct clickhouse_query){.sql = sql, .settings = settings}, rows,
+                              err);
+}
+
+/* Of the files that one query reads, only the server can tell apart the rows. */
+static const char *path_sql(struct arena *arena, struct strings paths)
+{
+    return paths.count == 1 ? sql_string(arena, paths.items[0]) : "_path";
 }
 
 static enum status read_heads(struct page *page, struct strings paths, bool small,
                               struct error *err)
 {
-    if (!paths.count)
-        return ST_OK;
     struct arena *arena = page->arena;
-    /* One block for each small file, so that its lines stay in order. */
-    struct read_request request = {
-        paths,
-        "LineAsString",
-        "line String",
-        settings_of(arena, small ? "input_format_parallel_parsing=0 max_block_size=1000000"
-                                 : "input_format_parallel_parsing=0 max_block_size=64 "
-                                   "max_threads=1 max_download_threads=1"),
-        HEAD_LINES,
-        false};
-    const char *template = arena_printf(
-        arena,
-        "SELECT _path, substring(arrayStringConcat(groupArray(%d)(line), '\\n'), 1, %d) FROM "
-        "(SELECT _path, line FROM $x%s) GROUP BY _path",
-        HEAD_LINES, HEAD_BYTES, small ? "" : arena_printf(arena, " LIMIT %d", HEAD_LINES));
-    struct rows rows;
-    TRY(select_from(page, &request, template, &rows, err));
+    /* One block for each head, so that its lines stay in order. */
+    struct options settings = settings_of(
+        arena, arena_printf(
+                   arena, "input_format_parallel_parsing=0 parallelize_output_from_storages=0 %s",
+                   small ? "max_block_size=1000000" : "max_block_size=64 max_download_threads=1"));
+    struct read_request request = {paths,    "LineAsString", "line String",
+                                   settings, HEAD_LINES,     false};
+    struct text sql = text_new(arena);
+    request.paths.count = small ? paths.count : 1;
+    for (size_t i = 0; i < paths.count; i += request.paths.count) {
+        const char *from;
+        request.paths.items = paths.items + i;
+        TRY(load_read(page->load, arena, &request, &from, err));
+        text_item(&sql, " UNION ALL ",
+                  "SELECT file, substring(arrayStringConcat(groupArray(%d)(line), '\\n'), 1, %d) "
+                  "FROM (SELECT %s AS file, line FROM %s%s) GROUP BY file",
+                  HEAD_LINES, HEAD_BYTES, path_sql(arena, request.paths), from,
+                  small ? "" : arena_printf(arena, " LIMIT %d", HEAD_LINES));
+    }
+    struct rows rows = {0};
+    if (paths.count)
+        TRY(collect(page, sql.data, settings, paths.count, &rows, err));
     EACH (row, rows) {
-        struct candidate *candidate = paths.count == 1 ? find_candidate(page, paths.items[0])
-                                                       : find_candidate(page, row->items[0]);
+        struct candidate *candidate = find_candidate(page, row->items[0]);
         if (!candidate)
             return error_set(err, CH_INCORRECT_DATA, "The server read %s, which it had not listed",
                              row->items[0]);
@@ -93,7 +97,7 @@ static enum status settle_formats(struct page *page, struct error *err)
 {
     struct arena *arena = page->arena;
     const char *given = options_text(page->load->job->source.options, "format", NULL);
-    struct strings small = {0};
+    struct strings small = {0}, large = {0};
     EACH (candidate, *page) {
         struct source_file *file = &candidate->file;
         file->format = file->format ? file->format
@@ -106,8 +110,13 @@ static enum status settle_formats(struct page *page, struct error *err)
         if (file->size <= SMALL_FILE_BYTES && page->count > 1)
             PUSH(arena, small, file->path);
         else
-            TRY(read_heads(page, STRINGS(file->path), false, err));
+            PUSH(arena, large, file->path);
+        if (large.count == LARGE_HEADS_PER_QUERY) {
+            TRY(read_heads(page, large, false, err));
+            large = (struct strings){0};
+        }
     }
+    TRY(read_heads(page, large, false, err));
     TRY(read_heads(page, small, true, err));
     EACH (candidate, *page) {
         const char *found = NULL;
@@ -124,29 +133,35 @@ static enum status settle_formats(struct page *page, struct error *err)
 /* One query reads every footer, and then one file of each schema is described. */
 static enum status read_parquet_footers(struct page *page, struct error *err)
 {
-    /* Prefetching would download each small file whole. */
-    struct read_request request = {
-        .format = "ParquetMetadata",
-        .structure = "auto",
-        .settings = settings_of(page->arena, "remote_filesystem_read_prefetch=0")};
-    EACH (candidate, *page)
-        if (string_equal_nocase(candidate->file.format, "Parquet"))
-            PUSH(page->arena, request.paths, candidate->file.path);
+    struct arena *arena = page->arena;
+    struct read_request request = {.format = "ParquetMetadata", .structure = "auto"};
+    bool all_tiny = true;
+    EACH (candidate, *page) {
+        if (!string_equal_nocase(candidate->file.format, "Parquet"))
+            continue;
+        PUSH(arena, request.paths, candidate->file.path);
+        all_tiny &= candidate->file.size <= FOOTER_READ_BYTES;
+    }
     if (!request.paths.count)
         return ST_OK;
+    /* Prefetching downloads a file whole. */
+    if (!all_tiny)
+        request.settings = settings_of(arena, "remote_filesystem_read_prefetch=0");
+    const char *from;
     struct rows rows;
-    enum status st = select_from(
-        page, &request,
-        "SELECT _path, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
+    TRY(load_read(page->load, arena, &request, &from, err));
+    const char *sql = arena_printf(
+        arena,
+        "SELECT %s, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
         "columns.max_definition_level, columns.max_repetition_level)), num_rows, "
         "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$)'), "
-        "mapFromArrays(columns.path, columns.logical_type))) FROM $x",
-        &rows, err);
+        "mapFromArrays(columns.path, columns.logical_type))) FROM %s",
+        path_sql(arena, request.paths), from);
+    enum status st = collect(page, sql, request.settings, request.paths.count, &rows, err);
     if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */
         return st == ST_FAILED ? ST_OK : st;
     EACH (row, rows) {
-        struct candidate *candidate =
-            find_candidate(page, request.paths.count == 1 ? request.paths.items[0] : row->items[0]);
+        struct candidate *candidate = find_candidate(page, row->items[0]);
         if (!candidate)
             continue;
         candidate->signature = row->items[1];
@@ -300,11 +315,11 @@ static enum status survey_page(struct page *page, struct error *err)
 {
     struct job *job = page->load->job;
     struct rows rows;
-    TRY(store_select(
-        job->gateway->store, page->arena,
-        "SELECT path, version, size, format, partition FROM job_file INDEXED BY job_file_by_state "
-        "WHERE job = ?1 AND state = 'pending' AND layout IS NULL LIMIT ?2",
-        STRINGS(job->id, string_of_integer(page->arena, MAX_PATHS_PER_READ)), &rows, err));
+    TRY(store_select(job->gateway->store, page->arena,
+                     "SELECT path, version, size, format, partition FROM " JOB_FILES_BY_STATE
+                     " WHERE job = ?1 AND state = 'pending' AND layout IS NULL LIMIT ?2",
+                     STRINGS(job->id, string_of_integer(page->arena, MAX_PATHS_PER_READ)), &rows,
+                     err));
     page->by_path = json_owned(page->arena, json_object());
     EACH (row, rows) {
         const char **cell = row->items;

@@ -7,6 +7,8 @@ import json
 import fastavro
 import pytest
 
+from harness.minio import KEYS
+
 
 def create(sql, columns):
     sql.text(f"CREATE TABLE t ({columns}) ENGINE = MergeTree ORDER BY ()")
@@ -27,12 +29,84 @@ def test_a_folder_loads_each_file_once(sql, folder, pattern, file_name):
     ]
 
 
-def test_a_quote_that_is_never_closed(sql, folder):
-    folder.write("a.csv", "id,v\n" + "0,x\n" * 60 + '1,"a\n2,b\n3,c\n')
-    assert "row 62" in str(sql.error(folder.into()))
-    folder.write("a.csv", 'id,v\n1,"a\n2,b\n"\n')
-    sql.text(folder.into("t SETTINGS format_csv_allow_double_quotes = 1"))
-    assert sql.tuples("SELECT v FROM t") == [("a\n2,b\n",)]
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n\r\n"])
+@pytest.mark.parametrize(
+    ("header", "rest"),
+    [
+        ("id,v", '1,"a\n2,b\n3,c'),
+        ("id,v", '1,"\n2,""\n3,c'),
+        ("id,v", '"1,a\n2,b'),
+        ("v", '"a\nb'),
+    ],
+)
+def test_a_quote_that_is_never_closed(sql, folder, header, rest, ending):
+    folder.write("a.csv", f"{header}\n" * 61 + rest + ending)
+    error = sql.error(folder.into("t WITH (max_bad_records = 5)"))
+    assert "a.csv, line 62: a quote is never closed" in error.message
+
+
+def test_an_open_quote_in_the_last_row_is_one_bad_record(sql, folder):
+    folder.write("a.csv", 'id,v\n1,a\n2,"b\n')
+    folder.write("b.csv", 'id,v\n3,"c\n"\n')
+    assert "a.csv, row 3" in str(sql.error(folder.into()))
+    assert sql.row(folder.into("t WITH (max_bad_records = 1)"))["rejected"] == 1
+    assert sql.tuples("SELECT v FROM t ORDER BY id") == [("a",), ("c\n",)]
+
+
+@pytest.mark.parametrize("cell", ["a\n2,b\n", "a\n2,b", "a\nb,", 'a\n,"'])
+def test_a_closed_cell_may_look_like_rows(sql, folder, cell):
+    content = 'id,v\n1,"{}"\n2,z\n'.format(cell.replace('"', '""'))
+    folder.write("a.csv", content)
+    sql.text(folder.into())
+    sql.text("IMPORT FROM upload 'a.csv' INTO u", content.encode())
+    for table in "tu":
+        assert sql.tuples(f"SELECT v FROM {table} ORDER BY id") == [(cell,), ("z",)]
+
+
+@pytest.mark.parametrize("code", ["01234", "+4915112345"])
+def test_a_later_code_is_not_cut_to_fit_a_guessed_type(sql, folder, code):
+    folder.write("a.csv", "id,zip\n1,12345\n")
+    sql.text(folder.into())
+    folder.write("b.csv", f"id,zip\n2,{code}\n3,0\n")
+    assert "lose its first character" in str(sql.error(folder.into()))
+    sql.text("ALTER TABLE t MODIFY COLUMN zip Nullable(String)")
+    sql.text(folder.into())
+    assert sql.tuples("SELECT zip FROM t ORDER BY id") == [("12345",), (code,), ("0",)]
+
+
+def test_replacing_with_no_files_needs_allow_empty(sql, folder):
+    file = folder.write("a.csv", "id\n1\n")
+    sql.text(folder.into())
+    file.unlink()
+    assert "No file" in str(sql.error(folder.into("t WITH (mode = 'replace')")))
+    assert sql.value("SELECT count() FROM t") == 1
+    sql.text(folder.into("t WITH (mode = 'replace', allow_empty = true)"))
+    assert sql.value("SELECT count() FROM t") == 0
+
+
+def test_a_folder_that_a_column_hides_is_named(sql, folder):
+    folder.write("day=1/a.csv", "id,day\n1,2\n")
+    assert "not from the folders day=" in sql.row(folder.into())["notes"]
+    assert sql.value("SELECT day FROM t") == 2
+
+
+def test_dollar_and_caret_beside_a_glob(sql, folder, minio, name):
+    for number, path in enumerate(["a$b/1^.csv", "a$b/2^.csv", "axb/1^.csv", "a$b/1x.csv"]):
+        folder.write(path, f"id\n{number}\n")
+        minio.put(f"{name}/{path}", f"id\n{number}\n".encode())
+    sql.text(folder.into(pattern="a$b/*^.csv"))
+    sql.text(f"IMPORT FROM s3 '{minio.url(name)}/a$b/*^.csv' INTO u WITH ({KEYS})")
+    for table in "tu":
+        assert sql.tuples(f"SELECT id FROM {table} ORDER BY id") == [(0,), (1,)]
+
+
+def test_each_large_file_is_read_by_its_own_header(sql, folder):
+    for number in range(20):
+        row = [str(number), "x" * 6000]
+        header, cells = ("id,v", row) if number % 3 else ("v,id", row[::-1])
+        folder.write(f"{number}.csv", f"{header}\n" + f"{','.join(cells)}\n" * 100)
+    sql.text(folder.into())
+    assert sql.tuples("SELECT sum(id), min(length(v)) FROM t") == [(19000, 6000)]
 
 
 def test_late_backslashes_in_tsv(sql, folder):

@@ -1,0 +1,99 @@
+/* The SQL that reads some of the job's files. */
+#include "jobs/load/load.h"
+
+#include "base/text.h"
+#include "parser/options.h"
+#include "rewriter/open_quote.h"
+#include "rewriter/quote.h"
+
+#define OVERLAPPING_READS 16
+#define BRIEF_READ_BYTES (1LL << 20)
+
+enum status load_read(struct load *load, struct arena *arena, const struct read_request *request,
+                      const char **from, struct error *err)
+{
+    struct file_reader reader;
+    TRY(load->source->read(&load->session, arena, request, &reader, err));
+    *from = arena_printf(arena, "%s WHERE (%s)", reader.table, reader.filter ? reader.filter : "1");
+    return ST_OK;
+}
+
+struct options load_overlapping(const struct load *load, struct arena *arena,
+                                struct options settings, size_t files, int64_t bytes)
+{
+    if (files < 2 || bytes / (int64_t)files > BRIEF_READ_BYTES ||
+        load->server_threads >= OVERLAPPING_READS ||
+        options_find(load->job->statement.tail.settings, "max_threads"))
+        return settings;
+    return options_with(arena, settings, "max_threads",
+                        string_of_integer(arena, OVERLAPPING_READS));
+}
+
+/* sql takes the folder's text as $x. The server folds the array to a constant, so that it runs once
+ * for each file. */
+static const char *partition_sql(struct arena *arena, const struct chunk *chunk, const char *key,
+                                 const char *sql)
+{
+    struct strings values = {0};
+    bool same = true;
+    EACH (partition, chunk->partitions) {
+        const char *value = json_text_at(json_owned(arena, json_loads(*partition, 0, NULL)), key);
+        same &= !values.count || string_equal(values.items[0], value);
+        PUSH(arena, values, value);
+    }
+    const char *index =
+        same ? "materialize(1)"
+             : arena_printf(arena, "CAST(transform(_path, [%s], range(1, %zu), 0), 'UInt16')",
+                            sql_strings(arena, chunk->paths), values.count + 1);
+    return arena_printf(
+        arena, "arrayMap(" HIDDEN_PREFIX "text -> %s, CAST([%s], 'Array(Nullable(String))'))[%s]",
+        sql_fill(arena, sql, HIDDEN_PREFIX "text"), sql_strings(arena, values), index);
+}
+
+/* The scan of the files takes the place of the layout's guess about open quotes. */
+static const char *check_sql(struct arena *arena, const struct group *group, size_t index)
+{
+    const struct layout *layout = &group->layout;
+    if (!layout->quoting.separator || index != layout->quoting.check)
+        return layout->checks.items[index].condition;
+    if (!group->ending_in_quote.count)
+        return "0";
+    return sql_and(arena, paths_filter(arena, group->ending_in_quote),
+                   open_quote_suspect_sql(arena, layout));
+}
+
+enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
+                          struct strings raw_sql, int64_t needed_rows, bool spread,
+                          const char **relation, struct error *err)
+{
+    const struct layout *layout = &chunk->group->layout;
+    struct read_request request = {chunk->paths,     layout->format, layout->structure,
+                                   layout->settings, needed_rows,    spread};
+    const char *from;
+    TRY(load_read(load, arena, &request, &from, err));
+    struct text list = text_new(arena);
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const struct raw_column *column = &layout->columns.items[i];
+        const char *sql = raw_sql.count ? raw_sql.items[i] : column->sql;
+        if (!column->sql)
+            sql = partition_sql(arena, chunk, column->name, sql ? sql : "$x");
+        else if (!raw_sql.count && layout->is_delimited)
+            sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
+        text_printf(&list, "%s AS %s, ", sql, raw_name(arena, i));
+    }
+    EACH (column, chunk->group->folder_columns)
+        text_printf(&list, "%s AS %s, ", partition_sql(arena, chunk, column->key, column->sql),
+                    column->name);
+    for (size_t i = 0; i < layout->checks.count; i++)
+        text_printf(&list, "%s AS " HIDDEN_PREFIX "bad%zu, %s AS " HIDDEN_PREFIX "shown%zu, ",
+                    check_sql(arena, chunk->group, i), i, layout->checks.items[i].value, i);
+    if (layout->filter)
+        from = arena_printf(arena, "%s AND (%s)", from, layout->filter);
+    if (spread && layout->quoting.separator && !load->quotes_are_scanned)
+        from = arena_printf(arena, "%s AND NOT throwIf(%s, '" QUOTE_SUSPECTED "')", from,
+                            open_quote_suspect_sql(arena, layout));
+    *relation = arena_printf(
+        arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number AS " HIDDEN_ROW " FROM %s)",
+        list.data, from);
+    return ST_OK;
+}
