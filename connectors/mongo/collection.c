@@ -3,8 +3,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/mongo/key.h"
-#include "connectors/mongo/schema.h"
-#include "parser/options.h"
 
 #include <fnmatch.h>
 
@@ -194,21 +192,5 @@ enum status collection_split(struct mongo *mongo, struct arena *arena,
         from = to;
     }
     PUSH(arena, *ranges, (struct range){from, {0}});
-    return ST_OK;
-}
-
-enum status mongo_sample_columns(struct arena *arena, const struct source *source,
-                                 const struct stop *stop, struct fields *columns, struct error *err)
-{
-    struct mongo *mongo = mongo_new(arena, source, stop);
-    struct collection collection;
-    struct documents sample = {0};
-    TRY(collection_require(mongo, arena, mongo->place.collection, &collection, err));
-    TRY(collection_sample(mongo, arena, &collection, &sample, err));
-    struct schema_rules rules = {.zone = options_text(source->options, "timezone", NULL)};
-    struct schema *schema =
-        schema_new(arena, rules, collection.is_view ? KEY_NONE : key_choose(sample, true));
-    schema_learn(schema, sample);
-    *columns = schema_fields(arena, schema);
     return ST_OK;
 }

@@ -4,7 +4,6 @@
 #define CONNECTORS_MONGO_COLLECTION_H
 #include "base/buffer.h"
 #include "connectors/mongo/client.h"
-#include "rewriter/types.h"
 
 struct collection {
     const char *name;
@@ -74,11 +73,6 @@ MUST_CHECK enum status collection_sample_field(struct mongo *mongo, struct arena
 MUST_CHECK enum status collection_split(struct mongo *mongo, struct arena *arena,
                                         const struct collection *collection, size_t count,
                                         struct ranges *ranges, struct error *err);
-
-/* The columns that a table made for the source's collection would start with. */
-MUST_CHECK enum status mongo_sample_columns(struct arena *arena, const struct source *source,
-                                            const struct stop *stop, struct fields *columns,
-                                            struct error *err);
 
 /* A scan ends when its arena is reset, which must be before mongo's is. */
 NEVER_NULL struct scan *scan_range(struct mongo *mongo, struct arena *arena,

@@ -141,7 +141,8 @@ def test_mongo_values(sql, mongod, name):
     sql.text(f"CREATE SOURCE {name} TYPE mongo WITH (uri = '{server.uri()}')")
     job = sql.row(f"LINK TABLE t FROM {name} '{name}.c' WITH (exclude_fields = ['ssn'])")
     assert job["notes"].endswith(": log")
-    row = sql.row("SELECT * FROM t")
+    assert "column log" in sql.error("SELECT log FROM t").message
+    row = sql.row("SELECT * EXCEPT log FROM t")
     row["nested"] = json.loads(row["nested"])
     assert row == {**document, "_id": str(key), "at": "1960-01-02 03:04:05.678", "money": 1.25}
     client[name].c.insert_one({"big": 1.5})
