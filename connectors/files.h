@@ -101,6 +101,9 @@ struct file_source_ops {
                           const struct source_file *file, struct layout *layout, struct error *err);
     /* Optional: mends the layout that a typed file's own schema gave. */
     void (*adjust)(struct file_session *session, struct arena *arena, struct layout *layout);
+    /* Optional: may refuse the staged rows, before they take the place of their partitions. */
+    enum status (*approve_replacing)(struct file_session *session, struct table_name staged,
+                                     struct error *err);
     /* Optional: the job has ended, for good or with a failure. list may not have run. */
     enum status (*finish)(struct file_session *session, struct error *err);
 

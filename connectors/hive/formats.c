@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
+#include "rewriter/far_times.h"
 #include "rewriter/hive_text.h"
 #include "rewriter/print.h"
 
@@ -146,6 +147,7 @@ void hive_adjust(struct file_session *session, struct arena *arena, struct layou
         PUSH(arena, layout->columns, column);
     }
     layout->structure = fields_print(arena, structure);
+    layout_doubt_early_dates(arena, layout);
     /* The usual ORC decoder fails on a char(n) of more than n bytes. The other one has no such
      * limit, but is not trusted with times. */
     if (leaves.has_char && !leaves.has_time)

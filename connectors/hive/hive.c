@@ -1,5 +1,4 @@
-/* The source hive: a table's columns and folders from its Metastore, and its files by ClickHouse.
- */
+/* The source hive: the Metastore gives a table's columns and folders, and ClickHouse its files. */
 #include "connectors/hive/hive.h"
 
 #include "base/error.h"
@@ -19,7 +18,8 @@ static enum status check_stored(struct arena *arena, struct options options, str
 
 static enum status resolve(struct arena *arena, struct source *source, struct error *err)
 {
-    source->location = string_lower(arena, source->location); /* As the Metastore keeps names. */
+    /* As the Metastore keeps names. */
+    source->location = string_lower(arena, string_replace(arena, source->location, "`", ""));
     return check_stored(arena, source->options, err);
 }
 
@@ -153,8 +153,11 @@ static enum status list(struct file_session *session, struct error *err)
     return found ? ST_OK : report_emptiness(hive, err);
 }
 
-static const struct file_source_ops files = {
-    .list = list, .read = hive_read, .layout = hive_layout, .adjust = hive_adjust};
+static const struct file_source_ops files = {.list = list,
+                                             .read = hive_read,
+                                             .layout = hive_layout,
+                                             .adjust = hive_adjust,
+                                             .approve_replacing = hive_approve_replacing};
 
 const struct connector hive_connector = {.kind = "hive",
                                          .grant = "HIVE",

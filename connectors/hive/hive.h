@@ -27,7 +27,8 @@ struct hive {
     struct hive_table table;
     struct fields columns;
     struct fields keys;
-    struct strings pruned; /* The names of the partitions that WHERE leaves out. */
+    struct strings pruned;        /* The names of the partitions that WHERE leaves out, */
+    struct strings choosing_keys; /* and the keys by which it does. */
     struct {
         struct layout *items;
         size_t count;
@@ -38,6 +39,10 @@ struct hive {
 
 /* prune.c: moves the names that WHERE rules out to hive->pruned. */
 MUST_CHECK enum status hive_prune(struct hive *hive, struct strings *names, struct error *err);
+
+/* replace.c */
+MUST_CHECK enum status hive_approve_replacing(struct file_session *session,
+                                              struct table_name staged, struct error *err);
 
 /* formats.c. Errors end the sentence "The Hive table ...". */
 /* Refuses a table whose files are not simply its rows. */

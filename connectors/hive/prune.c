@@ -2,10 +2,8 @@
  * any of its functions will do. */
 #include "connectors/hive/hive.h"
 
-#include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "connectors/clickhouse/catalog.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "rewriter/quote.h"
@@ -125,52 +123,15 @@ static enum status partitions_sql(struct hive *hive, struct strings names, const
     return ST_OK;
 }
 
-/* Replacing a partition of the target would lose the rows of any Hive partition that shares it and
- * is left out. That can be told where the target's key is made of Hive's. */
-static enum status check_replacement(struct hive *hive, struct strings names,
-                                     const char *partitions, struct error *err)
-{
-    struct arena *arena = hive->arena;
-    const struct table *target = hive->session->target;
-    bool has_rows;
-    if (!target->exists || !table_is_merge_tree(target) ||
-        !options_is(hive->session->source->options, "mode", "replace_partitions"))
-        return ST_OK;
-    struct text columns = text_new(arena);
-    EACH (column, target->columns) {
-        const struct field *key = fields_find(hive->keys, column->name);
-        if (!expression_mentions(arena, target->partition_key, column->name))
-            continue;
-        if (!key)
-            return ST_OK;
-        const char *type = type_print(arena, type_plain(arena, column->type));
-        text_printf(&columns, ", accurateCastOrNull(%s, %s) AS %s", sql_name(arena, key->name),
-                    sql_string(arena, type), sql_name(arena, column->name));
-    }
-    const char *number;
-    TRY(catalog_has_rows(hive->session->clickhouse, arena, target->name, &has_rows, err));
-    TRY(clickhouse_value(hive->session->clickhouse, arena,
-                         arena_printf(arena,
-                                      "SELECT minIf(" NUMBER ", NOT " CHOSEN
-                                      ") FROM (SELECT " NUMBER ", " CHOSEN
-                                      "%s FROM %s) GROUP BY toString(tuple(%s)) "
-                                      "HAVING uniqExact(" CHOSEN ") > 1 LIMIT 1",
-                                      columns.data, partitions, target->partition_key),
-                         &number, err));
-    if (!number || !has_rows)
-        return ST_OK;
-    return error_set(err, CH_BAD_ARGUMENTS,
-                     "mode = 'replace_partitions' would also remove the rows of %s, which WHERE "
-                     "leaves out and which shares a partition of %s. Widen the WHERE",
-                     names.items[integer_of(number)], plain_table(arena, target->name));
-}
-
 enum status hive_prune(struct hive *hive, struct strings *names, struct error *err)
 {
     struct arena *arena = hive->arena;
     const char *condition = hive->session->shape->where ? partition_condition(hive) : NULL;
     if (!condition || !names->count)
         return ST_OK;
+    EACH (key, hive->keys)
+        if (expression_mentions(arena, condition, key->name))
+            PUSH(arena, hive->choosing_keys, key->name);
     const char *partitions;
     struct rows rows;
     struct strings chosen = {0};
@@ -183,7 +144,6 @@ enum status hive_prune(struct hive *hive, struct strings *names, struct error *e
         struct strings *side = integer_of(row->items[1]) ? &chosen : &hive->pruned;
         PUSH(arena, *side, names->items[integer_of(row->items[0])]);
     }
-    TRY(check_replacement(hive, *names, partitions, err));
     *names = chosen;
     return ST_OK;
 }

@@ -338,6 +338,9 @@ enum status load_batches(struct load *load, struct strings *script, struct error
             TRY(load->judge(load, batch.staging.entry, &is_wanted, err));
         if (!is_wanted)
             return staging_discard(job, err);
+        if (load->source->approve_replacing && load->target.exists &&
+            publish_mode_of(job->source.options) == PUBLISH_REPLACE_PARTITIONS)
+            TRY(load->source->approve_replacing(&load->session, batch.staging.entry, err));
         TRY(seal(&batch, &pending, err));
         TRY(publish(load, false, err));
         TRY(staging_discard(job, err));

@@ -59,6 +59,7 @@ struct load {
     bool is_refined;       /* The guesses hold for every row. */
     bool is_chunked;       /* There may be more than one chunk. */
     bool reads_by_line;
+    bool reads_far_times;
     bool quotes_are_scanned; /* In this batch. */
 
     /* For VERIFY: sees the staged rows, and says whether they are to be published. */

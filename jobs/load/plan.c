@@ -275,12 +275,16 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
     return ST_OK;
 }
 
+/* One with a field that is never NULL is never NULL itself. */
 static bool holds_tuple(const struct type *type)
 {
-    EACH (field, type->fields)
+    bool may_be_null = true;
+    EACH (field, type->fields) {
         if (holds_tuple(field->type))
             return true;
-    return type->kind == TYPE_TUPLE && !type->nullable;
+        may_be_null &= type_holds_null(field->type) || type_is_container(field->type);
+    }
+    return type->kind == TYPE_TUPLE && !type->nullable && may_be_null;
 }
 
 static void write_notes(struct load *load, const struct projection *projection)

@@ -10,6 +10,7 @@
 #include "jobs/load/load.h"
 #include "jobs/sources.h"
 #include "parser/options.h"
+#include "rewriter/far_times.h"
 #include "rewriter/quote.h"
 
 #define SYNC_INTERVAL_SECONDS 30
@@ -136,10 +137,23 @@ static enum status finish_source(struct load *load, struct error *err)
     return load->source->finish ? load->source->finish(&load->session, err) : ST_OK;
 }
 
+static enum status look_and_load(struct load *load, struct error *err)
+{
+    struct load unplanned = *load;
+    bool has_work = false;
+    enum status st = look(load, &has_work, err);
+    if (st == ST_OK && has_work)
+        st = load_batches(load, NULL, err);
+    if (st != ST_FAILED || load->reads_far_times || !far_time_was_met(err))
+        return st;
+    *load = unplanned;
+    load->reads_far_times = true;
+    return look_and_load(load, err);
+}
+
 enum status load_once(struct load *load, struct error *err)
 {
     struct job *job = load->job;
-    bool has_work = false;
     TRY(job_hold_target(job, err));
     TRY(load_recover(load, err));
     if (load->source->receive)
@@ -147,9 +161,7 @@ enum status load_once(struct load *load, struct error *err)
                                     NULL, err));
     if ((job->statement.kind == STATEMENT_SYNC && !load->source->describe) ||
         !json_is_true(json_object_get(job->checkpoint, "complete")))
-        TRY(look(load, &has_work, err));
-    if (has_work)
-        TRY(load_batches(load, NULL, err));
+        TRY(look_and_load(load, err));
     job_release_target(job);
     return finish_source(load, err);
 }

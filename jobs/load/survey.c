@@ -8,6 +8,7 @@
 #include "connectors/clickhouse/catalog.h"
 #include "parser/options.h"
 #include "rewriter/avro_times.h"
+#include "rewriter/far_times.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 
@@ -23,7 +24,7 @@ struct candidate {
     struct source_file file;
     const char *head;
     const char *signature; /* Equal for Parquet files of one schema. */
-    const char *clocks;    /* JSON: their top-level columns that hold a time of day or only NULL. */
+    const char *clocks;    /* JSON: their top-level columns that are a Time, Null or INT96. */
     int64_t index;         /* Of the group; -1 for a file without rows. */
 };
 
@@ -154,8 +155,9 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
         arena,
         "SELECT %s, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
         "columns.max_definition_level, columns.max_repetition_level)), num_rows, "
-        "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$)'), "
-        "mapFromArrays(columns.path, columns.logical_type))) FROM %s",
+        "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$|INT96)'), "
+        "mapFromArrays(columns.path, arrayMap(c -> if(c.physical_type = 'INT96', 'INT96', "
+        "c.logical_type), columns)))) FROM %s",
         path_sql(arena, request.paths), from);
     enum status st = collect(page, sql, request.settings, request.paths.count, &rows, err);
     if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */
@@ -192,9 +194,12 @@ static enum status describe(struct page *page, const struct candidate *candidate
     /* The server would make a time of day a moment in 1970, and a column of NULLs an integer. */
     json_t *clocks =
         json_owned(arena, json_loads(candidate->clocks ? candidate->clocks : "{}", 0, NULL));
+    struct strings int96 = {0};
     EACH (field, fields) {
         const char *logical = json_text_at(clocks, field->name);
-        if (logical)
+        if (string_equal(logical, "INT96"))
+            PUSH(arena, int96, field->name);
+        else if (logical)
             field->type =
                 type_parse(arena, *logical == 'N' ? "Nullable(Nothing)"
                                                   : arena_printf(arena, "Nullable(Time64(%d))",
@@ -205,6 +210,9 @@ static enum status describe(struct page *page, const struct candidate *candidate
     *layout = layout_of_typed(arena, format, fields);
     if (load->source->adjust)
         load->source->adjust(&load->session, arena, layout);
+    if (load->reads_far_times)
+        layout_reach_far_times(arena, layout, int96,
+                               options_is(load->job->source.options, "out_of_range", "clamp"));
     return ST_OK;
 }
 

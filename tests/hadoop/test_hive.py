@@ -115,7 +115,7 @@ def test_thousands_of_partitions(sql, hive):
 
 
 def test_running_again_loads_only_new_partitions(sql, days):
-    sql.text(days.into("t WHERE hour = 0"))
+    sql.text(days.into("t WHERE hour = 0", table="`T`"))
     assert sql.row(days.into())["rows"] == 2
     assert sql.row(days.into())["rows"] == 0
     assert ids(sql) == [10, 11, 20, 21]
@@ -145,12 +145,29 @@ def test_sync_takes_new_partitions_and_goes_on_after_a_backfill(sql, days, db):
     sql.text(f"CANCEL JOB '{job}'")
 
 
-@pytest.mark.parametrize("partition_by", ["day", "tuple()"])
-def test_replacing_part_of_a_wider_partition_is_refused(sql, days, partition_by):
-    sql.text(days.into(f"t PARTITION BY {partition_by}"))
-    error = sql.error(days.into("t WHERE hour = 1", "mode = 'replace_partitions'"))
-    assert "would also remove the rows of day=2024-01-0" in error.message
+@pytest.mark.parametrize(
+    ("shape", "wanted"),
+    [
+        ("PARTITION BY day", "would also remove the rows of hour=0"),
+        ("PARTITION BY tuple()", "would also remove the rows of hour=0"),
+        ("PARTITION BY intDiv(id, 10)", "would also remove the rows of hour=0"),
+        ("COLUMNS (id, day) PARTITION BY day", "has no column hour to tell them by"),
+    ],
+)
+def test_replacing_part_of_a_wider_partition_is_refused(sql, days, shape, wanted):
+    sql.text(days.into(f"t {shape}"))
+    assert wanted in sql.error(days.into("t WHERE hour = 1", "mode = 'replace_partitions'")).message
     assert ids(sql) == [10, 11, 20, 21]
+
+
+def test_replacing_goes_by_where_the_new_rows_fall(sql, days):
+    sql.text(days.into("t PARTITION BY intDiv(id, 10)"))
+    first_day = days.into("t WHERE day = '2024-01-01'", "mode = 'replace_partitions'")
+    days.folder.put("t/day=2024-01-01/hour=0/f", "12\n25\n")
+    assert "the rows of day=2024-01-02" in sql.error(first_day).message
+    days.folder.put("t/day=2024-01-01/hour=0/f", "12\n35\n")
+    sql.text(first_day)
+    assert ids(sql) == [11, 12, 20, 21, 35]
 
 
 def test_whole_database(sql, days, db):

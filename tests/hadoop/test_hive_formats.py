@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import json
 
 import pyarrow as pa
 import pytest
@@ -114,6 +115,36 @@ def test_far_dates_and_times(sql, hive):
     hive.folder.put("t/a", "9999-12-31\x019999-12-31 23:59:59.5\n")
     sql.text(hive.into())
     assert sql.text("SELECT * FROM t") == "9999-12-31 00:00:00.000\t9999-12-31 23:59:59.500000"
+
+
+@pytest.mark.parametrize("stored_as", ["ORC", "PARQUET"])
+def test_far_and_early_times_as_hive_writes_them(sql, hive, stored_as):
+    hive.create(f"(id int, d date, ts timestamp) STORED AS {stored_as}")
+    hive.run(
+        "INSERT INTO t VALUES (1, '0001-01-01', '9999-12-31 23:59:59.999999'), (2, NULL, NULL), "
+        "(3, '1500-01-01', NULL), (4, NULL, '1500-01-01 00:00:00'), "
+        "(5, NULL, '2020-01-01 00:00:00.000000001'), (6, NULL, '9999-12-31 23:59:59.999999999')"
+    )
+    options = "timezone = 'Asia/Shanghai', max_bad_records = 4"
+    sql.text(hive.into(options=options))
+    assert sql.tuples("SELECT * FROM t ORDER BY id") == [
+        (1, "0001-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
+        (2, None, None),
+    ]
+    rejects = sql.text("SHOW JOB t REJECTS")
+    assert (rejects.count("Julian calendar"), rejects.count("past the microsecond")) == (2, 2)
+    job = sql.row(hive.into("u", f"{options}, out_of_range = 'clamp'"))
+    assert (job["rows"], job["notes"]) == (4, "2 times cut to microseconds in ts")
+
+
+def test_orc_times_are_what_hive_reads_back(sql, hive):
+    """ORC's Java writer stores the last second of 1969 as the first of 1970."""
+    times = ["1969-12-31 23:59:58.5", "1969-12-31 23:59:59.5", "9999-12-31 00:00:00.5"]
+    hive.create("(list array<timestamp>) STORED AS ORC")
+    hive.run(f"INSERT INTO t SELECT array({', '.join(f'timestamp {time!r}' for time in times)})")
+    sql.text(hive.into())
+    stored = [time.rstrip("0") for time in sql.value("SELECT list FROM t")]
+    assert stored == json.loads(hive.run("SELECT * FROM t")[0][0])
 
 
 def test_orc_char_of_more_bytes_than_characters(sql, hive):

@@ -1,0 +1,19 @@
+/* rewriter/far_times.h: dates and times in ORC and Parquet that lie far from the present, as the
+ * 9999-12-31 and 0001-01-01 that stand for "always". No I/O. */
+#ifndef REWRITER_FAR_TIMES_H
+#define REWRITER_FAR_TIMES_H
+#include "base/error.h"
+#include "rewriter/layout.h"
+
+/* The server reads ORC and INT96 timestamps as nanoseconds, which end in 1677 and 2262. */
+bool far_time_was_met(const struct error *err);
+
+/* Reads them as microseconds. Finer digits are a flaw, which with may_cut is only counted. int96
+ * names the columns of a Parquet file that have that type. */
+void layout_reach_far_times(struct arena *arena, struct layout *layout, struct strings int96,
+                            bool may_cut);
+
+/* Hive counts the days before 15 October 1582 by the Julian calendar and Spark 3 does not, and the
+ * server does not say which wrote a file. Makes those dates a flaw, except either's 0001-01-01. */
+void layout_doubt_early_dates(struct arena *arena, struct layout *layout);
+#endif
