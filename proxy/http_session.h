@@ -14,6 +14,9 @@
 
 #include <llhttp.h>
 
+/* For which a client may neither send nor read in the middle of a request. */
+#define STALL_SECONDS 300
+
 enum http_state {
     SESSION_HEAD,
     SESSION_SNIFF,
@@ -88,21 +91,39 @@ struct http_session {
     char peer[INET6_ADDRSTRLEN];
 };
 
+static inline enum step step_of(enum io io)
+{
+    return io == IO_MOVED ? STEP_AGAIN : io == IO_BLOCKED ? STEP_WAIT : STEP_CLOSE;
+}
+
 /* http_session.c */
 void http_session_advance(void *owner);
-/* Frames more of the request's body. STEP_WAIT if there is none yet. */
-enum step http_session_read_body(struct http_session *session);
-void http_session_send_continue(struct http_session *session);
-/* Forwards what is in exchange->up. */
-void http_session_relay(struct http_session *session);
 /* Answers with an error. status 0 takes the code's own. */
 void http_session_fail(struct http_session *session, int status, const struct error *err);
+/* The same for a malformed request, after which the connection closes. */
+enum step http_session_refuse(struct http_session *session, int status, const char *problem);
+/* Ends the exchange, and then the connection. */
+enum step http_session_linger(struct http_session *session);
 
-/* http_response.c: takes what it can of down's unparsed input. False if that is not HTTP. */
+/* http_request.c */
+void request_begin(struct exchange *exchange);
+enum step request_step_head(struct http_session *session);
+enum step request_step_sniff(struct http_session *session);
+/* Frames more of the body. STEP_WAIT if there is none yet. */
+enum step request_read_body(struct http_session *session);
+void request_send_continue(struct http_session *session);
+
+/* http_relay.c */
+void relay_choose_upstream(struct http_session *session);
+void relay_forward(struct http_session *session); /* Sends the request as it came. */
+void relay_begin(struct http_session *session);   /* Sends what is in exchange->up. */
+enum step relay_step(struct http_session *session);
+
+/* http_response.c */
 void response_begin(struct exchange *exchange);
+/* Takes what it can of down's unparsed input. False if that is not HTTP. */
 bool response_parse(struct exchange *exchange);
 void response_write_error(struct exchange *exchange, int status, const struct error *err);
-
 void response_write_own(struct exchange *exchange, int status, const char *headers,
                         struct span body);
 

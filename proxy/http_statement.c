@@ -131,7 +131,7 @@ static void relay_sql(struct http_session *session, struct span sql, bool was_up
     buffer_printf(out, "Content-Length: %zu\r\n\r\n", body.size);
     buffer_append(out, body.data, body.size);
     buffer_free(&form);
-    http_session_relay(session);
+    relay_begin(session);
 }
 
 static void on_statement_done(void *owner, const struct errand *errand)
@@ -178,7 +178,7 @@ static enum status open_upload(struct http_session *session, struct error *err)
     errand->caller.upload = ARENA_NEW(errand->arena, struct upload);
     errand->caller.upload->fd = ends[1];
     errand->caller.upload->encoding = copy_span(errand->arena, exchange->head.content_encoding);
-    http_session_send_continue(session);
+    request_send_continue(session);
     return ST_OK;
 }
 
@@ -225,7 +225,7 @@ static enum step feed_upload(struct http_session *session)
         return io == IO_MOVED ? STEP_AGAIN : STEP_WAIT; /* If broken, the errand is ending. */
     }
     if (!exchange->request_complete) {
-        enum step step = http_session_read_body(session);
+        enum step step = request_read_body(session);
         flow_skip(&exchange->up, 0);
         return step;
     }
