@@ -45,7 +45,6 @@ static void write_status(struct exchange *exchange, int status)
         const char *reason;
     } reasons[] = {{200, "OK"},
                    {302, "Found"},
-                   {503, "Service Unavailable"},
                    {400, "Bad Request"},
                    {401, "Unauthorized"},
                    {403, "Forbidden"},
@@ -54,7 +53,8 @@ static void write_status(struct exchange *exchange, int status)
                    {413, "Content Too Large"},
                    {431, "Request Header Fields Too Large"},
                    {501, "Not Implemented"},
-                   {502, "Bad Gateway"}};
+                   {502, "Bad Gateway"},
+                   {503, "Service Unavailable"}};
     const char *reason = "Internal Server Error";
     for (size_t i = 0; i < COUNT_OF(reasons); i++)
         if (reasons[i].status == status)
@@ -95,24 +95,30 @@ void response_write_error(struct exchange *exchange, int status, const struct er
     arena_free(arena);
 }
 
-/* "timeout=30, max=9999". The line's own CRLF ends the digits. */
+/* The line's own CRLF ends the digits. */
+static int64_t number_after(struct span value, const char *key, int64_t absent)
+{
+    size_t size = strlen(key);
+    for (size_t at = 0; at + size <= value.size; at++)
+        if (value.data[at] == *key && memcmp(value.data + at, key, size) == 0)
+            return integer_of(value.data + at + size);
+    return absent;
+}
+
+/* "timeout=30, max=9999" */
 static void note_keep_alive(struct response *response, struct span value)
 {
-    const char *timeout = memmem(value.data, value.size, "timeout=", 8);
-    const char *uses_left = memmem(value.data, value.size, "max=", 4);
-    int64_t seconds = timeout ? integer_of(timeout + 8) : ASSUMED_KEEP_ALIVE_SECONDS;
-    if (response->keep_alive_seconds)
-        response->keep_alive_seconds = (int)(seconds < 3600 ? seconds : 3600);
-    if (uses_left && integer_of(uses_left + 4) <= 1)
-        response->keep_alive_seconds = 0;
+    int64_t seconds = number_after(value, "timeout=", ASSUMED_KEEP_ALIVE_SECONDS);
+    bool is_last_use = number_after(value, "max=", INT64_MAX) <= 1;
+    response->keep_alive_seconds = is_last_use ? 0 : (int)(seconds < 3600 ? seconds : 3600);
 }
 
 static void take_status_line(struct exchange *exchange, struct span line)
 {
     struct response *response = &exchange->response;
     response->in_head = true;
-    response->is_interim = line.size > 9 && line.data[9] == '1';
-    if (response->is_interim || !memmem(line.data, line.size, " 200", 4)) {
+    response->is_interim = response->parser.status_code < 200;
+    if (response->parser.status_code != 200) {
         response->status_override = 0; /* The server's own error is the one to tell. */
         response->extra_headers.size = 0;
     }
@@ -158,6 +164,12 @@ static size_t frame(struct response *response, struct span input)
     return result == HPE_OK ? input.size : SIZE_MAX;
 }
 
+static bool shapes_message(struct span name)
+{
+    return span_is_nocase(name, "Content-Length") || span_is_nocase(name, "Transfer-Encoding") ||
+           span_is_nocase(name, "Connection");
+}
+
 static bool parse_head(struct exchange *exchange)
 {
     struct response *response = &exchange->response;
@@ -167,13 +179,10 @@ static bool parse_head(struct exchange *exchange)
     buffer_reserve(&down->prefix, rest.size < 3 * KIB ? rest.size + 128 : KIB);
     while (!response->in_body && header_next(&rest, &header)) {
         bool is_blank = header.line.size <= 2;
-        /* The status line is judged before any of it is passed on; the headers, all together. */
-        if (!response->in_head || is_blank || !memchr(rest.data, '\n', rest.size)) {
-            struct span lines = {flow_unparsed(down).data, flow_unparsed(down).size - rest.size};
-            if (frame(response, lines) == SIZE_MAX)
-                return false;
-            flow_skip(down, lines.size);
-        }
+        /* llhttp reads byte by byte, so it is spared the headers that are only passed on. */
+        if ((!response->in_head || is_blank || shapes_message(header.name)) &&
+            frame(response, header.line) == SIZE_MAX)
+            return false;
         if (!response->in_head)
             take_status_line(exchange, header.line);
         else if (is_blank)
@@ -181,6 +190,7 @@ static bool parse_head(struct exchange *exchange)
         else
             take_header(exchange, &header);
     }
+    flow_skip(down, flow_unparsed(down).size - rest.size);
     return response->in_body || rest.size <= MAX_HEAD_SIZE;
 }
 
