@@ -172,20 +172,6 @@ bool string_to_count(const char *string, int64_t *count)
     return isdigit((unsigned char)*string) && !*end && !errno;
 }
 
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
-}
-
-struct span span_trim(struct span span)
-{
-    while (span.size && is_blank(span.data[0]))
-        span = span_after(span, 1);
-    while (span.size && is_blank(span.data[span.size - 1]))
-        span.size--;
-    return span;
-}
-
 int hex_digit_value(char digit)
 {
     if (!isxdigit((unsigned char)digit))

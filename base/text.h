@@ -55,6 +55,19 @@ static inline bool span_is_nocase(struct span span, const char *string)
     return span.size == strlen(string) && strncasecmp(span.data, string, span.size) == 0;
 }
 
-struct span span_trim(struct span span); /* Spaces, tabs and line ends. */
-int hex_digit_value(char digit);         /* -1 if it is none. */
+static inline bool byte_is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+static inline struct span span_trim(struct span span)
+{
+    while (span.size && byte_is_blank(span.data[0]))
+        span = span_after(span, 1);
+    while (span.size && byte_is_blank(span.data[span.size - 1]))
+        span.size--;
+    return span;
+}
+
+int hex_digit_value(char digit); /* -1 if it is none. */
 #endif

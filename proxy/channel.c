@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define FIRST_READ_SIZE (8 * KIB)
 #define LARGEST_READ_SIZE (128 * KIB)
 
 static void on_event(int fd, short events, void *context)
@@ -212,5 +211,33 @@ void flow_free(struct flow *flow)
 {
     buffer_free(&flow->prefix);
     buffer_free(&flow->input);
+    *flow = (struct flow){0};
+}
+
+static struct buffer take_spare(struct spare_buffers *spares)
+{
+    char *data =
+        spares->count ? spares->items[--spares->count] : memory_resize(NULL, FIRST_READ_SIZE);
+    return (struct buffer){.data = data, .capacity = FIRST_READ_SIZE};
+}
+
+static void keep_spare(struct spare_buffers *spares, struct buffer *buffer)
+{
+    if (buffer->capacity == FIRST_READ_SIZE && spares->count < COUNT_OF(spares->items))
+        spares->items[spares->count++] = buffer->data;
+    else
+        buffer_free(buffer);
+}
+
+void flow_borrow(struct flow *flow, struct loop *loop)
+{
+    flow->prefix = take_spare(&loop->spares);
+    flow->input = take_spare(&loop->spares);
+}
+
+void flow_give_back(struct flow *flow, struct loop *loop)
+{
+    keep_spare(&loop->spares, &flow->input);
+    keep_spare(&loop->spares, &flow->prefix);
     *flow = (struct flow){0};
 }

@@ -72,4 +72,7 @@ void flow_skip(struct flow *flow, size_t size); /* Drops input[sent, ready + siz
 void flow_cut(struct flow *flow, size_t size);  /* Drops only input[ready, ready + size). */
 void flow_rest(struct flow *flow);              /* Frees the buffers that hold nothing. */
 void flow_free(struct flow *flow);
+/* For a flow that lives for one request: it starts and ends with the loop's spare buffers. */
+void flow_borrow(struct flow *flow, struct loop *loop);
+void flow_give_back(struct flow *flow, struct loop *loop);
 #endif

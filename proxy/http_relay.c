@@ -44,7 +44,6 @@ void relay_forward(struct http_session *session)
     /* The embedded server aborts on a failed login that waits for its 100 Continue. */
     if (session->loop->proxy->embedded)
         request_send_continue(session);
-    buffer_reserve(out, exchange->head_size + 64);
     buffer_append(out, head->method.data, (size_t)(head->fields.data - head->method.data));
     head_write_fields(head, exchange->continue_sent ? "Expect" : "", session->peer, out);
     buffer_append(out, "\r\n", 2);

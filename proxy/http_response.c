@@ -176,7 +176,6 @@ static bool parse_head(struct exchange *exchange)
     struct flow *down = &exchange->down;
     struct span rest = flow_unparsed(down);
     struct header header;
-    buffer_reserve(&down->prefix, rest.size < 3 * KIB ? rest.size + 128 : KIB);
     while (!response->in_body && header_next(&rest, &header)) {
         bool is_blank = header.line.size <= 2;
         /* llhttp reads byte by byte, so it is spared the headers that are only passed on. */

@@ -13,6 +13,8 @@
 static void begin_exchange(struct http_session *session)
 {
     session->exchange = memory_alloc(sizeof *session->exchange);
+    flow_borrow(&session->exchange->up, session->loop);
+    flow_borrow(&session->exchange->down, session->loop);
     request_begin(session->exchange);
     session->state = SESSION_HEAD;
     session->deadline =
@@ -27,8 +29,8 @@ static void end_exchange(struct http_session *session)
     errand_abandon(exchange->errand);
     channel_close(&exchange->upload);
     upstream_close(exchange->link);
-    flow_free(&exchange->up);
-    flow_free(&exchange->down);
+    flow_give_back(&exchange->down, session->loop);
+    flow_give_back(&exchange->up, session->loop);
     buffer_free(&exchange->own_head);
     buffer_free(&exchange->body);
     buffer_free(&exchange->response.extra_headers);
@@ -79,6 +81,7 @@ static enum step finish_exchange(struct http_session *session)
     go_idle(session);
     if (pipelined.size) {
         begin_exchange(session);
+        buffer_free(&session->exchange->up.input);
         session->exchange->up.input = pipelined;
     }
     return STEP_AGAIN;

@@ -132,4 +132,6 @@ void loop_join(struct loop *loop)
     event_free(loop->timer);
     event_base_free(loop->base);
     buffer_free(&loop->scratch);
+    while (loop->spares.count)
+        free(loop->spares.items[--loop->spares.count]);
 }

@@ -37,6 +37,13 @@ enum loop_phase {
     LOOP_CLOSING,  /* Close now. */
 };
 
+/* Buffers of FIRST_READ_SIZE that requests have done with. malloc is slow at this size. */
+#define FIRST_READ_SIZE (8 * KIB)
+struct spare_buffers {
+    char *items[256];
+    size_t count;
+};
+
 struct loop {
     struct proxy *proxy;
     struct event_base *base;
@@ -46,6 +53,7 @@ struct loop {
     LIST_HEAD(, upstream_link) idle_links;
     size_t errands;
     struct tallies tallies;
+    struct spare_buffers spares;
     struct buffer scratch; /* For use within one callback. */
 
     pthread_t thread;
