@@ -1,6 +1,7 @@
 #include "parser/builder.h"
 
 #include "base/text.h"
+#include "parser/spelling.h"
 
 static void complain(struct builder *builder, const char *problem)
 {
@@ -37,17 +38,7 @@ void builder_member(struct builder *builder, const char *name, const char *alias
 
 void builder_every(struct builder *builder, const char *count, const char *unit)
 {
-    static const struct {
-        const char *names;
-        double seconds;
-    } units[] = {{"SECOND SECONDS", 1},
-                 {"MINUTE MINUTES", 60},
-                 {"HOUR HOURS", 3600},
-                 {"DAY DAYS", 86400},
-                 {"WEEK WEEKS", 604800}};
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (string_in(unit, units[i].names))
-            builder->statement->every_seconds = strtod(count, NULL) * units[i].seconds;
+    builder->statement->every_seconds = strtod(count, NULL) * seconds_in_unit(span_of(unit));
     if (builder->statement->every_seconds <= 0)
         complain(builder, "EVERY takes a positive number and SECOND, MINUTE, HOUR, DAY or WEEK");
 }

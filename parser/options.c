@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "parser/spelling.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -81,8 +82,6 @@ static const struct definition {
     {"batch_size", POSITIVE_COUNT, LOADS, "mongo", TUNING, NULL},
 };
 
-#define MAX_NAME 32
-
 static const struct definition *find_definition(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(definitions); i++)
@@ -91,66 +90,36 @@ static const struct definition *find_definition(const char *name)
     return NULL;
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-static size_t edit_distance(const char *typed, const char *known)
-{
-    size_t row[MAX_NAME + 1], size = strlen(known);
-    for (size_t j = 0; j <= MAX_NAME; j++)
-        row[j] = j;
-    for (size_t i = 0; i < MAX_NAME && typed[i]; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= size; j++) {
-            size_t replaced = diagonal + (typed[i] != known[j - 1]);
-            diagonal = row[j];
-            row[j] = smaller(replaced, smaller(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[smaller(size, MAX_NAME)];
-}
-
 static bool serves_kind(const struct definition *definition, const char *kind)
 {
     return !definition->kinds || string_in(kind, definition->kinds);
 }
 
-static const char *nearest_name(const char *typed, const char *kind)
+static enum status refuse_unknown(struct arena *arena, const char *name,
+                                  enum statement_kind statement, const char *kind,
+                                  struct error *err)
 {
-    const char *nearest = "";
-    size_t best = SIZE_MAX;
-    for (size_t i = 0; i < COUNT_OF(definitions); i++) {
-        const char *name = definitions[i].name;
-        size_t distance = strstr(name, typed) ? 1 : edit_distance(typed, name);
-        if (serves_kind(&definitions[i], kind) && distance < best) {
-            best = distance;
-            nearest = name;
-        }
-    }
-    return nearest;
+    struct strings taken = {0};
+    for (size_t i = 0; i < COUNT_OF(definitions); i++)
+        if (serves_kind(&definitions[i], kind) && (definitions[i].uses & (1U << statement)))
+            PUSH(arena, taken, definitions[i].name);
+    const char *meant = spelling_suggest(arena, name, taken);
+    if (meant)
+        return error_set(err, CH_BAD_ARGUMENTS, "Unknown option '%s'. Did you mean '%s'?", name,
+                         meant);
+    return error_set(err, CH_BAD_ARGUMENTS,
+                     "Unknown option '%s'. ClickHouse's own settings go in SETTINGS. "
+                     "The options here are: %s",
+                     name, taken.count ? strings_join(arena, taken, ", ") : "none");
 }
 
 /* A number of seconds, or text such as '200 ms' or '1 h'. Negative if it is neither. */
 static double parse_seconds(const char *text)
 {
-    static const struct {
-        const char *names;
-        double seconds;
-    } units[] = {{"ms", 0.001},
-                 {"s sec second seconds", 1},
-                 {"m min minute minutes", 60},
-                 {"h hour hours", 3600},
-                 {"d day days", 86400}};
     char *unit;
     double count = strtod(text, &unit);
-    if (unit == text || !isfinite(count))
-        return -1;
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (word_in(span_trim(span_of(unit)), units[i].names))
-            return count * units[i].seconds;
-    return *unit ? -1 : count;
+    double seconds = *unit ? seconds_in_unit(span_trim(span_of(unit))) : 1;
+    return unit != text && isfinite(count) && seconds > 0 ? count * seconds : -1;
 }
 
 /* Returns what the value should have been, or NULL if it is fine. */
@@ -193,8 +162,7 @@ enum status options_check(struct arena *arena, struct options *options,
         const char *name = option->name = string_lower(arena, option->name);
         const struct definition *definition = find_definition(name);
         if (!definition)
-            return error_set(err, CH_BAD_ARGUMENTS, "Unknown option '%s'. Did you mean '%s'?", name,
-                             nearest_name(name, source_kind));
+            return refuse_unknown(arena, name, statement, source_kind, err);
         if (options_find(*options, name) != option)
             return error_set(err, CH_BAD_ARGUMENTS, "Option '%s' is given twice", name);
         if (!serves_kind(definition, source_kind))

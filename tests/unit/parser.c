@@ -82,14 +82,13 @@ static void no_prefix_gets_another_verdict_than_the_whole(void **state)
 static void statements_print_as_they_parse(void **state)
 {
     static const char *const texts[] = {
-        "IMPORT FROM s3 'a\\'b' INTO db.t ON CLUSTER c COLUMNS (* EXCEPT (a), 1 AS b) WHERE format "
-        "= "
-        "'csv' AND ttl > with ENGINE = ReplacingMergeTree(v) PARTITION BY toYear(d) ORDER BY a, b "
-        "TTL "
-        "d + INTERVAL 1 DAY DELETE WHERE a, d TO DISK 'x' WITH (a = 1, b = ['x', 'y'], c = true) "
-        "SETTINGS max_threads = 1",
-        "IMPORT FROM `my source` 'x' INTO DATABASE d TABLES (a, b AS c WHERE f(x, y) ORDER BY x, "
-        "where) ENGINE = Log",
+        "IMPORT FROM s3 'a\\'b' INTO db.t ON CLUSTER c COLUMNS (* EXCEPT (a), 1 AS b) "
+        "WHERE format = 'csv' AND ttl > with "
+        "ENGINE = ReplacingMergeTree(v) PARTITION BY toYear(d) ORDER BY a, b "
+        "TTL d + INTERVAL 1 DAY DELETE WHERE a, d TO DISK 'x' "
+        "WITH (a = 1, b = ['x', 'y'], c = true) SETTINGS max_threads = 1",
+        "IMPORT FROM `my source` 'x' INTO DATABASE d "
+        "TABLES (a, b AS c WHERE f(x, y) ORDER BY x, where) ENGINE = Log",
         "IMPORT FROM import 'x' INTO into WHERE NOT order",
         "SYNC TABLE `database`.table FROM mongo 'x'",
         "SYNC DATABASE d FROM mongo 'x' TABLES (a)",
@@ -177,9 +176,32 @@ static void options_are_checked_and_masked(void **state)
         print_statement(*state, &s, PRINT_IDENTITY),
         "SYNC TABLE t FROM mongo 'mongodb://u:[HIDDEN]@h/d.c?authSource=a&token=[HIDDEN]' "
         "WITH (capture = 'oplog', immutable = ['a'])");
-    s = parsed(*state, "IMPORT FROM s3 'x' INTO t WITH (secret_key = 'x')");
-    assert_int_equal(options_check(*state, &s.options, s.kind, "s3", &err), ST_FAILED);
-    assert_contains(err.message, "Did you mean 'secret_access_key'?");
+}
+
+static void only_a_close_option_is_suggested(void **state)
+{
+    static const char *const cases[][2] = {
+        {"secret_key", "Did you mean 'secret_access_key'?"},
+        {"access_key", "Did you mean 'access_key_id'?"},
+        {"aws_access_key_id", "Did you mean 'access_key_id'?"},
+        {"file_format", "Did you mean 'format'?"},
+        {"mdoe", "Did you mean 'mode'?"},
+        {"time_zone", "Did you mean 'timezone'?"},
+        {"parallel", "Did you mean 'parallelism'?"},
+        {"intervall", "The options here are: access_key_id, "},
+        {"timeout", "The options here are"},
+        {"region", "The options here are"},
+        {"max_threads", "go in SETTINGS"},
+        {"format_csv_delimiter", "go in SETTINGS"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct option option = option_of(cases[i][0], "x");
+        struct error err;
+        assert_int_equal(
+            options_check(*state, &(struct options){&option, 1}, STATEMENT_IMPORT, "s3", &err),
+            ST_FAILED);
+        assert_contains(err.message, cases[i][1]);
+    }
 }
 
 int main(void)
@@ -190,6 +212,7 @@ int main(void)
                                        UNIT(clauses_land_in_the_tree),
                                        UNIT(mistakes_are_placed_and_keep_secrets),
                                        UNIT(nesting_is_limited),
-                                       UNIT(options_are_checked_and_masked)};
+                                       UNIT(options_are_checked_and_masked),
+                                       UNIT(only_a_close_option_is_suggested)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
