@@ -9,6 +9,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#define MAX_LINE_SIZE 65536
+
 enum value_kind { TEXT, COUNT, SWITCH };
 
 #define FIELD(name) #name, offsetof(struct settings, name)
@@ -103,6 +105,9 @@ static int on_ini_entry(void *context, const char *section, const char *name, co
 
 static enum status read_file(struct loader *loader, const char *path)
 {
+    /* By default, inih cuts a line at 200 bytes and joins an indented one to the key before it. */
+    ini_max_line = MAX_LINE_SIZE;
+    ini_allow_multiline = false;
     int line = ini_parse(path, on_ini_entry, loader);
     if (line < 0)
         return error_set(loader->err, CH_BAD_ARGUMENTS, "Cannot read %s: %s", path,

@@ -49,6 +49,9 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     assert (
         "/from-flag" in chgate("--embedded-library=/from-flag", "--config", config, **variable)[1]
     )
+    long_path = "/far" * 100
+    config.write_text(f"state_dir = {tmp_path}\n  embedded_library = {long_path}\n")
+    assert f"at {long_path}. " in chgate("--config", config)[1]
     config.write_text("threads = 2\nthread = 3\n")
     assert "line 2: Unknown setting 'thread'" in chgate("--config", config)[1]
     assert "positive whole number" in chgate("--threads", "0")[1]
