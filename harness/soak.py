@@ -127,16 +127,12 @@ class Soak:
             sql.text(f"WAIT JOB {table} TIMEOUT 120")
         rows = len(self.minio.keys("")) * ROWS_PER_FILE
         for table in ("imported", "seen", "watched"):
-            assert sql.tuples(f"SELECT count(), uniqExact(id) FROM {table}") == [(rows, rows)], (
-                table
-            )
+            counts = sql.tuples(f"SELECT count(), uniqExact(id) FROM {table}")
+            assert counts == [(rows, rows)], table
         source = sorted((document["_id"], document["n"]) for document in self.documents.find())
         assert sql.tuples("SELECT _id, n FROM documents ORDER BY _id") == source
         assert sql.tuples("SHOW TABLES LIKE '%chgate%'") == []
-        print(
-            f"Equal to their sources: {rows:,} rows in each of "
-            f"three tables, {len(source):,} documents"
-        )
+        print(f"Equal to their sources: 3 tables of {rows:,} rows, {len(source):,} documents")
 
 
 def run(soak: Soak, seconds: float) -> None:
@@ -185,11 +181,8 @@ def main() -> None:
             try:
                 run(soak, 60 * float(sys.argv[1] if sys.argv[1:] else 15))
             except Exception:
-                print(
-                    "\n".join(line for line in gateway.log().splitlines() if "level=error" in line)[
-                        -5000:
-                    ]
-                )
+                errors = [line for line in gateway.log().splitlines() if "level=error" in line]
+                print("\n".join(errors)[-5000:])
                 raise
 
 

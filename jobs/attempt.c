@@ -7,6 +7,8 @@
 #include "jobs/records.h"
 #include "jobs/sources.h"
 
+#include <math.h>
+
 #define FIRST_DELAY_SECONDS 0.1
 #define LONGEST_DELAY_SECONDS 5.0
 /* A source that has never answered is more likely mistyped than away, and somebody is waiting. */
@@ -44,7 +46,7 @@ static enum status attempt(struct attempts *attempts, struct arena *arena, enum 
     attempts->failures = job.failures;
     attempts->patience = (double)attempts->gateway->settings->retry_seconds;
     if (step != STEP_RUN || statement_is_continuous(&job.statement))
-        attempts->patience = 1e18;
+        attempts->patience = INFINITY;
     else if (!json_object_size(job.checkpoint) && job.source.connector &&
              !string_starts_with(err->message, "ClickHouse at "))
         attempts->patience = FIRST_CONTACT_SECONDS;
@@ -75,16 +77,15 @@ static enum status attempt_with_backoff(struct attempts *attempts, enum step ste
         }
         log_warning("job", "%s: will retry: %s", id, err->message);
         record_show(attempts->gateway,
-                    "UPDATE job SET phase = 'retrying', error = ?2 WHERE id = ?1 AND "
-                    "state = 'running'",
+                    "UPDATE job SET phase = 'retrying', error = ?2 "
+                    "WHERE id = ?1 AND state = 'running'",
                     STRINGS(id, err->message));
         TRY(stop_sleep(&attempts->active->stop, delay, err));
         delay = 2 * delay < LONGEST_DELAY_SECONDS ? 2 * delay : LONGEST_DELAY_SECONDS;
     }
 }
 
-/* The job would start over and over if its state could not be written, so this waits until it can.
- */
+/* Waits until the state can be written: otherwise the job would start over and over. */
 static enum status set_state(struct attempts *attempts, const char *sql, struct strings values)
 {
     struct error err;
@@ -138,8 +139,8 @@ static enum status settle(struct attempts *attempts, struct arena *arena)
     if (st != ST_OK)
         log_error("job", "%s: could not clean up: %s", id, attempts->err.message);
     return set_state(attempts,
-                     "UPDATE job SET needs_cleaning = 0, phase = iif(?2 IS NULL, '', "
-                     "'could not clean up: ' || ?2) WHERE id = ?1",
+                     "UPDATE job SET needs_cleaning = 0, "
+                     "phase = coalesce('could not clean up: ' || ?2, '') WHERE id = ?1",
                      STRINGS(id, st == ST_OK ? NULL : attempts->err.message));
 }
 

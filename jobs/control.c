@@ -45,10 +45,10 @@ static enum status pause_held(struct control *control, struct error *err)
                err));
     /* Its query would run on for nothing. The next attempt ends it anyway, so this may fail. */
     struct error ignored;
-    if (record_load(control->gateway, control->arena, control->id, &control->job, &ignored) ==
-            ST_OK &&
-        clickhouse_end(control->job.clickhouse, control->id, &ignored) != ST_OK)
-        job_phase(&control->job, "its last query may still be running");
+    struct job *job = &control->job;
+    if (record_load(control->gateway, control->arena, control->id, job, &ignored) == ST_OK &&
+        clickhouse_end(job->clickhouse, job->id, &ignored) != ST_OK)
+        job_phase(job, "its last query may still be running");
     return ST_OK;
 }
 
@@ -149,8 +149,8 @@ static enum status drop_held(struct control *control, struct error *err)
 {
     const char *busy;
     TRY(store_value(control->gateway->store, control->arena,
-                    "SELECT id FROM job WHERE " FAMILY " AND (needs_cleaning OR state NOT IN "
-                    "('done', 'cancelled'))",
+                    "SELECT id FROM job WHERE " FAMILY
+                    " AND (needs_cleaning OR state NOT IN ('done', 'cancelled'))",
                     STRINGS(control->id), &busy, err));
     if (busy)
         return error_set(err, CH_ABORTED,

@@ -59,8 +59,8 @@ enum status members_choose(struct arena *arena, const struct statement *statemen
     EACH (member, *chosen) {
         if (statement->members.count && !strings_contain(available, member->name))
             return error_set(err, CH_UNKNOWN_TABLE, "The source has no table %s", member->name);
-        const char *table = member_table(arena, member, options),
-                   *other = json_text_at(filled, table);
+        const char *table = member_table(arena, member, options);
+        const char *other = json_text_at(filled, table);
         bool merges = options_is(options, "table_names", "strip_digits") && !member->alias &&
                       !string_equal(other, member->name);
         if (other && !merges)
@@ -125,8 +125,7 @@ static enum status await_tables(struct job *job, size_t total, int64_t at_most, 
         arena_reset(arena);
         TRY(store_select(job->gateway->store, arena,
                          "SELECT sum(state IN ('queued', 'running')), sum(rows), sum(bytes), "
-                         "sum(files), sum(rejected), "
-                         "total(progress) FROM job WHERE parent = ?1",
+                         "sum(files), sum(rejected), total(progress) FROM job WHERE parent = ?1",
                          STRINGS(job->id), &sums, err));
         const char **sum = sums.items[0].items;
         job->counts = (struct job_counts){integer_of(sum[1]), integer_of(sum[2]),
@@ -142,8 +141,8 @@ static enum status report_failures(struct job *job, struct text refusals, struct
 {
     struct rows failed;
     TRY(store_select(job->gateway->store, job->arena,
-                     "SELECT target, iif(state = 'failed', error, state) FROM job WHERE parent = "
-                     "?1 AND state != 'done' LIMIT 5",
+                     "SELECT target, iif(state = 'failed', error, state) FROM job "
+                     "WHERE parent = ?1 AND state != 'done' LIMIT 5",
                      STRINGS(job->id), &failed, err));
     EACH (row, failed)
         text_item(&refusals, "; ", "%s: %s", row->items[0], row->items[1]);

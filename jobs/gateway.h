@@ -14,10 +14,11 @@ struct gateway;
 
 /* An expression that is 0, or throws. HTTP can name a job's roles, but not the lack of any, and
  * the job would get the default ones back. */
-#define REFUSE_ROLE_NONE                                                                    \
-    "throwIf(empty(currentRoles()) AND notEmpty(defaultRoles()), 'chgate cannot act for a " \
-    "session "                                                                              \
-    "that has SET ROLE NONE')"
+#define REFUSE_ROLE_NONE                                           \
+    "throwIf(empty(currentRoles()) AND notEmpty(defaultRoles()), " \
+    "'chgate cannot act for a session that has SET ROLE NONE')"
+/* For when the query that asks about a caller has no row. */
+#define NO_IDENTITY "The server did not say who you are. Is the setting 'offset' in force?"
 
 struct progress {
     int64_t rows;

@@ -8,12 +8,12 @@
 #define LIVE "state IN ('queued', 'running', 'paused', 'failed')"
 #define ESCAPED(text) \
     "replace(replace(replace(" text ", '\\', '\\\\'), '\"', '\\\"'), char(10), '\\n')"
-#define OF_EACH_JOB(value)                                                         \
-    "SELECT 'job=\"' || id || '\",kind=\"' || kind || '\",target=\"' || " ESCAPED( \
-        "target") " || '\"', " value " FROM job WHERE " LIVE " AND " value         \
-                  " IS NOT NULL AND (?2 IS NULL OR owner = ?2)"
+#define JOB_LABELS "format('job=\"%s\",kind=\"%s\",target=\"%s\"', id, kind, " ESCAPED("target") ")"
+#define OF_EACH_JOB(value)                                \
+    "SELECT " JOB_LABELS ", " value " AS value FROM job " \
+    "WHERE " LIVE " AND value IS NOT NULL AND (?2 IS NULL OR owner = ?2)"
 #define BY_KIND(value) \
-    "SELECT 'kind=\"' || kind || '\"', " value " FROM job WHERE parent IS NULL GROUP BY kind"
+    "SELECT format('kind=\"%s\"', kind), " value " FROM job WHERE parent IS NULL GROUP BY kind"
 
 /* All are gauges: DROP JOB takes a job's counts with it. */
 static const struct metric {
@@ -22,8 +22,8 @@ static const struct metric {
     const char *sql;
 } metrics[] = {
     {"jobs", false,
-     "SELECT 'kind=\"' || kind || '\",state=\"' || state || '\"', count() FROM job WHERE parent IS "
-     "NULL GROUP BY kind, state"},
+     "SELECT format('kind=\"%s\",state=\"%s\"', kind, state), count() FROM job "
+     "WHERE parent IS NULL GROUP BY kind, state"},
     {"jobs_retrying", false, BY_KIND("sum(state = 'running' AND error != '')")},
     {"rows", false, BY_KIND("sum(rows)")},
     {"rejected_rows", false, BY_KIND("sum(rejected)")},

@@ -13,7 +13,9 @@
 #include <stdlib.h>
 
 #define ID_BYTES 6
+#define UNFINISHED "state IN ('queued', 'running', 'paused')"
 #define NOW "((julianday('now') - 2440587.5) * 86400)"
+#define LAG "round(max(" NOW " - current_as_of, 0), 3)"
 
 static const char *const kind_names[] = {[STATEMENT_IMPORT] = "import",
                                          [STATEMENT_SYNC] = "sync",
@@ -113,9 +115,9 @@ enum status record_find_twin(struct job *job, const char *parent, const char **i
     return store_value(
         job->gateway->store, job->arena,
         "SELECT id FROM job WHERE target_database = ?1 AND target_table IS ?2 AND parent IS NULL "
-        "AND ((label = ?3 AND kind = ?6 AND (state = 'done' OR (owner = ?4 AND state IN "
-        "('queued', 'running', 'paused')))) OR (fingerprint = ?5 AND owner = ?4 AND (state IN "
-        "('queued', 'running', 'paused') OR (continuous AND state = 'failed')))) "
+        "AND ((label = ?3 AND kind = ?6 AND (state = 'done' OR (owner = ?4 AND " UNFINISHED "))) "
+        "OR (fingerprint = ?5 AND owner = ?4 "
+        "AND (" UNFINISHED " OR (continuous AND state = 'failed')))) "
         "ORDER BY number DESC LIMIT 1",
         STRINGS(statement->target.database, statement->target.table,
                 options_text(statement->options, "label", NULL), job->owner, fingerprint(job),
@@ -257,8 +259,8 @@ enum status record_answer(struct gateway *gateway, struct arena *arena, const ch
     TRY(store_select(gateway->store, arena,
                      arena_printf(arena,
                                   "SELECT id, kind, source, target, state, phase, rows, bytes, "
-                                  "files, rejected, progress, iif(state = 'cancelled', NULL, "
-                                  "round(max(" NOW " - current_as_of, 0), 3)), "
+                                  "files, rejected, progress, iif(state = 'cancelled', NULL, " LAG
+                                  "), "
                                   "round(max(coalesce(ended, " NOW ") - created, 0), 3), notes, "
                                   "error FROM job WHERE %s ORDER BY number",
                                   condition),

@@ -34,8 +34,7 @@ enum status request_identify(struct request *request, struct error *err)
         "arrayJoin(emptyArrayToSingle(currentRoles())) WHERE NOT " REFUSE_ROLE_NONE,
         &rows, err));
     if (!rows.count || rows.items[0].count != 4)
-        return error_set(err, CH_BAD_ARGUMENTS,
-                         "The server did not say who you are. Is the setting 'offset' in force?");
+        return error_set(err, CH_BAD_ARGUMENTS, NO_IDENTITY);
     request->user = rows.items[0].items[0];
     request->database = rows.items[0].items[1];
     request->read_only = caller->read_only || !string_equal(rows.items[0].items[2], "0");
@@ -55,20 +54,24 @@ enum status request_is_manager(struct request *request, bool *manager, struct er
                              manager, err);
 }
 
+enum status require_grant(struct clickhouse *ch, struct arena *arena, const char *user,
+                          const char *grant, struct error *err)
+{
+    bool granted;
+    TRY(catalog_has_grant(ch, arena, grant, &granted, err));
+    if (granted)
+        return ST_OK;
+    return error_set(err, CH_ACCESS_DENIED,
+                     "%s: Not enough privileges. It's necessary to have the grant %s", user, grant);
+}
+
 enum status require_source_grant(struct clickhouse *ch, struct arena *arena, const char *user,
                                  const char *grant, bool writes, struct error *err)
 {
     if (!grant)
         return ST_OK;
     const char *wanted = arena_printf(arena, "%s ON %s", writes ? "WRITE" : "READ", grant);
-    bool granted;
-    TRY(catalog_has_grant(ch, arena, wanted, &granted, err));
-    if (granted)
-        return ST_OK;
-    return error_set(err, CH_ACCESS_DENIED,
-                     "%s: Not enough privileges. To use this kind of source, it's necessary to "
-                     "have the grant %s",
-                     user, wanted);
+    return require_grant(ch, arena, user, wanted, err);
 }
 
 /* A line each; a header has a colon before any '=', which an encoded parameter cannot. */

@@ -37,6 +37,9 @@ MUST_CHECK enum status request_identify(struct request *request, struct error *e
 MUST_CHECK enum status request_is_manager(struct request *request, bool *manager,
                                           struct error *err);
 
+/* grant is written as in CHECK GRANT. user is only for the error. */
+MUST_CHECK enum status require_grant(struct clickhouse *ch, struct arena *arena, const char *user,
+                                     const char *grant, struct error *err);
 /* Fails unless the client's user may use that kind of source. grant may be NULL. */
 MUST_CHECK enum status require_source_grant(struct clickhouse *ch, struct arena *arena,
                                             const char *user, const char *grant, bool writes,

@@ -11,6 +11,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#define DUE "state IN ('queued', 'running')"
+
 struct hold {
     struct hold *next;
     char id[];
@@ -117,9 +119,8 @@ static void start_due_jobs(struct scheduler *scheduler)
     struct rows due = {0};
     struct error err;
     if (store_select(scheduler->gateway->store, arena,
-                     "SELECT id, NOT continuous AND parent IS NULL AND state IN ('queued', "
-                     "'running') FROM job WHERE state IN ('queued', 'running') OR needs_cleaning "
-                     "ORDER BY state = 'queued', number",
+                     "SELECT id, NOT continuous AND parent IS NULL AND " DUE " FROM job "
+                     "WHERE " DUE " OR needs_cleaning ORDER BY state = 'queued', number",
                      (struct strings){0}, &due, &err) != ST_OK)
         log_error("store", "%s", err.message);
     EACH (row, due) {

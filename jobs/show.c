@@ -35,9 +35,9 @@ static enum status newest_job(struct request *request, const char *user, struct 
                               const char **id, struct error *err)
 {
     return store_value(request->gateway->store, request->arena,
-                       "SELECT id FROM job WHERE " VISIBLE " AND target_database = ?2 AND "
-                       "target_table IS ?3 ORDER BY kind IN ('verify', 'export'), number DESC "
-                       "LIMIT 1",
+                       "SELECT id FROM job WHERE " VISIBLE " "
+                       "AND target_database = ?2 AND target_table IS ?3 "
+                       "ORDER BY kind IN ('verify', 'export'), number DESC LIMIT 1",
                        STRINGS(user, target.database, target.table), id, err);
 }
 

@@ -1,7 +1,5 @@
 #include "base/error.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "connectors/clickhouse/catalog.h"
 #include "jobs/records.h"
 #include "jobs/scheduler.h"
 #include "jobs/sources.h"
@@ -70,12 +68,7 @@ static enum status require_insert_grant(struct request *request, const struct jo
     const char *grant = arena_printf(job->arena, "%s ON %s%s",
                                      job->statement.kind == STATEMENT_EXPORT ? "SELECT" : "INSERT",
                                      sql_table(job->arena, target), target.table ? "" : ".*");
-    bool granted;
-    TRY(catalog_has_grant(request->clickhouse, job->arena, grant, &granted, err));
-    return granted ? ST_OK
-                   : error_set(err, CH_ACCESS_DENIED,
-                               "%s: Not enough privileges. It's necessary to have the grant %s",
-                               request->user, grant);
+    return require_grant(request->clickhouse, job->arena, request->user, grant, err);
 }
 
 static enum status find_or_add(struct request *request, struct job *job, const char **id,

@@ -53,8 +53,8 @@ static size_t comment_size(struct span text)
         return 0;
     size_t depth = 1, at = 2;
     while (depth && at < text.size) {
-        bool opens = begins(span_after(text, at), "/*"),
-             closes = begins(span_after(text, at), "*/");
+        bool opens = begins(span_after(text, at), "/*");
+        bool closes = begins(span_after(text, at), "*/");
         depth = depth + opens - closes;
         at += opens || closes ? 2 : 1;
     }

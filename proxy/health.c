@@ -12,10 +12,9 @@ static void check(struct health *health, struct arena *arena, struct upstream *u
 {
     endpoint_resolve(health->addresses, &upstream->http);
     endpoint_resolve(health->addresses, &upstream->native);
+    const char *slash = string_ends_with(upstream->url, "/") ? "" : "/";
     struct http_request ping = {.method = "GET",
-                                .url =
-                                    arena_printf(arena, "%s%sping", upstream->url,
-                                                 string_ends_with(upstream->url, "/") ? "" : "/"),
+                                .url = arena_printf(arena, "%s%sping", upstream->url, slash),
                                 .to_upstream = true,
                                 .timeout_seconds = PING_SECONDS,
                                 .stop = &health->stop};

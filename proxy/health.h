@@ -2,7 +2,9 @@
 #ifndef PROXY_HEALTH_H
 #define PROXY_HEALTH_H
 #include "base/stop.h"
-#include "proxy/loop.h"
+#include "proxy/proxy.h"
+
+#include <pthread.h>
 
 struct health {
     struct proxy *proxy; /* NULL until it is started. */

@@ -45,8 +45,8 @@ bool header_is_hop_by_hop(struct span name)
 
 static const char *parse_request_line(struct span line, struct request_head *head)
 {
-    const char *first = memchr(line.data, ' ', line.size),
-               *last = memrchr(line.data, ' ', line.size);
+    const char *first = memchr(line.data, ' ', line.size);
+    const char *last = memrchr(line.data, ' ', line.size);
     if (!first || last - first < 2)
         return "the request line is not METHOD TARGET VERSION";
     head->method = (struct span){line.data, (size_t)(first - line.data)};

@@ -20,8 +20,8 @@ static bool is_query_endpoint(const struct request_head *head)
 static bool append_body(const struct request_head *head, struct span body, size_t limit,
                         struct buffer *text)
 {
-    struct span encoding = head->content_encoding,
-                boundary = multipart_boundary(head->content_type);
+    struct span encoding = head->content_encoding;
+    struct span boundary = multipart_boundary(head->content_type);
     if (boundary.size) {
         multipart_read_query(body, boundary, text);
         return true;

@@ -13,7 +13,6 @@
 #include <math.h>
 #include <sys/socket.h>
 
-#define DEFAULT_MAX_QUERY_SIZE (256 * KIB)
 /* Node overflows at 16 KB of headers, and Python's http.client at 100 lines. */
 #define MAX_PROGRESS_LINES 70
 #define MAX_PROGRESS_LINES_OF_CLICKHOUSE_CONNECT 9000

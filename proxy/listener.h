@@ -4,8 +4,7 @@
 #include "proxy/address.h"
 #include "proxy/channel.h"
 
-/* Runs on the loop's thread, and takes the socket. With a refusal, it only tells the client that.
- */
+/* Runs on the loop's thread and takes the socket. Given a refusal, it only passes that on. */
 typedef void serve_fn(struct loop *loop, int fd, const union address *peer,
                       const struct error *refusal);
 

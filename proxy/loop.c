@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "proxy/upstream.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -19,16 +18,6 @@ struct stopping {
     struct loop *loop;
     double grace_seconds;
 };
-
-enum status proxy_admit_passwordless(const struct proxy *proxy, bool is_remote, struct error *err)
-{
-    if (!is_remote || proxy->settings->allow_remote_passwordless)
-        return ST_OK;
-    return error_set(
-        err, CH_AUTHENTICATION_FAILED,
-        "A login from another host needs a password, because ClickHouse sees only chgate's "
-        "address. The operator can lift this with allow_remote_passwordless");
-}
 
 void loop_post(struct loop *loop, void (*task)(void *argument), void *argument)
 {
@@ -67,7 +56,7 @@ static void on_timer(int fd, short events, void *context)
         next = LIST_NEXT(ticker, link);
         ticker->tick(ticker);
     }
-    upstream_retire_idle(loop);
+    loop->retire_idle_links(loop);
     if (loop->phase != LOOP_SERVING && LIST_EMPTY(&loop->tickers) && !loop->errands)
         event_base_loopbreak(loop->base);
 }
@@ -78,11 +67,13 @@ static void *run(void *loop)
     return NULL;
 }
 
-enum status loop_start(struct loop *loop, struct proxy *proxy, struct error *err)
+enum status loop_start(struct loop *loop, struct proxy *proxy,
+                       void (*retire_idle_links)(struct loop *loop), struct error *err)
 {
     *loop = (struct loop){.proxy = proxy,
                           .base = event_base_new(),
                           .now = clock_steady(),
+                          .retire_idle_links = retire_idle_links,
                           .mail_mutex = PTHREAD_MUTEX_INITIALIZER};
     STAILQ_INIT(&loop->mail);
     int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -3,26 +3,11 @@
 #ifndef PROXY_LOOP_H
 #define PROXY_LOOP_H
 #include "base/buffer.h"
-#include "base/settings.h"
+#include "proxy/proxy.h"
 #include "proxy/tallies.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
-
-/* What all loops share. */
-struct proxy {
-    const struct settings *settings;
-    struct gateway *gateway;
-    bool embedded;
-    struct network *_Atomic network; /* SIGHUP puts a new one here; the old ones stay valid. */
-    struct loop *loops;
-    size_t loop_count;
-    _Atomic int64_t connections;
-};
-
-/* The server would take such a client for the gateway's own host, which it may trust. */
-MUST_CHECK enum status proxy_admit_passwordless(const struct proxy *proxy, bool is_remote,
-                                                struct error *err);
 
 /* Something that a loop visits once a second. That is all the timers there are, so a request
  * pays for none. The callback may remove its own entry and no other. */
@@ -51,6 +36,7 @@ struct loop {
     double now; /* clock_steady() at the last tick. */
     LIST_HEAD(, ticker) tickers;
     LIST_HEAD(, upstream_link) idle_links;
+    void (*retire_idle_links)(struct loop *loop); /* Called at each tick. */
     size_t errands;
     struct tallies tallies;
     struct spare_buffers spares;
@@ -72,7 +58,8 @@ static inline double loop_after(const struct loop *loop, double seconds)
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-MUST_CHECK enum status loop_start(struct loop *loop, struct proxy *proxy, struct error *err);
+MUST_CHECK enum status loop_start(struct loop *loop, struct proxy *proxy,
+                                  void (*retire_idle_links)(struct loop *loop), struct error *err);
 /* Lets requests finish for up to that long, then closes the rest. */
 void loop_begin_stop(struct loop *loop, double grace_seconds);
 void loop_join(struct loop *loop);

@@ -8,7 +8,7 @@
 #include "proxy/health.h"
 #include "proxy/http.h"
 #include "proxy/native.h"
-#include "proxy/network.h"
+#include "proxy/upstream.h"
 
 #include <malloc.h>
 #include <poll.h>
@@ -101,7 +101,7 @@ static enum status start(struct server *server, struct error *err)
 
     proxy->loops = ARENA_ARRAY(server->arena, struct loop, (size_t)settings->threads);
     for (; proxy->loop_count < (size_t)settings->threads; proxy->loop_count++)
-        TRY(loop_start(&proxy->loops[proxy->loop_count], proxy, err));
+        TRY(loop_start(&proxy->loops[proxy->loop_count], proxy, upstream_retire_idle, err));
     TRY(health_start(&server->health, proxy, err));
     log_info("ready", "chgate %s listens on %s (HTTP) and %s (native) for %s ClickHouse at %s",
              CHGATE_VERSION, settings->listen_http ? settings->listen_http : "no port",

@@ -181,8 +181,7 @@ static void start_work(struct native_session *session)
         start_errand(session);
         return;
     }
-    error_fill(&err, CH_BAD_ARGUMENTS,
-               "The server did not say who you are. Is the setting 'offset' in force?");
+    error_fill(&err, CH_BAD_ARGUMENTS, NO_IDENTITY);
     write_exception(&session->down.prefix, &err);
     drop_statement(session);
 }

@@ -301,8 +301,8 @@ static uint64_t advance(int64_t *sent, int64_t now)
 void write_progress(struct buffer *out, uint64_t revision, const struct progress *progress,
                     struct progress_sent *sent)
 {
-    uint64_t rows = advance(&sent->rows, progress->rows),
-             bytes = advance(&sent->bytes, progress->bytes);
+    uint64_t rows = advance(&sent->rows, progress->rows);
+    uint64_t bytes = advance(&sent->bytes, progress->bytes);
     write_number(out, SERVER_PROGRESS);
     write_number(out, rows);
     write_number(out, bytes);

@@ -1,14 +1,11 @@
 /* proxy/network.h: the upstreams and certificates in force, and which upstream is in use.
  *
  * All requests go to one server, so that a client reads what it wrote. When that fails, the next
- * healthy one takes over, and keeps the job after the first is back. Safe from any thread. */
+ * healthy one takes over, and keeps the traffic after the first is back. Safe from any thread. */
 #ifndef PROXY_NETWORK_H
 #define PROXY_NETWORK_H
-#include "base/settings.h"
-#include "connectors/http.h"
 #include "proxy/address.h"
-
-#include <openssl/ssl.h>
+#include "proxy/tls.h"
 
 struct endpoint {
     const char *name; /* host:port */
@@ -32,12 +29,12 @@ struct network {
     } upstreams;
     struct strings urls;
     struct upstream *_Atomic current;
-    struct session_table *sessions;
+    struct affinity *sessions;
     SSL_CTX *listener_tls; /* NULL for plain listeners. */
     struct upstream_trust trust;
 };
 
-/* previous, which may be NULL, hands on the upstream in use and the sessions. */
+/* previous, which may be NULL, hands on the upstream in use, their health and the sessions. */
 MUST_CHECK enum status network_open(struct arena *arena, const struct settings *settings,
                                     const struct network *previous, struct network **out,
                                     struct error *err);
@@ -49,7 +46,6 @@ struct upstream *network_fail_over(struct network *network, struct upstream *fai
 struct upstream *network_for_session(struct network *network, struct span session_id,
                                      double timeout_seconds);
 
-SSL *endpoint_new_tls(const struct endpoint *endpoint);
 /* Blocks on DNS. Keeps the old addresses if it fails. */
 void endpoint_resolve(struct arena *arena, struct endpoint *endpoint);
 #endif

@@ -69,7 +69,7 @@ static enum io reach(struct upstream_link *link, const char **problem)
 static enum io shake_hands(struct upstream_link *link, const char **problem)
 {
     if (!link->channel.tls)
-        channel_secure(&link->channel, endpoint_new_tls(link->endpoint));
+        channel_secure(&link->channel, tls_new_client(link->endpoint->tls, link->endpoint->host));
     enum io io = channel_shake_hands(&link->channel);
     long verdict = SSL_get_verify_result(link->channel.tls);
     *problem =

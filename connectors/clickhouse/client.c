@@ -10,7 +10,6 @@
 #include "parser/options.h"
 
 #define MAX_ERROR_BODY (64 * KIB)
-#define DEFAULT_MAX_QUERY_SIZE (256 * KIB)
 
 struct reader {
     struct clickhouse_query *query;
@@ -39,7 +38,6 @@ static struct clickhouse_progress parse_progress(struct span text)
     json_t *json = json_loadb(text.data, text.size, 0, NULL);
     struct clickhouse_progress progress = {integer_of(json_text_at(json, "read_rows")),
                                            integer_of(json_text_at(json, "read_bytes")),
-
                                            integer_of(json_text_at(json, "written_rows")),
                                            integer_of(json_text_at(json, "written_bytes"))};
     json_decref(json);

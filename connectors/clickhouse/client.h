@@ -8,6 +8,9 @@
 
 #include <stdio.h>
 
+/* The server's default. A longer query must raise max_query_size. */
+#define DEFAULT_MAX_QUERY_SIZE (256 * KIB)
+
 /* Credentials as the client sent them. chgate replays them and never judges them. */
 struct login {
     struct strings headers;    /* "Name: value" */

@@ -33,14 +33,10 @@ def clickhouse(tmp_path_factory):
         f"<secret_access_key>{SECRET_KEY}</secret_access_key>"
     )
     config = f"<named_collections><lake>{keys}</lake></named_collections>"
-    config += (
-        "<access_control_improvements><table_engines_require_grant>"
-        "true</table_engines_require_grant>"
-    )
-    config += (
-        "<select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>"
-        "</access_control_improvements>"
-    )
+    config += """<access_control_improvements>
+        <table_engines_require_grant>true</table_engines_require_grant>
+        <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
+    </access_control_improvements>"""
     with ClickHouse(tmp_path_factory.mktemp("clickhouse"), USERS, config) as server:
         yield server
 

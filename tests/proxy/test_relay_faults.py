@@ -23,7 +23,15 @@ def read_request(stream):
     return line, headers, stream.read(int(dict(headers).get("Content-Length", 0)))
 
 
-def test_the_upstream_sees_the_request_as_sent(new_gateway):
+@pytest.fixture
+def in_front_of(new_gateway):
+    """Starts a gateway that sends a scripted server no pings."""
+    return lambda port, **settings: new_gateway(
+        f"http://127.0.0.1:{port}", health_seconds=3600, **settings
+    )
+
+
+def test_the_upstream_sees_the_request_as_sent(in_front_of):
     seen = []
 
     def serve(connection, stream):
@@ -38,7 +46,7 @@ def test_the_upstream_sees_the_request_as_sent(new_gateway):
         "X-Forwarded-For": "forged",
     }
     with scripted_server(serve) as port:
-        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600)
+        gateway = in_front_of(port)
         exchange(gateway.port, request(b"SELECT 1", path="/?a=%41&a=+", headers=headers))
     expected = [
         ("Host", "test"),
@@ -53,7 +61,7 @@ def test_the_upstream_sees_the_request_as_sent(new_gateway):
     ("keep_alive", "connections"),
     [("timeout=30, max=99", 1), ("timeout=2", 20), ("timeout=30, max=1", 20)],
 )
-def test_connections_are_pooled_and_retired_early(new_gateway, keep_alive, connections):
+def test_connections_are_pooled_and_retired_early(in_front_of, keep_alive, connections):
     opened = []
 
     def serve(connection, stream):
@@ -62,14 +70,13 @@ def test_connections_are_pooled_and_retired_early(new_gateway, keep_alive, conne
             connection.sendall(ok(keep_alive))
 
     with scripted_server(serve) as port:
-        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, threads=1)
-        assert [exchange(gateway.port, request(b"SELECT 1")).body for _ in range(20)] == [
-            b"ok"
-        ] * 20
+        gateway = in_front_of(port, threads=1)
+        for _ in range(20):
+            assert exchange(gateway.port, request(b"SELECT 1")).body == b"ok"
     assert len(opened) == connections
 
 
-def test_what_was_sent_is_not_retried(new_gateway):
+def test_what_was_sent_is_not_retried(in_front_of):
     seen = []
 
     def serve(connection, stream):
@@ -78,7 +85,7 @@ def test_what_was_sent_is_not_retried(new_gateway):
         seen.append(body)
 
     with scripted_server(serve) as port:
-        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, threads=1)
+        gateway = in_front_of(port, threads=1)
         exchange(gateway.port, request(b"SELECT 1"))
         response = exchange(gateway.port, request(b"1,2", query=INSERT))
     assert (response.status, response.header("X-ClickHouse-Exception-Code")) == (502, "210")
@@ -88,45 +95,37 @@ def test_what_was_sent_is_not_retried(new_gateway):
 @pytest.mark.parametrize(
     "cut", [b"Content-Length: 9\r\n\r\nabc", b"Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n"]
 )
-def test_a_cut_answer_stays_cut(new_gateway, cut):
+def test_a_cut_answer_stays_cut(in_front_of, cut):
     def serve(connection, stream):
         read_request(stream)
         connection.sendall(b"HTTP/1.1 200 OK\r\n" + cut)
 
     with scripted_server(serve) as port:
-        response = exchange(
-            new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600).port, request(b"SELECT 1")
-        )
+        response = exchange(in_front_of(port).port, request(b"SELECT 1"))
     assert (response.body, response.is_whole) == (b"abc", False)
 
 
-def test_a_cut_request_stays_cut(new_gateway):
+def test_a_cut_request_stays_cut(in_front_of):
     seen = []
     whole = request([b"1,2\n", b"3,4\n"], query=INSERT)
     with scripted_server(lambda _, stream: seen.append(stream.read())) as port:
-        with connect(new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600).port) as (
-            client,
-            _,
-        ):
+        with connect(in_front_of(port).port) as (client, _):
             client.sendall(whole.removesuffix(b"0\r\n\r\n"))
         assert eventually(lambda: seen)[0].endswith(b"\r\n\r\n4\r\n1,2\n\r\n4\r\n3,4\n\r\n")
 
 
-def test_an_early_answer_reaches_a_client_that_is_still_sending(new_gateway):
+def test_an_early_answer_reaches_a_client_that_is_still_sending(in_front_of):
     def serve(connection, stream):
         read_head(stream)
         connection.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 2\r\n\r\nno")
         stream.read()
 
     with scripted_server(serve) as port:
-        response = exchange(
-            new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600).port,
-            request(BLOCK * 30, query=INSERT),
-        )
+        response = exchange(in_front_of(port).port, request(BLOCK * 30, query=INSERT))
     assert (response.status, response.body, response.header("Connection")) == (403, b"no", "Close")
 
 
-def test_ten_gigabytes_each_way_in_flat_memory(new_gateway):
+def test_ten_gigabytes_each_way_in_flat_memory(in_front_of):
     size = 10 * 2**30
     may_read = threading.Event()
 
@@ -143,7 +142,7 @@ def test_ten_gigabytes_each_way_in_flat_memory(new_gateway):
 
     with scripted_server(serve) as port:
         # The sanitizers' own memory would hide the figure.
-        gateway = new_gateway(f"http://127.0.0.1:{port}", health_seconds=3600, program=OPTIMIZED)
+        gateway = in_front_of(port, program=OPTIMIZED)
         assert exchange(gateway.port, request(None, "GET", "/chgate/health")).status == 200
         at_rest = gateway.memory_bytes()
         with connect(gateway.port) as (client, stream):

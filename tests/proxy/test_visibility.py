@@ -46,11 +46,8 @@ def test_metrics_name_tables_only_after_a_login(busy, clickhouse, db):
     assert {name: public[name] for name in expected} == expected
     assert 0 < public['chgate_max_lag_seconds{kind="sync"}'] < 3600
     private = metrics(busy, user="default")
-    assert [
-        value
-        for name, value in private.items()
-        if re.match(rf"chgate_job_rows.*{db}\.synced", name)
-    ] == [2]
+    job = busy.sql.row("SHOW JOB synced")["job_id"]
+    assert private[f'chgate_job_rows{{job="{job}",kind="sync",target="{db}.synced"}}'] == 2
     assert exchange(busy.port, request(None, "GET", "/chgate/metrics", user="nobody")).status == 403
 
 
