@@ -32,6 +32,7 @@ class Gateway(Service):
         environment = {
             "PATH": os.environ["PATH"],
             "ASAN_OPTIONS": "quarantine_size_mb=4:malloc_context_size=8",
+            "MONGOC_DISABLE_SHM": "1",  # Or each kill leaves a file in /dev/shm.
             "TSAN_OPTIONS": "halt_on_error=1",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         }

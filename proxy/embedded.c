@@ -160,6 +160,8 @@ enum status embedded_start(struct arena *arena, const struct settings *settings,
     TRY(find_library(arena, settings, &library, err));
     TRY(reserve_port(arena, &embedded->http_port, err));
     TRY(reserve_port(arena, &native_port, err));
+    /* The child never exits in order, and would leave libmongoc's counters in /dev/shm. */
+    setenv("MONGOC_DISABLE_SHM", "1", 1);
     mkdir(folder, 0700);
     TRY(write_file(arena_printf(arena, "%s/users.xml", folder), users_file, err));
     TRY(write_file(config,
@@ -203,12 +205,25 @@ void embedded_stop(struct embedded *embedded)
             kill(embedded->child, SIGKILL);
 }
 
+/* A query without keys must not borrow this host's. */
+static void hide_cloud_identity(void)
+{
+    for (char **entry = environ; *entry;) {
+        char name[256];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        bool is_removed = string_starts_with(name, "AWS_") && getenv(name) && unsetenv(name) == 0;
+        entry = is_removed ? environ : entry + 1;
+    }
+    setenv("AWS_CONFIG_FILE", "/dev/null", 1);
+    setenv("AWS_SHARED_CREDENTIALS_FILE", "/dev/null", 1);
+    setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
+}
+
 int embedded_child_main(int argc, char **argv)
 {
     void *(*run)(int, char **) = NULL;
     const char *(*error_of)(void *) = NULL;
-    /* A query without keys must not borrow this host's cloud identity. */
-    setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
+    hide_cloud_identity();
     void *library = argc > 2 ? dlopen(argv[2], RTLD_NOW) : NULL;
     if (library) {
         *(void **)&run = dlsym(library, "chdb_query_cmdline");

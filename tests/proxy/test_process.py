@@ -22,7 +22,7 @@ def chgate(*arguments, **environment):
         [SANITIZED, *map(str, arguments)],
         capture_output=True,
         text=True,
-        env=environment,
+        env={"MONGOC_DISABLE_SHM": "1", **environment},
         timeout=60,
     )
     return done.returncode, done.stdout + done.stderr
@@ -130,6 +130,26 @@ def test_views_in_the_embedded_default_database(embedded):
     embedded.crash_and_restart()
     sql.text("IMPORT FROM upload 'b.csv' INTO t", b"n\n2\n")
     assert sql.tuples("SELECT n FROM v ORDER BY n") == [(1,), (2,)]
+
+
+def test_the_embedded_server_does_not_sign_with_the_hosts_keys(tmp_path):
+    heads = []
+
+    def serve(connection, stream):
+        heads.append(read_head(stream))
+        connection.sendall(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/credentials").write_text(
+        "[default]\naws_access_key_id = HOSTS_KEY\naws_secret_access_key = x\n"
+    )
+    gateway = Gateway(tmp_path, None, OPTIMIZED, embedded_library=packages.chdb_library())
+    keys = {"AWS_ACCESS_KEY_ID": "HOSTS_KEY", "AWS_SECRET_ACCESS_KEY": "x"}
+    gateway.environment |= {"HOME": str(tmp_path), **keys}
+    with gateway, scripted_server(serve) as port:
+        gateway.sql.error(f"SELECT * FROM s3('http://127.0.0.1:{port}/bucket/a', CSV, 'n UInt8')")
+    assert heads
+    assert "HOSTS_KEY" not in str(heads)
 
 
 def test_a_failed_login_that_expects_continue_leaves_the_embedded_server_up(embedded):
