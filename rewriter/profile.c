@@ -273,6 +273,29 @@ const char *profile_misfits_sql(struct arena *arena, const struct profile *profi
     return traits_query(arena, profile, relation, true);
 }
 
+const char *profile_unproven_points_sql(struct arena *arena, const struct profile *profile,
+                                        const char *relation)
+{
+    struct text cells = text_new(arena);
+    const struct text_dialect *dialect = NULL;
+    EACH (leaf, profile->leaves) {
+        if (!text_dialect_groups_by_points(leaf->dialect))
+            continue;
+        dialect = leaf->dialect;
+        text_item(&cells, ", ", "trim(ifNull(%s, ''))", raw_name(arena, leaf->column));
+    }
+    if (!dialect)
+        return NULL;
+    return arena_printf(
+        arena,
+        "SELECT file, value FROM (SELECT " HIDDEN_FILE " AS file, "
+        "anyIf(v, either AND position(v, '.') > 0) AS value, min(either) AS unproven "
+        "FROM (SELECT " HIDDEN_FILE ", v, %s AS either FROM %s ARRAY JOIN [%s] AS v "
+        "WHERE %s) GROUP BY file) WHERE unproven AND notEmpty(value) LIMIT 1",
+        sql_fill(arena, dialect->rival_test, "v"), relation, cells.data,
+        sql_fill(arena, dialect->test, "v"));
+}
+
 bool profile_learn(struct profile *profile, struct rows rows)
 {
     bool changed = false;

@@ -28,7 +28,11 @@ const char *profile_sample_sql(struct arena *arena, const struct profile *profil
                                const char *relation);
 const char *profile_misfits_sql(struct arena *arena, const struct profile *profile,
                                 const char *relation);
-/* Takes the rows of either query. Returns whether a guess changed. */
+/* Where 1.234 is taken for 1234, a query for (file, such a value) of a file that does not itself
+ * show that its numbers are written so. Else NULL. */
+const char *profile_unproven_points_sql(struct arena *arena, const struct profile *profile,
+                                        const char *relation);
+/* Takes the rows of the sample or of the misfits. Returns whether a guess changed. */
 bool profile_learn(struct profile *profile, struct rows rows);
 /* Whether a second sample would tell more than the first. */
 bool profile_wants_sample(const struct profile *profile);

@@ -187,6 +187,11 @@ const struct text_dialect *text_dialect_choose(text_traits shared, enum text_kin
     return NULL;
 }
 
+bool text_dialect_groups_by_points(const struct text_dialect *dialect)
+{
+    return dialect == &dialects[1];
+}
+
 const char *text_tidy_sql(struct arena *arena, const char *text, const struct text_dialect *dialect)
 {
     const char *tidy = sql_fill(arena,

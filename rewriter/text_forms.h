@@ -66,8 +66,8 @@ const struct type *text_form_type(struct arena *arena, const struct text_form *f
 /* NULL if none fits. Then *tied is set if two fit, as for 03/04/2020 or 1,234. */
 const struct text_dialect *text_dialect_choose(text_traits shared, enum text_kinds kinds,
                                                const struct text_dialect **tied);
-/* The text without padding, and NULL for words such as N/A. Then in the dialect, if there is one.
- */
+bool text_dialect_groups_by_points(const struct text_dialect *dialect);
+/* The text without padding, NULL for words such as N/A, and then in the dialect, if any. */
 const char *text_tidy_sql(struct arena *arena, const char *text,
                           const struct text_dialect *dialect);
 

@@ -25,6 +25,11 @@ struct batch {
     struct outcome outcome;
 };
 
+static struct outcome outcome_new(struct arena *arena)
+{
+    return (struct outcome){.tallies = json_owned(arena, json_object())};
+}
+
 static enum status move_files(struct job *job, const char *from, const char *to, struct error *err)
 {
     return store_run(job->gateway->store,
@@ -111,10 +116,7 @@ static bool check_threw(enum status st, const struct error *err)
 
 static bool may_be_misread(enum status st, const struct error *err)
 {
-    return check_threw(st, err) ||
-           (st == ST_FAILED && (string_starts_with(err->name, "CANNOT_PARSE") ||
-                                string_starts_with(err->name, "CANNOT_READ") ||
-                                string_in(err->name, "INCORRECT_DATA NOT_FOUND_COLUMN_IN_BLOCK")));
+    return check_threw(st, err) || (st == ST_FAILED && error_is_about_data(err));
 }
 
 /* Clean data takes the first line alone. */
@@ -134,7 +136,14 @@ static enum status stage_checked(struct batch *batch, struct error *err)
     if (!check_threw(st, err))
         return st;
     TRY(load_scan_quotes(load, err));
-    TRY(load_examine(load, batch->arena, &batch->outcome, err));
+    st = load_examine(load, batch->arena, &batch->outcome, err);
+    if (batch->outcome.outgrown) {
+        PUSH(load->arena, load->text_columns, batch->outcome.outgrown);
+        batch->outcome = outcome_new(batch->arena);
+        TRY(load_plan(load, err));
+        return stage_checked(batch, err);
+    }
+    TRY(st);
     st = stage(batch, batch->outcome.rejected ? GUARD_SKIPPING : GUARD_FATAL, err);
     if (check_threw(st, err))
         error_fill(err, CH_INCORRECT_DATA,
@@ -328,11 +337,12 @@ enum status load_batches(struct load *load, struct strings *script, struct error
     if (created)
         TRY(load_create_target(load, script, err));
     for (; pending.files || empties; empties = false, arena_reset(arena)) {
-        struct batch batch = {load, arena, .outcome.tallies = json_owned(arena, json_object())};
+        struct batch batch = {load, arena, .outcome = outcome_new(arena)};
         TRY(choose_files(load, pending, err));
         if (script)
             return explain_batch(&batch, created, script, err);
         TRY(stage_checked(&batch, err));
+        TRY(load_prove_points(load, err));
         bool is_wanted = true;
         if (load->judge)
             TRY(load->judge(load, batch.staging.entry, &is_wanted, err));

@@ -124,6 +124,14 @@ static void start_profile(struct load *load, struct group *group)
     group->profile = profile_new(arena, layout, &load->destination);
 }
 
+static bool is_chunked(const struct load *load)
+{
+    EACH (group, load->groups)
+        if ((*group)->file_count > 1)
+            return true;
+    return false;
+}
+
 static enum status guess_in(struct load *load, bool is_sample, bool *changed, struct error *err)
 {
     const char *state = "pending";
@@ -137,7 +145,7 @@ static enum status guess_in(struct load *load, bool is_sample, bool *changed, st
     }
     TRY(load_each_chunk(load, state, read_traits, &traits, err));
     /* A guess that a later chunk widened must hold for the earlier ones too. */
-    for (struct pass again = traits; !is_sample && again.changed && load->is_chunked;) {
+    for (struct pass again = traits; !is_sample && again.changed && is_chunked(load);) {
         again.changed = false;
         TRY(load_each_chunk(load, state, read_traits, &again, err));
     }
@@ -155,9 +163,6 @@ static bool has_json(const struct load *load)
 
 enum status load_refine(struct load *load, bool *changed, struct error *err)
 {
-    struct pending pending;
-    TRY(load_count(load, "pending", &pending, err));
-    load->is_chunked = pending.files > 1;
     job_phase(load->job, "checking every row's types");
     enum status st = guess_in(load, false, changed, err);
     if (st == ST_FAILED && has_json(load) && !load->reads_by_line &&
@@ -167,6 +172,38 @@ enum status load_refine(struct load *load, bool *changed, struct error *err)
     }
     load->is_refined = st == ST_OK;
     return st;
+}
+
+static enum status prove_points(struct load *load, struct arena *arena, const struct chunk *chunk,
+                                void *context, struct error *err)
+{
+    (void)context;
+    const struct group *group = chunk->group;
+    const char *relation;
+    struct rows rows;
+    /* Semicolons are themselves the mark of decimal commas. */
+    if (group->file_count < 2 || options_is(group->layout.settings, "format_csv_delimiter", ";") ||
+        !profile_unproven_points_sql(arena, group->profile, ""))
+        return ST_OK;
+    TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
+    struct clickhouse_query query = {
+        .sql = profile_unproven_points_sql(arena, group->profile, relation),
+        .settings = group->layout.settings,
+        .id = load->job->id};
+    TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
+    if (!rows.count)
+        return ST_OK;
+    return error_set(err, CH_INCORRECT_DATA,
+                     "File %s: the value '%s' is ambiguous. Other files have decimal commas, and "
+                     "this one does not show whether its points group thousands. Import it by "
+                     "itself if they do not, or say in COLUMNS how to read the numbers, with "
+                     "replaceAll",
+                     rows.items[0].items[0], rows.items[0].items[1]);
+}
+
+enum status load_prove_points(struct load *load, struct error *err)
+{
+    return load_each_chunk(load, "loading", prove_points, NULL, err);
 }
 
 enum status load_guess(struct load *load, struct error *err)

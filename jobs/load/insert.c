@@ -81,7 +81,10 @@ static enum status insert_chunk(struct load *load, struct arena *arena, const st
         return ST_OK;
     }
     inserting->chunk_bytes = chunk->bytes;
-    TRY(clickhouse_run(load->job->clickhouse, &query, err));
+    enum status st = clickhouse_run(load->job->clickhouse, &query, err);
+    if (st == ST_FAILED)
+        load_blame_file(load, arena, *chunk, err);
+    TRY(st);
     inserting->outcome->rows += query.summary.written_rows;
     inserting->done.rows += query.summary.written_rows;
     inserting->done.bytes += chunk->bytes;
@@ -103,7 +106,7 @@ struct examining {
     struct load *load;
     struct arena *arena; /* Outlives the chunks. */
     struct outcome *outcome;
-    const struct checks *checks;
+    const struct group *group;
     int64_t allowed;
 };
 
@@ -147,7 +150,14 @@ static enum status take_reject(void *context, struct strings row, struct error *
     struct examining *examining = context;
     struct arena *arena = examining->arena;
     struct outcome *outcome = examining->outcome;
-    const struct check *check = &examining->checks->items[integer_of(row.items[2])];
+    const struct projection *projection = &examining->group->projection;
+    size_t index = (size_t)integer_of(row.items[2]);
+    const struct check *check = &projection->checks.items[index];
+    if (index < projection->input_checks.count &&
+        strings_contain(examining->group->united, check->column)) {
+        outcome->outgrown = check->column;
+        return error_set(err, CH_INCORRECT_DATA, "Column %s needs a wider type", check->column);
+    }
     struct reject reject = {row.items[0], integer_of(row.items[1]), check->column, row.items[3],
                             check->reason};
     bool is_refused = ++outcome->rejected > examining->allowed, is_told = !*check->reason;
@@ -171,7 +181,7 @@ static enum status examine_chunk(struct load *load, struct arena *arena, const s
     const char *relation;
     projection.arena = arena;
     limit_rows(load, 0, &projection);
-    examining->checks = &projection.checks;
+    examining->group = chunk->group;
     TRY(load_relation(load, arena, chunk, chunk->group->raw_sql, 0, false, &relation, err));
     struct clickhouse_query query = {
         .sql = projection_find(&projection, relation,

@@ -24,6 +24,7 @@ struct group {
     const char *key;
     struct layout layout;
     struct strings partition_keys;
+    int64_t file_count;
     struct json_shape *json; /* NULL unless the layout comes from it. */
     struct profile *profile;
     struct strings ending_in_quote; /* The batch's files whose last row has an open quote. */
@@ -34,6 +35,7 @@ struct group {
         struct folder_column *items;
         size_t count;
     } folder_columns;
+    struct strings united; /* Columns that another group gives a wider type. */
     struct projection projection;
 };
 
@@ -48,6 +50,7 @@ struct load {
     struct destination destination;
     struct bigquery_fields json_schema; /* The schema option, if it is a schema.json. */
     struct strings known_names;
+    struct strings text_columns; /* Whose wider type proved not to hold a value. */
     int64_t server_threads;
     int64_t insert_threads;
 
@@ -57,7 +60,6 @@ struct load {
     } groups;
     int64_t surveyed_rows; /* Of the Parquet files. */
     bool is_refined;       /* The guesses hold for every row. */
-    bool is_chunked;       /* There may be more than one chunk. */
     bool reads_by_line;
     bool reads_far_times;
     bool quotes_are_scanned; /* In this batch. */
@@ -125,6 +127,8 @@ MUST_CHECK enum status load_scan_quotes(struct load *load, struct error *err);
 /* guess.c */
 /* Guesses the types of text from a sample, and mends the guesses from all pending files. */
 MUST_CHECK enum status load_guess(struct load *load, struct error *err);
+/* Fails if only the numbers of another file made a 'loading' file's 1.234 a whole number. */
+MUST_CHECK enum status load_prove_points(struct load *load, struct error *err);
 MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct error *err);
 
 /* plan.c */
@@ -148,6 +152,13 @@ MUST_CHECK enum status load_create_target(struct load *load, struct strings *scr
 /* Finishes the publication that an earlier attempt began, if any, and drops its staging. */
 MUST_CHECK enum status load_recover(struct load *load, struct error *err);
 
+/* blame.c */
+bool error_is_about_data(const struct error *err);
+/* After the chunk's insert has failed: finds the file, if the error is one's and names none. */
+void load_blame_file(struct load *load, struct arena *arena, struct chunk chunk, struct error *err);
+/* Puts the file and the row first. Call it once nothing else will read the error. */
+void load_tidy_error(struct arena *arena, struct error *err);
+
 /* insert.c: fills staging with the 'loading' files. */
 struct outcome {
     int64_t rows;
@@ -157,6 +168,7 @@ struct outcome {
         size_t count;
     } rejects;
     json_t *tallies;
+    const char *outgrown; /* A united column that does not hold a value. */
 };
 /* Fails with the first row that cannot be stored, unless max_bad_records allows them all. */
 MUST_CHECK enum status load_examine(struct load *load, struct arena *arena, struct outcome *outcome,

@@ -133,6 +133,9 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
         struct fields own = profile_fields(arena, load->groups.items[i]->profile);
         found = i ? fields_union(arena, found, own) : own;
     }
+    EACH (field, found)
+        if (strings_contain(load->text_columns, field->name))
+            field->type = type_parse(arena, "Nullable(String)");
     *fields = load->destination.is_declared ? declared_fields(load) : found;
     if (!load->destination.is_declared)
         return ST_OK;
@@ -246,6 +249,24 @@ static void add_virtual(struct load *load, struct projection *projection, struct
              (struct input){name, type_parse(arena, "String"), sql, false, false, true});
 }
 
+static struct strings united_columns(struct load *load, const struct group *group,
+                                     struct fields all)
+{
+    struct arena *arena = load->arena;
+    struct strings names = {0};
+    if (load->groups.count < 2 || load->destination.is_declared)
+        return names;
+    struct fields own = profile_fields(arena, group->profile);
+    EACH (field, all) {
+        const struct field *match = fields_counterpart(all, field->name, own);
+        if (match && !type_is_string(field->type) &&
+            !string_equal(type_print(arena, type_plain(arena, match->type)),
+                          type_print(arena, type_plain(arena, field->type))))
+            PUSH(arena, names, field->name);
+    }
+    return names;
+}
+
 static enum status plan_inputs(struct load *load, struct group *group, struct fields fields,
                                struct error *err)
 {
@@ -268,6 +289,7 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
         check.value = arena_printf(arena, HIDDEN_PREFIX "shown%zu", i);
         PUSH(arena, projection->input_checks, check);
     }
+    group->united = united_columns(load, group, fields);
     EACH (field, fields)
         TRY(add_input(load, group, own, fields, field, err));
     add_virtual(load, projection, fields, "_path", "CAST(" HIDDEN_FILE ", 'String')");
@@ -290,10 +312,20 @@ static bool holds_tuple(const struct type *type)
 static void write_notes(struct load *load, const struct projection *projection)
 {
     struct arena *arena = load->arena;
-    struct strings structs = {0};
-    if (projection->skipped.count)
+    struct strings structs = {0}, lacked = {0}, computed = {0};
+    EACH (name, projection->skipped) {
+        struct strings *reason = &lacked;
+        EACH (column, load->columns)
+            if (column->computed && string_equal_nocase(column->name, *name))
+                reason = &computed;
+        PUSH(arena, *reason, *name);
+    }
+    if (lacked.count)
         job_note(load->job, "skipped", "skipped, since the table lacks them: %s",
-                 strings_join(arena, projection->skipped, ", "));
+                 strings_join(arena, lacked, ", "));
+    if (computed.count)
+        job_note(load->job, "computed", "skipped, since the table computes them: %s",
+                 strings_join(arena, computed, ", "));
     EACH (input, projection->inputs)
         if (holds_tuple(input->type) && strings_contain(projection->targets, input->name))
             PUSH(arena, structs, input->name);

@@ -184,6 +184,8 @@ enum status file_load_once(struct job *job, struct error *err)
         load_open(job, job->arena, &load);
         st = load_once(&load, err);
     }
+    if (st == ST_FAILED)
+        load_tidy_error(job->arena, err);
     if (st != ST_OK)
         source_mask_error(job->arena, &job->source, err);
     job_release_target(job);

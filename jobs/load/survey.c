@@ -338,8 +338,11 @@ static enum status survey_page(struct page *page, struct error *err)
     }
     TRY(settle_formats(page, err));
     TRY(read_parquet_footers(page, err));
-    EACH (candidate, *page)
+    EACH (candidate, *page) {
         TRY(assign_group(page, candidate, err));
+        if (candidate->index >= 0)
+            page->load->groups.items[candidate->index]->file_count++;
+    }
     return store_group(job->gateway->store, write_groups, page, err);
 }
 

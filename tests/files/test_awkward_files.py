@@ -74,6 +74,44 @@ def test_a_later_code_is_not_cut_to_fit_a_guessed_type(sql, folder, code):
     assert sql.tuples("SELECT zip FROM t ORDER BY id") == [("12345",), (code,), ("0",)]
 
 
+def test_one_file_does_not_regroup_the_points_of_another(sql, folder):
+    folder.write("a.csv", "id,v\n1,1.234\n")
+    folder.write("b.csv", 'id,v\n2,"1,5"\n3,2.000\n')
+    assert "a.csv: the value '1.234' is ambiguous" in str(sql.error(folder.into()))
+    folder.write("a.csv", 'id,v\n1,1.234\n0,"0,25"\n')
+    sql.text(folder.into())
+    assert sql.tuples("SELECT v FROM t ORDER BY id") == [(0.25,), (1234,), (1.5,), (2000,)]
+
+
+def test_a_column_that_no_wider_type_holds_is_text(sql, folder):
+    folder.parquet("a.parquet", {"v": [2**53 + 1], "w": [1]})
+    folder.parquet("b.parquet", {"v": [1.5], "w": [0.5]})
+    sql.text(folder.into())
+    assert sql.tuples("SELECT v, w FROM t ORDER BY v") == [("1.5", 0.5), (str(2**53 + 1), 1)]
+
+
+def test_a_broken_file_is_named(sql, folder):
+    out = io.BytesIO()
+    schema = {"type": "record", "name": "r", "fields": [{"name": "a", "type": "long"}]}
+    fastavro.writer(out, schema, [{"a": n} for n in range(50_000)])
+    for number in range(5):
+        folder.write(f"{number}.avro", out.getvalue()[: -5000 if number == 3 else None])
+    assert "3.avro: " in str(sql.error(folder.into(pattern="*.avro")))
+    folder.write("a.csv", 'a,b\n1,"x" y\n2,z\n')
+    message = sql.error(folder.into(pattern="a.csv")).message
+    assert "a.csv, row 2: " in message
+    assert "Text follows a closing quote" in message
+    create(sql, "m JSON(a Int8)")
+    folder.write("a.jsonl", '{"m": {"a": "x"}}')
+    assert "a.jsonl: " in str(sql.error(folder.into(pattern="a.jsonl")))
+
+
+def test_a_computed_column_is_named(sql, folder):
+    create(sql, "a Int8, b Int8 MATERIALIZED a")
+    folder.write("a.csv", "a,b\n1,2\n")
+    assert "computes them: b" in sql.row(folder.into())["notes"]
+
+
 def test_replacing_with_no_files_needs_allow_empty(sql, folder):
     file = folder.write("a.csv", "id\n1\n")
     sql.text(folder.into())
