@@ -94,8 +94,7 @@ static const char *has_nanoseconds(struct arena *arena, const struct type *leaf)
                     "toUnixTimestamp64Nano($x)");
 }
 
-/* The ORC reader matches names ignoring case, so by this one it reads a column a second time. */
-static const char *twin_name(struct arena *arena, const char *name)
+const char *twin_name(struct arena *arena, const char *name)
 {
     char *twin = arena_strdup(arena, name), *at = twin + strlen(twin);
     while (at > twin && !isalpha((unsigned char)*--at))

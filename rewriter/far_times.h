@@ -16,4 +16,8 @@ void layout_reach_far_times(struct arena *arena, struct layout *layout, struct s
 /* Hive counts the days before 15 October 1582 by the Julian calendar and Spark 3 does not, and the
  * server does not say which wrote a file. Makes those dates a flaw, except either's 0001-01-01. */
 void layout_doubt_early_dates(struct arena *arena, struct layout *layout);
+
+/* The ORC and Arrow readers can match names ignoring case, and so read a column a second time by
+ * this one. It is the same if the name has no ASCII letter. */
+const char *twin_name(struct arena *arena, const char *name);
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "jobs/load/load.h"
+#include "jobs/link/kinds.h"
 #include "parser/options.h"
 #include "rewriter/guard.h"
 #include "rewriter/pinned.h"
@@ -35,16 +35,29 @@ static const struct type *roomy(struct arena *arena, const struct type *type)
     return wide;
 }
 
-static struct layout unite_schemas(struct load *load)
+static const struct type *text_for_nothing(struct arena *arena, const struct type *leaf,
+                                           void *context)
+{
+    (void)context;
+    return leaf->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : leaf;
+}
+
+static struct layout unite_schemas(struct load *load, struct typed_files *typed)
 {
     struct arena *arena = load->arena;
     struct fields all = {0};
     EACH (group, load->groups) {
         struct fields own = {0};
-        EACH (column, (*group)->layout.columns)
-            PUSH(arena, own, (struct field){column->name, roomy(arena, column->type)});
+        EACH (column, (*group)->layout.columns) {
+            struct field field = {column->name, roomy(arena, column->type)};
+            PUSH(arena, own, field);
+            if (field.type->kind == TYPE_INTEGER && !fields_find(typed->integers, field.name))
+                PUSH(arena, typed->integers, field);
+        }
         all = fields_union(arena, all, own);
     }
+    EACH (field, all)
+        field->type = type_map_leaves(arena, field->type, text_for_nothing, NULL);
     struct layout layout = layout_of_typed(arena, load->groups.items[0]->layout.format, all);
     static const char *const formats[] = {"parquet", "orc", "arrow"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
@@ -54,13 +67,17 @@ static struct layout unite_schemas(struct load *load)
                                      formats[i]);
         layout.settings = options_merge(arena, layout.settings, settings_of(arena, words));
     }
+    /* The ORC reader takes a column that has become a list or a struct for a missing one. */
+    if (load->groups.count == 1)
+        layout.settings =
+            options_with(arena, layout.settings, "input_format_orc_allow_missing_columns", "0");
     layout.settings =
         options_with(arena, layout.settings, "input_format_avro_allow_missing_fields", "1");
     return layout;
 }
 
 /* An engine table reads all its files in one way. */
-static enum status unite_groups(struct load *load, struct error *err)
+static enum status unite_groups(struct load *load, struct typed_files *typed, struct error *err)
 {
     struct arena *arena = load->arena;
     struct group *first = load->groups.items[0];
@@ -78,14 +95,14 @@ static enum status unite_groups(struct load *load, struct error *err)
                 PUSH(arena, first->partition_keys, *key);
     }
     if (carries_schema(first))
-        first->layout = unite_schemas(load);
+        first->layout = unite_schemas(load, typed);
     load->groups.count = 1;
     return store_run(load->job->gateway->store,
                      "UPDATE job_file SET layout = 0 WHERE job = ?1 AND layout > 0",
                      STRINGS(load->job->id), err);
 }
 
-static enum status infer(struct load *load, struct error *err)
+static enum status infer(struct load *load, struct typed_files *typed, struct error *err)
 {
     struct pending pending;
     bool changed = false;
@@ -96,7 +113,7 @@ static enum status infer(struct load *load, struct error *err)
         return error_set(err, CH_FILE_DOESNT_EXIST,
                          "No file with data matches %s, and a link takes its columns from one",
                          load->job->source.location);
-    TRY(unite_groups(load, err));
+    TRY(unite_groups(load, typed, err));
     TRY(load_guess(load, err));
     TRY(load_count(load, "pending", &pending, err));
     if (pending.bytes <= (int64_t)SMALL_SOURCE_BYTES)
@@ -156,8 +173,8 @@ static const char *folder_value_sql(struct arena *arena, const char *key)
                         folder, folder, strlen(key) + 2);
 }
 
-static enum status rows_sql(struct load *load, const struct link *link, const char **sql,
-                            struct error *err)
+static enum status rows_sql(struct load *load, const char *table, const char *visible,
+                            const char **sql, struct error *err)
 {
     struct arena *arena = load->arena;
     const struct group *group = load->groups.items[0];
@@ -183,10 +200,7 @@ static enum status rows_sql(struct load *load, const struct link *link, const ch
                               "toUInt8(%s) > throwIf(ifNull(%s, 0), 'chgate: a linked file has "
                               "another header, or a row of another shape')",
                               filter, malformed);
-    const char *pattern = load->session.pattern;
-    *sql = arena_printf(arena, "(SELECT %s FROM %s WHERE NOT %s AND %s)", list.data,
-                        sql_table(arena, link->engine_table),
-                        pattern && has_glob(pattern) ? path_is_hidden_sql(arena, pattern) : "0",
+    *sql = arena_printf(arena, "(SELECT %s FROM %s WHERE %s AND %s)", list.data, table, visible,
                         filter);
     return ST_OK;
 }
@@ -194,21 +208,28 @@ static enum status rows_sql(struct load *load, const struct link *link, const ch
 static enum status plan(struct load *load, struct link *link, struct error *err)
 {
     struct arena *arena = load->arena;
-    TRY(infer(load, err));
+    struct typed_files typed = {0};
+    TRY(infer(load, &typed, err));
     const struct group *group = load->groups.items[0];
     const char *function, *rows, *pattern = load->session.pattern;
     TRY(load->source->function_for(&load->session, arena, pattern,
                                    &(struct read_request){.format = group->layout.format},
                                    &function, err));
-    TRY(rows_sql(load, link, &rows, err));
+    const char *table = sql_table(arena, link->engine_table);
+    typed.visible = pattern && has_glob(pattern)
+                        ? sql_fill(arena, "NOT $x", path_is_hidden_sql(arena, pattern))
+                        : "1";
+    link->structure = group->layout.structure;
+    link->settings = settings_of(arena, SKIP_EMPTY_FILES);
+    TRY(link_check_kinds(load, link, typed, &table, err));
+    TRY(rows_sql(load, table, typed.visible, &rows, err));
     struct text list = text_new(arena);
     EACH (input, group->projection.inputs) {
         const char *flawed = NULL;
         EACH (check, group->projection.input_checks)
             if (string_equal(check->column, input->name))
                 flawed = sql_or(arena, flawed, check->condition);
-        const struct type *type =
-            input->type->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : input->type;
+        const struct type *type = text_for_nothing(arena, input->type, NULL);
         text_item(&list, ", ", "%s AS %s",
                   guarded_value(arena, input->sql, type, flawed,
                                 link_misfit_message(load->job, input->name, type)),
@@ -216,12 +237,10 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
     }
     /* An engine table keeps the format settings that it was made with. */
     struct options formats = {0};
-    link->settings = settings_of(arena, "hdfs_skip_empty_files=1 s3_skip_empty_files=1");
     EACH (setting, group->layout.settings) {
         struct options *side = strstr(setting->name, "format_") ? &formats : &link->settings;
         *side = options_with(arena, *side, setting->name, setting->text);
     }
-    link->structure = group->layout.structure;
     link->engine =
         arena_printf(arena, "%s%s%s", engine_of_function(arena, function),
                      formats.count ? " SETTINGS " : "", print_options(arena, formats, PRINT_WHOLE));

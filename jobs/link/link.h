@@ -1,5 +1,6 @@
-/* jobs/link/link.h: LINK TABLE t makes two tables. t_source has the server's engine for that kind
- * of source, and t is a view of it that mends what the engine would get wrong. */
+/* jobs/link/link.h: LINK TABLE t makes t_source, with the server's engine for that kind of source,
+ * and t, a view of it that mends what the engine would get wrong. For that the view of some files
+ * also needs t_schemas. */
 #ifndef JOBS_LINK_LINK_H
 #define JOBS_LINK_LINK_H
 #include "jobs/job.h"
@@ -7,12 +8,14 @@
 
 struct link {
     struct table_name engine_table;
+    struct table_name schemas_table;
 
     /* Set by the planners below. */
     const char *structure;
-    const char *engine;      /* With its arguments and SETTINGS. */
-    const char *select;      /* The view's, */
-    struct options settings; /* which depends on these. */
+    const char *engine;         /* With its arguments and SETTINGS. */
+    const char *schemas_engine; /* NULL if that table is not needed. */
+    const char *select;         /* The view's, */
+    struct options settings;    /* which depends on these. */
 };
 
 MUST_CHECK enum status link_plan_files(struct job *job, struct link *link, struct error *err);

@@ -11,6 +11,7 @@
 #include "rewriter/quote.h"
 
 #define ENGINE_SUFFIX "_source"
+#define SCHEMAS_SUFFIX "_schemas"
 #define COMMENT_START "Linked by chgate to "
 
 /* The pinned settings that conversions depend on. Readers of the view do not come through a job. */
@@ -18,7 +19,7 @@ static const char view_settings[] =
     "compile_expressions cast_keep_nullable precise_float_parsing date_time_output_format "
     "short_circuit_function_evaluation date_time_overflow_behavior transform_null_in "
     "enable_named_columns_in_function_tuple use_hive_partitioning use_cache_for_count_from_files "
-    "input_format_allow_errors_num input_format_allow_errors_ratio";
+    "input_format_allow_errors_num input_format_allow_errors_ratio enable_analyzer";
 
 static bool is_mongo(const struct connector *connector)
 {
@@ -42,21 +43,35 @@ const char *link_misfit_message(const struct job *job, const char *column, const
 }
 
 /* Linking the same location again infers its columns anew. Nothing else is replaced. */
-static enum status check_names(struct job *job, const struct link *link, const char *comment,
-                               struct error *err)
+static enum status check_view_name(struct job *job, const char *comment, struct error *err)
 {
-    struct table view, engine;
+    struct table view;
     TRY(catalog_table(job->clickhouse, job->arena, job->statement.target, &view, err));
-    TRY(catalog_table(job->clickhouse, job->arena, link->engine_table, &engine, err));
-    if (view.exists && !(string_equal(view.engine, "View") && string_equal(view.comment, comment)))
+    if (!view.exists || (string_equal(view.engine, "View") && string_equal(view.comment, comment)))
+        return ST_OK;
+    return error_set(err, CH_TABLE_ALREADY_EXISTS,
+                     "The table %s exists, and is no link to this location",
+                     plain_table(job->arena, view.name));
+}
+
+/* structure is NULL where the format has its own. */
+static enum status add_engine_table(struct job *job, struct table_name name, const char *structure,
+                                    const char *engine, const char *comment,
+                                    struct strings *statements, struct error *err)
+{
+    struct arena *arena = job->arena;
+    struct table old;
+    TRY(catalog_table(job->clickhouse, arena, name, &old, err));
+    if (old.exists && !(string_in(old.engine, "S3 HDFS URL MongoDB") &&
+                        string_starts_with(old.comment, COMMENT_START)))
         return error_set(err, CH_TABLE_ALREADY_EXISTS,
-                         "The table %s exists, and is no link to this location",
-                         plain_table(job->arena, view.name));
-    if (engine.exists && !(string_in(engine.engine, "S3 HDFS URL MongoDB") &&
-                           string_starts_with(engine.comment, COMMENT_START)))
-        return error_set(err, CH_TABLE_ALREADY_EXISTS,
-                         "The table %s exists, and the link needs that name for its engine table",
-                         plain_table(job->arena, engine.name));
+                         "The table %s exists, and the link needs that name for an engine table",
+                         plain_table(arena, name));
+    PUSH(arena, *statements,
+         arena_printf(arena, "CREATE OR REPLACE TABLE %s%s%s ENGINE = %s COMMENT %s",
+                      sql_table(arena, name), on_cluster_sql(arena, job->statement.shape.cluster),
+                      structure ? arena_printf(arena, " (%s)", structure) : "", engine,
+                      sql_string(arena, comment)));
     return ST_OK;
 }
 
@@ -65,25 +80,25 @@ static enum status explain(struct job *job, struct strings *statements, struct e
     struct arena *arena = job->arena;
     struct table_name target = job->statement.target;
     struct link link = {
-        .engine_table = {target.database, arena_printf(arena, "%s" ENGINE_SUFFIX, target.table)}};
+        .engine_table = {target.database, arena_printf(arena, "%s" ENGINE_SUFFIX, target.table)},
+        .schemas_table = {target.database, arena_printf(arena, "%s" SCHEMAS_SUFFIX, target.table)}};
     const char *comment =
         arena_printf(arena, COMMENT_START "%s", url_mask(arena, job->source.location, NULL));
-    TRY(check_names(job, &link, comment, err));
+    TRY(check_view_name(job, comment, err));
     TRY((is_mongo(job->source.connector) ? link_plan_mongo : link_plan_files)(job, &link, err));
     EACH (setting, job->clickhouse->settings)
         if (string_in(setting->name, view_settings))
             link.settings = options_with(arena, link.settings, setting->name, setting->text);
 
-    const char *cluster = on_cluster_sql(arena, job->statement.shape.cluster);
-    const char *engine_table = sql_table(arena, link.engine_table);
-    PUSH(arena, *statements,
-         arena_printf(arena, "CREATE OR REPLACE TABLE %s%s (%s) ENGINE = %s COMMENT %s",
-                      engine_table, cluster, link.structure, link.engine,
-                      sql_string(arena, comment)));
+    TRY(add_engine_table(job, link.engine_table, link.structure, link.engine, comment, statements,
+                         err));
+    if (link.schemas_engine)
+        TRY(add_engine_table(job, link.schemas_table, NULL, link.schemas_engine, comment,
+                             statements, err));
     PUSH(arena, *statements,
          arena_printf(arena, "CREATE OR REPLACE VIEW %s%s AS (%s SETTINGS %s) COMMENT %s",
-                      sql_table(arena, target), cluster, link.select,
-                      print_options(arena, link.settings, PRINT_WHOLE),
+                      sql_table(arena, target), on_cluster_sql(arena, job->statement.shape.cluster),
+                      link.select, print_options(arena, link.settings, PRINT_WHOLE),
                       sql_string(arena, comment)));
     return ST_OK;
 }

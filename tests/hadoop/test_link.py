@@ -1,6 +1,7 @@
 """LINK TABLE."""
 
 import datetime
+import decimal
 import functools
 import http.server
 import json
@@ -36,6 +37,47 @@ def test_hidden_files_folders_and_files_added_later(sql, hdfs):
     assert sql.value("SELECT count() FROM t") == 3
     hdfs.put("k=x/n=4/broken", "no Parquet")
     assert sql.value("SELECT id FROM t WHERE n = 2") == 2, "other folders are not opened"
+
+
+def typed_file(clickhouse, file_format, select):
+    return clickhouse.sql.raw(f"SELECT {select} FORMAT {file_format}")
+
+
+@pytest.mark.parametrize("file_format", ["Parquet", "ORC", "Arrow", "Avro", "Native"])
+def test_a_column_that_changes_its_type_is_never_cast(sql, minio, clickhouse, name, file_format):
+    def put(folder, id_="1::Int32", item="2::Int32", number="3::Int32"):
+        select = f"{id_} AS id, [{item}] AS list, {number} AS _1, 'x' AS {'s' * 9000}"
+        minio.put(f"{name}/k={folder}/f.{file_format}", typed_file(clickhouse, file_format, select))
+
+    link = f"LINK TABLE t FROM s3 '{minio.url(name)}/' WITH ({KEYS})"
+    put(1)
+    sql.text(link)
+    put(2, f"toNullable({2**53 + 1}::Int64)")
+    assert sql.value("SELECT sum(id) FROM t") == 2**53 + 2
+    for change in [{"id_": "1.5"}, {"item": "2.5"}, {"number": "3.5"}]:
+        put(2, **change)
+        assert "LINK TABLE again" in sql.error("SELECT * FROM t", wait_end_of_query=1).message
+        assert sql.tuples("SELECT * FROM t WHERE k = 1") == [(1, [2], 3, "x", 1)]
+    sql.text(link)
+    assert sql.value("SELECT sum(_1) FROM t") == 6.5
+    put(1, number=f"{2**53 + 1}::Int64")
+    assert "column _1" in sql.error("SELECT sum(_1) FROM t").message
+
+
+@pytest.mark.parametrize("write", ["parquet", "orc"])
+def test_nulls_of_every_shape_and_columns_of_another_shape(sql, hdfs, write):
+    moment, day = datetime.datetime(2020, 1, 2, 3, 4, 5), datetime.date(2020, 1, 2)
+    pairs = pa.array([[("a", 1.5)], None], pa.map_(pa.string(), pa.float64()))
+    columns = {"id": [1, 2], "r": [{"n": 1}, None], "m": pairs, "seen": [moment, None]}
+    columns |= {"day": [day, None], "yes": [True, None], "cost": [decimal.Decimal("1.25"), None]}
+    getattr(hdfs, write)("a", **columns)
+    sql.text(f"LINK TABLE t FROM {hdfs.source()}")
+    first, second = sql.tuples("SELECT * REPLACE (toDateTime(seen) AS seen) FROM t ORDER BY id")
+    assert first == (1, {"n": 1}, {"a": 1.5}, str(moment), str(day), True, 1.25)
+    assert second == (2, {"n": None}, {}, None, None, None, None)
+    for change in [{"id": [[1], [2]]}, {"cost": [decimal.Decimal("1.255")] * 2}, {"seen": [1, 2]}]:
+        getattr(hdfs, write)("b", **columns | change)
+        sql.error("SELECT * FROM t", wait_end_of_query=1)
 
 
 def test_csv_never_reads_a_wrong_value(sql, minio, clickhouse, name):
