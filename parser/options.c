@@ -70,7 +70,7 @@ static const struct definition {
     {"query", TEXT, LOADS, "bigquery", PLAIN, NULL},
     {"max_bytes_billed", POSITIVE_COUNT, READS, "bigquery", TUNING, NULL},
     {"cursor", TEXT, SYNC, "bigquery", PLAIN, NULL},
-    {"lookback", SECONDS, SYNC, "bigquery", PLAIN, NULL},
+    {"lookback", SECONDS, SYNC, "bigquery", TUNING, NULL},
     {"key", LIST, SYNC, "bigquery", PLAIN, NULL},
 
     {"uri", TEXT, STORED, "mongo", CONNECTION, NULL},

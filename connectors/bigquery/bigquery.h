@@ -12,4 +12,9 @@ MUST_CHECK enum status bigquery_describe(struct file_session *session,
  * list of paths to mean all. */
 MUST_CHECK enum status bigquery_export(struct file_session *session, struct error *err);
 MUST_CHECK enum status bigquery_add_files(struct file_session *session, struct error *err);
+
+/* The rows that the selection's condition leaves out. It bills the columns that the condition
+ * names, in the partitions that it keeps. */
+MUST_CHECK enum status bigquery_count_unselected(struct file_session *session, int64_t *count,
+                                                 struct error *err);
 #endif

@@ -56,6 +56,7 @@ MUST_CHECK enum status export_adopt_table(struct bigquery_export *export, struct
 bool select_converts(const struct bigquery_field *field);
 const char *select_user_query(const struct bigquery_export *export); /* NULL if there is none. */
 const char *select_sql(const struct bigquery_export *export);
+const char *select_count_sql(const struct bigquery_export *export); /* Of the unselected rows. */
 
 /* job.c */
 json_t *export_query_configuration(const struct bigquery_export *export, const char *sql);

@@ -85,26 +85,42 @@ static const char *partition_filter(const struct bigquery_export *export)
                     name ? bigquery_quote_name(export->arena, name) : "_PARTITIONTIME");
 }
 
-const char *select_sql(const struct bigquery_export *export)
+static const char *source_sql(const struct bigquery_export *export)
 {
     struct arena *arena = export->arena;
     const char *query = select_user_query(export);
-    const char *conditions[] = {export->selection.condition, partition_filter(export)};
-    struct text where = text_new(arena);
     /* The line break ends a comment at the end of the user's query. */
-    const char *from = query
-                           ? arena_printf(arena, "(%s\n)", query)
-                           : bigquery_quote_name(arena, bigquery_place_name(arena, &export->place));
-    /* A column without an alias, such as COUNT(*), cannot be selected from outside. */
-    bool is_fit = query && !export->selection.schema;
-    EACH (field, export->fields)
-        is_fit &= !select_converts(field);
-    if (is_fit)
-        return from;
+    return query ? arena_printf(arena, "(%s\n)", query)
+                 : bigquery_quote_name(arena, bigquery_place_name(arena, &export->place));
+}
+
+/* condition may be NULL. */
+static const char *query_sql(const struct bigquery_export *export, const char *list,
+                             const char *condition)
+{
+    const char *conditions[] = {condition, partition_filter(export)};
+    struct text where = text_new(export->arena);
     for (size_t i = 0; i < COUNT_OF(conditions); i++)
         if (conditions[i])
             text_item(&where, " AND ", "(%s)", conditions[i]);
-    return arena_printf(arena, "SELECT %s FROM %s AS " ROW "%s%s",
-                        fields_sql(arena, export->fields, ROW, 0), from,
+    return arena_printf(export->arena, "SELECT %s FROM %s AS " ROW "%s%s", list, source_sql(export),
                         where.size ? " WHERE " : "", where.data);
+}
+
+const char *select_sql(const struct bigquery_export *export)
+{
+    /* A column without an alias, such as COUNT(*), cannot be selected from outside. */
+    bool is_fit = select_user_query(export) && !export->selection.schema;
+    EACH (field, export->fields)
+        is_fit &= !select_converts(field);
+    return is_fit ? source_sql(export)
+                  : query_sql(export, fields_sql(export->arena, export->fields, ROW, 0),
+                              export->selection.condition);
+}
+
+/* A whole table's count is free, and one query sees both at the same moment. */
+const char *select_count_sql(const struct bigquery_export *export)
+{
+    return arena_printf(export->arena, "SELECT (%s) - (%s)", query_sql(export, "COUNT(*)", NULL),
+                        query_sql(export, "COUNT(*)", export->selection.condition));
 }

@@ -68,13 +68,32 @@ static enum status explain(struct job *job, struct strings *statements, struct e
             PUSH(job->arena, *statements, *sql);
     PUSH(job->arena, *statements,
          "-- Each later round is a billed query for the rows from the highest cursor on, less the "
-         "lookback.");
+         "lookback, and one that counts the others.");
     return ST_OK;
 }
 
 static bool has_flag(const struct job *job, const char *key)
 {
     return json_is_true(json_object_get(job->checkpoint, key));
+}
+
+/* With a key, loading a row again changes nothing, unless a view gets it twice. */
+static enum status catch_late_rows(struct job *job, const struct sync_target *target,
+                                   const struct table *table, struct error *err)
+{
+    int64_t missed;
+    TRY(window_count_missed(job, &missed, err));
+    if (!missed)
+        return ST_OK;
+    if (!target->key.count || table->views.count)
+        return error_set(
+            err, CH_INCORRECT_DATA,
+            "%lld of the source's rows came later than lookback allows, and the table "
+            "lacks them. ALTER JOB %s RESYNC loads everything anew. Raise lookback too",
+            (long long)missed, job->id);
+    job_tally(job, "rows came later than lookback, so the source was read again", missed);
+    window_rewind(job);
+    return job_save(job, err);
 }
 
 static enum status begin_round(struct job *job, const struct sync_target *target, struct error *err)
@@ -91,7 +110,7 @@ static enum status begin_round(struct job *job, const struct sync_target *target
     else
         TRY(catalog_has_rows(job->clickhouse, job->arena, table.name, &has_rows, err));
     if (!has_flag(job, RESYNC_KEY))
-        return ST_OK;
+        return catch_late_rows(job, target, &table, err);
     window_rewind(job);
     json_object_del(job->checkpoint, RESYNC_KEY);
     json_object_set_new(job->checkpoint, REPLACES_KEY, json_boolean(has_rows));

@@ -7,8 +7,9 @@
 #include "parser/options.h"
 #include "rewriter/quote.h"
 
-/* In the source's memory: "schema", and "window" and "next", each {"ledger", "floor"}. The first
- * round has no window, and there is no floor until a cursor value has been seen. */
+/* In the source's memory: "schema", and "window" and "next", each {"ledger", "floor", "below"}. The
+ * first round has no window, and there is no floor until a cursor value has been seen. "below" is
+ * how many rows the source is known to have under the floor. */
 #define WINDOW_KEY "window"
 #define NEXT_KEY "next"
 
@@ -141,6 +142,20 @@ static enum status write_ledger(const struct round *round, json_t *next, struct 
                       err);
 }
 
+/* What the next ledger does not count has sunk under the floor. */
+static enum status count_below(const struct round *round, const json_t *window, int64_t found,
+                               json_t *next, struct error *err)
+{
+    struct rows rows;
+    TRY(ask(round,
+            sql_fill(round->session->arena, "SELECT sum(_chgate_copies) FROM $x",
+                     own_table(round->session, json_text_at(next, "ledger"))),
+            &rows, err));
+    int64_t sunk = found - integer_of(rows.items[0].items[0]);
+    json_object_set_new(next, "below", json_integer(json_integer_at(window, "below") + sunk));
+    return ST_OK;
+}
+
 /* The floor never falls, since no ledger knows the rows below it. */
 static enum status plan_next(struct file_session *session, bool *has_news, struct error *err)
 {
@@ -172,6 +187,7 @@ static enum status plan_next(struct file_session *session, bool *has_news, struc
     if (highest && (!floor || raised > json_integer_value(floor)))
         json_object_set_new(next, "floor", json_integer(raised));
     TRY(write_ledger(&round, next, err));
+    TRY(count_below(&round, window, found, next, err));
     json_object_set(session->memory, NEXT_KEY, next);
     return ST_OK;
 }
@@ -232,6 +248,24 @@ enum status window_fields(const struct job *job, struct bigquery_fields *fields,
 {
     return bigquery_schema_parse(job->arena, json_object_get(memory_of(job), "schema"), fields,
                                  err);
+}
+
+enum status window_count_missed(struct job *job, int64_t *missed, struct error *err)
+{
+    json_t *window = json_object_get(memory_of(job), WINDOW_KEY);
+    struct load load;
+    int64_t below;
+    *missed = 0;
+    if (!json_object_get(window, "floor"))
+        return ST_OK;
+    load_open(job, job->arena, &load);
+    TRY(describe(&load.session, err));
+    TRY(bigquery_count_unselected(&load.session, &below, err));
+    if (below > json_integer_at(window, "below"))
+        *missed = below - json_integer_at(window, "below");
+    else /* Rows that are gone must not hide late ones in later rounds. */
+        json_object_set_new(window, "below", json_integer(below));
+    return ST_OK;
 }
 
 bool window_is_in_round(const struct job *job)

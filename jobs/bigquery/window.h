@@ -16,6 +16,10 @@ MUST_CHECK enum status window_open(struct job *job, struct error *err);
 MUST_CHECK enum status window_fields(const struct job *job, struct bigquery_fields *fields,
                                      struct error *err);
 
+/* Between rounds: by how many the source's rows under the floor have grown. No round would meet
+ * those. */
+MUST_CHECK enum status window_count_missed(struct job *job, int64_t *missed, struct error *err);
+
 /* Whether an earlier attempt left a round unfinished, which the next load will finish. */
 bool window_is_in_round(const struct job *job);
 /* These change only the checkpoint: after a round, and to read everything again. */

@@ -51,6 +51,37 @@ def test_ties_copies_and_late_rows_arrive_once(sql, bq, front, kind, values, way
     eventually(lambda: (sql.text("SHOW TABLES"), bq.leftovers()) == ("t", []))
 
 
+def test_rows_later_than_lookback_stop_the_job(sql, bq, front):
+    bq.numbers(30)
+    sql.row(bq.sync("cursor = 'id', lookback = 5"))
+    sql.text("WAIT JOB t")
+    bq.run("DELETE @src WHERE id < 4", "INSERT @src VALUES (40)")
+    assert ids(sql) == [*range(1, 31), 40]
+    bq.run("INSERT @src VALUES (1), (34)")
+
+    def answer_later(call, reply):
+        if call.method == "jobs.query":
+            return 200, {"jobComplete": False, "jobReference": reply["jobReference"]}
+        return None
+
+    front.after = answer_later
+    assert "2 of the source's rows came later" in sql.error("WAIT JOB t").message
+    sql.text("RESUME JOB t")
+    assert "2 of the source's rows came later" in sql.error("WAIT JOB t").message
+    bq.run("CREATE OR REPLACE TABLE @src AS SELECT id FROM UNNEST([1, 34, 40]) id")
+    sql.text("ALTER JOB t RESYNC")
+    assert ids(sql) == [1, 34, 40]
+
+
+def test_with_a_key_late_rows_are_caught_up(sql, bq, way):
+    bq.run("CREATE TABLE @src AS SELECT id FROM UNNEST([1, 50]) id")
+    sql.row(bq.sync("cursor = 'id', key = 'id', lookback = 5", way=way))
+    assert ids(sql) == [1, 50]
+    bq.run("INSERT @src VALUES (2)")
+    assert ids(sql) == ids(sql) == [1, 2, 50]
+    assert sql.row("SHOW JOB t")["notes"].startswith("1 rows came later")
+
+
 def test_an_empty_table_fills_on_the_schedule(sql, bq, front):
     bq.run("CREATE TABLE @src (id INT64)")
     statement = bq.sync("cursor = 'ID', interval = 0.2, lookback = 0")
