@@ -103,6 +103,16 @@ static bool holds_values(struct strings record)
     return false;
 }
 
+/* Labels that each span several of the header's names, as a spreadsheet saves merged cells. */
+static bool spans_header(const struct sheet *sheet, size_t index)
+{
+    const struct strings *record = &sheet->records.items[index];
+    return index + 2 < sheet->records.count &&
+           3 * count_filled(record[0]) <= 2 * sheet->usual_width &&
+           count_filled(record[1]) == sheet->usual_width && !holds_values(record[0]) &&
+           !holds_values(record[1]) && holds_values(record[2]);
+}
+
 /* The first record that is not blank or part of a title. */
 static size_t find_first_row(const struct sheet *sheet)
 {
@@ -115,7 +125,8 @@ static size_t find_first_row(const struct sheet *sheet)
             record.count < width && (filled <= width / 2 || before_gap || **record.items == '#');
         bool is_lone_cell = filled == 1 && *record.items[0] && width > 1 && i + 1 < records.count &&
                             !holds_values(records.items[i + 1]);
-        bool is_title = is_narrow || is_lone_cell || strncasecmp(record.items[0], "sep=", 4) == 0;
+        bool is_title = is_narrow || is_lone_cell || spans_header(sheet, i) ||
+                        strncasecmp(record.items[0], "sep=", 4) == 0;
         if (filled && !is_title)
             return i;
     }
@@ -331,6 +342,27 @@ static void describe_rows(struct arena *arena, size_t header_rows, struct layout
                         arena_printf(arena, "has more than the file's %zu fields", width)});
 }
 
+/* Files that were joined end to end repeat it. Only where the rows hold numbers or dates is it
+ * certain that such a row is no data. */
+static void skip_repeated_header(struct arena *arena, const struct sheet *sheet, size_t first,
+                                 struct layout *layout)
+{
+    struct strings header = sheet->records.items[first];
+    bool values_follow = false;
+    for (size_t row = first + 1; row < sheet->records.count; row++)
+        values_follow |= holds_values(sheet->records.items[row]);
+    if (!values_follow || holds_values(header))
+        return;
+    struct text repeats = text_new(arena);
+    const char *marked = arena_printf(arena, BYTE_ORDER_MARK "%s", header.items[0]);
+    text_printf(&repeats, "ifNull(c1, '') IN (%s)",
+                sql_strings(arena, STRINGS(header.items[0], marked)));
+    for (size_t i = 1; i < layout->columns.count; i++)
+        text_printf(&repeats, " AND ifNull(c%zu, '') = %s", i + 1,
+                    sql_string(arena, header.items[i]));
+    layout->filter = arena_printf(arena, "%s AND NOT (%s)", layout->filter, repeats.data);
+}
+
 static size_t count_columns(const struct delimited_clues *clues, const struct sheet *sheet,
                             size_t first, bool has_header)
 {
@@ -383,6 +415,8 @@ enum status layout_of_delimited(struct arena *arena, const struct delimited_clue
     }
     describe_rows(arena, first + has_header + (strcasestr(clues->format, "AndTypes") != NULL),
                   layout);
+    if (has_header)
+        skip_repeated_header(arena, &sheet, first, layout);
     if (!layout->is_delimited && decodes_escapes(clues))
         decode_escapes(arena, layout);
     if (layout->is_delimited && !options_find(clues->settings, "format_csv_allow_double_quotes"))

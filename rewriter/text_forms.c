@@ -23,6 +23,7 @@
             TIME_READ(scale, size), sizeof(suffix) == 1                                            \
     }
 
+#define DASHED "replaceAll($x, '/', '-')"
 #define DATE_TEXT "replaceAll(substring($x, 1, 10), '/', '-')"
 #define ANY_TIME(scale, years)                                                             \
     {                                                                                      \
@@ -53,6 +54,8 @@ static const struct text_form forms[] = {
      "toDecimal256OrZero($x, 38)", false},
     {"Bool", "lower($x) IN ('true', 'false')", "toBool(lower($x) = 'true')", false},
     {"Date32", "toString(toDate32OrZero($x)) = $x", "toDate32OrZero($x)", false},
+    {"Date32", "toString(toDate32OrZero(" DASHED ")) = " DASHED, "toDate32OrZero(" DASHED ")",
+     false},
     TIME(0, 19, 20, ""),
     TIME(0, 19, 20, "Z"),
     TIME(3, 23, 24, ""),

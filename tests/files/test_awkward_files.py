@@ -40,7 +40,7 @@ def test_a_folder_loads_each_file_once(sql, folder, pattern, file_name):
     ],
 )
 def test_a_quote_that_is_never_closed(sql, folder, header, rest, ending):
-    folder.write("a.csv", f"{header}\n" * 61 + rest + ending)
+    folder.write("a.csv", f"{header}\n" + f"{header.upper()}\n" * 60 + rest + ending)
     error = sql.error(folder.into("t WITH (max_bad_records = 5)"))
     assert "a.csv, line 62: a quote is never closed" in error.message
 
@@ -104,6 +104,28 @@ def test_a_broken_file_is_named(sql, folder):
     create(sql, "m JSON(a Int8)")
     folder.write("a.jsonl", '{"m": {"a": "x"}}')
     assert "a.jsonl: " in str(sql.error(folder.into(pattern="a.jsonl")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Who,,What,\nid,name,a,b\n1,x,2,3\n4,y,5,6\n",
+        "id,name,a,b\n1,x,2,3\nid,name,a,b\n4,y,5,6\n",
+        "\ufeffid;name;a;b\r\n1;x;2;3\r\n\ufeffid;name;a;b\r\n4;y;5;6\r\n",
+    ],
+)
+def test_a_header_of_two_rows_or_a_repeated_one(sql, folder, content):
+    folder.write("a.csv", content)
+    sql.text(folder.into())
+    assert sql.tuples("SELECT id, name, a, b FROM t ORDER BY id") == [
+        (1, "x", 2, 3),
+        (4, "y", 5, 6),
+    ]
+
+
+def test_a_row_of_text_may_equal_the_header(sql, folder):
+    folder.write("a.csv", "word,kind\nrun,verb\nword,kind\n")
+    assert sql.row(folder.into())["rows"] == 2
 
 
 def test_a_computed_column_is_named(sql, folder):
