@@ -46,8 +46,15 @@ static struct native_step client_hello(struct native_codec *codec, struct cursor
 
 void native_expect_answer(struct native_codec *codec)
 {
-    codec->watching = true;
+    codec->watching = codec->has_queried = true;
     codec->saw_header = codec->ended_early = false;
+    codec->last_from_server = 0;
+}
+
+bool native_seems_answered(const struct native_codec *codec)
+{
+    bool at_end = codec->last_from_server == SERVER_END || codec->last_from_server == SERVER_PONG;
+    return !codec->has_queried || codec->ended_early || (at_end && !codec->watching);
 }
 
 static struct native_step client_query(struct native_codec *codec, struct cursor *cursor)
@@ -260,6 +267,7 @@ static struct native_step watched_packet(struct native_codec *codec, struct curs
 struct native_step native_from_server(struct native_codec *codec, char *data, size_t size)
 {
     struct cursor cursor = {.start = data, .size = size};
+    codec->last_from_server = data[size - 1];
     if (codec->mode == NATIVE_SERVER_HELLO)
         return server_hello(codec, &cursor);
     if (codec->mode != NATIVE_PROBING)

@@ -36,6 +36,8 @@ struct native_codec {
     bool only_reads; /* The query is a SELECT: after its marker, the client sends no block. */
     bool saw_header;
     bool ended_early; /* The client may still be sending blocks for a query that is over. */
+    bool has_queried;
+    char last_from_server;
 };
 
 enum native_action {
@@ -64,6 +66,10 @@ struct native_step native_from_server(struct native_codec *codec, char *data, si
 
 /* A Query has been sent to the server in place of a statement. */
 void native_expect_answer(struct native_codec *codec);
+
+/* Whether the last query has been answered. Rows are not read, so a pause in the middle of them
+ * may, rarely, look like their end. */
+bool native_seems_answered(const struct native_codec *codec);
 
 /* Reads one packet of the answer to a query of our own, which is uncompressed. */
 enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor,

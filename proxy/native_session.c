@@ -7,6 +7,8 @@
 
 #define PONG_SECONDS 5
 #define CLOSING_SECONDS 5
+/* A running query reports progress ten times a second. */
+#define QUIET_SECONDS 0.5
 #define STEPS_PER_TURN 64
 /* While a statement runs, the client has nothing to send but a marker and a Cancel. */
 #define MAX_INPUT_WHILE_PAUSED (64 * KIB)
@@ -216,11 +218,11 @@ static void on_tick(struct ticker *ticker)
     session->moved = false;
     if (moved)
         session->last_moved = loop->now;
-    /* A running query reports progress ten times a second, so a quiet connection is idle. */
-    bool is_idle = loop->now - session->last_moved > 0.5;
+    bool is_idle = loop->now - session->last_moved > QUIET_SECONDS && !session->errand &&
+                   !flow_has_output(&session->down) && native_seems_answered(&session->codec);
     if ((is_late && session->codec.mode != NATIVE_PROBING) ||
         (is_late && session->state == NATIVE_CLOSING) || loop->phase == LOOP_CLOSING ||
-        (loop->phase == LOOP_DRAINING && is_idle && !session->errand)) {
+        (loop->phase == LOOP_DRAINING && is_idle)) {
         destroy(session);
         return;
     }

@@ -245,6 +245,22 @@ def test_a_client_that_vanishes_leaves_the_embedded_server_up(tmp_path, connect)
         assert staying.execute("SELECT count() FROM mine") == [(0,)]
 
 
+def test_sigterm_lets_native_queries_finish(new_gateway, clickhouse, connect, sql):
+    gateway = new_gateway(upstream_native=f"127.0.0.1:{clickhouse.native_port}")
+    sql.text("CREATE TABLE t (n UInt8) ENGINE = Memory")
+    reader, writer = connect(gateway.native_port), connect(gateway.native_port)
+    rows = reader.execute_iter("SELECT sleep(1)")
+
+    def hesitating():
+        yield from [(1,), (2,)]
+        os.kill(gateway.pid, signal.SIGTERM)
+        assert list(rows) == [(0,)]
+        yield (3,)
+
+    writer.execute("INSERT INTO t VALUES", hesitating(), settings={"insert_block_size": 1})
+    assert (gateway.process.wait(), sql.value("SELECT sum(n) FROM t")) == (0, 6)
+
+
 def test_other_protocols_and_a_dead_upstream_get_an_error(gateway, new_gateway, connect):
     with socket.create_connection(("127.0.0.1", gateway.native_port)) as client:
         client.sendall(b"GET / HTTP/1.1\r\n\r\n")
