@@ -122,7 +122,8 @@ def drain(stream: BinaryIO) -> None:
 
 def serve_bulk(connection: socket.socket, stream: BinaryIO) -> None:
     while line := read_head(stream)[0]:
-        drain(stream)
+        if not line.startswith("GET /ping"):
+            drain(stream)
         connection.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
         pour(connection, GIGABYTE if "down=True" in line else 0)
 
