@@ -1,6 +1,7 @@
 #include "rewriter/widen.h"
 
 #include "base/text.h"
+#include "rewriter/clone.h"
 #include "rewriter/quote.h"
 #include "rewriter/text_forms.h"
 
@@ -35,8 +36,9 @@ static bool is_wider_number(const struct type *stored, const struct type *arrivi
            arriving->precision >= stored->precision && arriving->scale >= stored->scale;
 }
 
-const struct type *type_widen(struct arena *arena, const struct type *stored,
-                              const struct type *arriving)
+/* The stored type, with the tuple fields and the wider numbers of the arriving one. */
+static const struct type *type_widen(struct arena *arena, const struct type *stored,
+                                     const struct type *arriving)
 {
     struct type *wider = type_copy(arena, is_wider_number(stored, arriving) ? arriving : stored);
     wider->nullable = stored->nullable;
@@ -120,4 +122,26 @@ const struct type *type_guard_codes(struct arena *arena, const struct type *stor
         PUSH(arena, guarded->fields, kept);
     }
     return guarded;
+}
+
+struct table_name local_table(struct arena *arena, const struct table *table, const char **cluster)
+{
+    struct strings arguments = engine_arguments(arena, table);
+    if (!string_equal(table->engine, "Distributed") || arguments.count < 3)
+        return table->name;
+    *cluster = argument_text(arena, arguments.items[0]);
+    return (struct table_name){argument_text(arena, arguments.items[1]),
+                               argument_text(arena, arguments.items[2])};
+}
+
+struct strings alter_script(struct arena *arena, const struct table *table, const char *cluster,
+                            const char *clauses)
+{
+    struct strings script = {0};
+    struct table_name names[] = {local_table(arena, table, &cluster), table->name};
+    for (size_t i = !string_equal(table->engine, "Distributed"); i < COUNT_OF(names); i++)
+        PUSH(arena, script,
+             arena_printf(arena, "ALTER TABLE %s%s %s", sql_table(arena, names[i]),
+                          on_cluster_sql(arena, cluster), clauses));
+    return script;
 }

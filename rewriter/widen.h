@@ -3,10 +3,6 @@
 #define REWRITER_WIDEN_H
 #include "rewriter/table.h"
 
-/* The stored type, with the tuple fields and the wider numbers of the arriving one. */
-const struct type *type_widen(struct arena *arena, const struct type *stored,
-                              const struct type *arriving);
-
 /* Whether the server's own cast takes every arriving value to the stored type unchanged. */
 bool type_takes_exactly(struct arena *arena, const struct type *stored,
                         const struct type *arriving);
@@ -22,6 +18,12 @@ bool type_is_placeholder(struct arena *arena, const struct type *type);
  * The columns named in blank hold no value, and are made anew. */
 const char *widen_clauses(struct arena *arena, struct columns stored, struct fields arriving,
                           struct strings blank);
+
+/* The statements that run such clauses on a table and, if it is Distributed, its shards. */
+struct strings alter_script(struct arena *arena, const struct table *table, const char *cluster,
+                            const char *clauses);
+/* The table that holds the rows: itself, or a Distributed table's local one. Sets cluster then. */
+struct table_name local_table(struct arena *arena, const struct table *table, const char **cluster);
 
 const struct column *columns_find(struct columns columns, const char *name); /* Exact case. */
 #endif

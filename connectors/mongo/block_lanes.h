@@ -40,10 +40,9 @@ static inline void put_string(struct buffer *out, struct span string)
     out->size += (size_t)(at - start) + string.size;
 }
 
-/* Each adds one row to the node's lanes. Where the value does not fit, the row has what does. */
+/* Adds one row to the node's lanes. Where the value does not fit, the row has what does. */
 void lane_put(struct block *block, const struct node *node, const struct element *value);
-void lane_put_absent(struct block *block, const struct node *node);
-/* The same, for each field of the tuple that has no more than that many rows. */
+/* Adds a blank row to each field of the tuple that has no more than that many rows. */
 void lane_fill(struct block *block, const struct node *tuple, size_t rows);
 
 void lane_serialize(struct block *block, const struct node *node);

@@ -35,14 +35,7 @@ static void put_offset(struct block *block, const struct node *node)
     buffer_append(&block->lanes[node->number].values, &offset, sizeof offset);
 }
 
-void lane_fill(struct block *block, const struct node *tuple, size_t rows)
-{
-    EACH (child, tuple->children)
-        if (block->lanes[(*child)->number].rows == rows)
-            lane_put_absent(block, *child);
-}
-
-void lane_put_absent(struct block *block, const struct node *node)
+static void put_absent(struct block *block, const struct node *node)
 {
     struct lane *lane = &block->lanes[node->number];
     block->cells++;
@@ -56,6 +49,13 @@ void lane_put_absent(struct block *block, const struct node *node)
         put_byte(&lane->nulls, 1);
     }
     lane->rows++;
+}
+
+void lane_fill(struct block *block, const struct node *tuple, size_t rows)
+{
+    EACH (child, tuple->children)
+        if (block->lanes[(*child)->number].rows == rows)
+            put_absent(block, *child);
 }
 
 static void note_misfit(struct block *block, bool lost, bool teaches)
@@ -252,7 +252,7 @@ static void put_unfit(struct block *block, const struct node *node, const struct
         block->findings->out_of_range++;
     else if (value->type != BSON_TYPE_NULL || (node->kind >= NODE_ARRAY && !node->drops_null))
         note_misfit(block, node_kind_of(value) != NODE_UNKNOWN, false);
-    lane_put_absent(block, node);
+    put_absent(block, node);
 }
 
 void lane_put(struct block *block, const struct node *node, const struct element *value)

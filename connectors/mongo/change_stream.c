@@ -66,24 +66,24 @@ static enum status open_stream(struct feed *feed, struct arena *arena, struct er
     feed->start = feed->through + 1;
     enum status st = cursor_open(&feed->cursor, arena, command, &(struct documents){0}, err);
     if (st == ST_FAILED && err->code == CH_ACCESS_DENIED)
-        error_append(err, ". A sync needs the privileges find and changeStream, as in the role "
-                          "read");
+        error_append(err, ". A sync needs the privileges find and changeStream, "
+                          "as in the role read");
     return st;
 }
 
-static void add_reset(const struct feed *feed, struct arena *arena, struct span namespace,
+static void add_reset(const struct feed *feed, struct arena *arena, struct span place,
                       uint64_t time, struct events *events)
 {
-    if (span_is(member_string(namespace, "db"), feed->mongo->place.database))
+    if (span_is(member_string(place, "db"), feed->mongo->place.database))
         PUSH(arena, *events,
-             (struct event){EVENT_RESET, false, time, member_string(namespace, "coll"), {0}});
+             (struct event){EVENT_RESET, false, time, member_string(place, "coll"), {0}});
 }
 
 /* Returns the event's time. */
 static uint64_t decode(const struct feed *feed, struct arena *arena, struct span change,
                        struct events *events)
 {
-    struct span operation = {0}, namespace = {0}, key = {0}, document = {0};
+    struct span operation = {0}, place = {0}, key = {0}, document = {0};
     uint64_t time = 0;
     struct element member;
     for (struct walk walk = walk_of(change); walk_next(&walk, &member);) {
@@ -92,11 +92,13 @@ static uint64_t decode(const struct feed *feed, struct arena *arena, struct span
         else if (span_is(member.name, "clusterTime") && member.type == BSON_TYPE_TIMESTAMP)
             time = (uint64_t)read_int64(member.value.data);
         else if (span_is(member.name, "ns"))
-        namespace = member.value;
-        else if (span_is(member.name, "documentKey")) key = member.value;
-        else if (span_is(member.name, "fullDocument")) document = member.value;
+            place = member.value;
+        else if (span_is(member.name, "documentKey"))
+            key = member.value;
+        else if (span_is(member.name, "fullDocument"))
+            document = member.value;
     }
-    struct event event = {EVENT_UPDATE, true, time, member_string(namespace, "coll"), key};
+    struct event event = {EVENT_UPDATE, true, time, member_string(place, "coll"), key};
     if (span_is(operation, "insert"))
         event = (struct event){EVENT_INSERT, false, time, event.collection, document};
     else if (span_is(operation, "delete"))
@@ -105,7 +107,7 @@ static uint64_t decode(const struct feed *feed, struct arena *arena, struct span
     if (key.size) {
         PUSH(arena, *events, event);
     } else if (span_is(operation, "drop") || span_is(operation, "rename")) {
-        add_reset(feed, arena, namespace, time, events);
+        add_reset(feed, arena, place, time, events);
         add_reset(feed, arena, member_document(change, "to"), time, events);
     }
     return time;

@@ -91,8 +91,8 @@ enum status collection_require(struct mongo *mongo, struct arena *arena, const c
 {
     if (!name)
         return error_set(err, CH_BAD_ARGUMENTS,
-                         "The location names only a database. Add the collection, as in "
-                         "%s.orders",
+                         "The location names only a database. "
+                         "Add the collection, as in %s.orders",
                          mongo->place.database);
     TRY(collection_describe(mongo, arena, name, collection, err));
     return collection->exists ? ST_OK

@@ -35,6 +35,14 @@ size_t rare_value_size(bson_type_t type, const char *value, size_t room)
     }
 }
 
+size_t documents_size(struct documents documents)
+{
+    size_t size = 0;
+    EACH (document, documents)
+        size += document->size;
+    return size;
+}
+
 uint64_t span_hash(struct span span)
 {
     uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */

@@ -20,7 +20,7 @@ void hex_write(struct buffer *out, struct span bytes)
     out->size += 2 * bytes.size;
 }
 
-void uuid_write(struct buffer *out, struct span bytes)
+static void uuid_write(struct buffer *out, struct span bytes)
 {
     static const size_t ends[] = {4, 6, 8, 10, UUID_SIZE};
     for (size_t i = 0, start = 0; i < COUNT_OF(ends); start = ends[i++]) {

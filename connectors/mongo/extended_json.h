@@ -22,7 +22,6 @@ MUST_CHECK bool text_write(struct buffer *out, const struct element *value);
 void json_write_string(struct buffer *out, struct span string);
 void integer_write(struct buffer *out, int64_t number);
 void hex_write(struct buffer *out, struct span bytes);
-void uuid_write(struct buffer *out, struct span bytes);
 
 /* Whether the value is a number of any type that an Int64 holds exactly. */
 bool element_whole_number(const struct element *value, int64_t *number);

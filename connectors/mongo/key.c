@@ -54,7 +54,7 @@ static unsigned lookalike(unsigned form, struct span text)
 
 static bool looks_like_json(struct span text)
 {
-    return (text.size && (*text.data == '{' || *text.data == '"'));
+    return text.size && (*text.data == '{' || *text.data == '"');
 }
 
 unsigned key_choose(struct documents sample, bool optional)

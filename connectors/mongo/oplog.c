@@ -73,13 +73,13 @@ static bson_t *find_entries(const struct feed *feed, struct arena *arena, uint64
 }
 
 /* The collection in "database.collection", or an empty span if the database is another. */
-static struct span collection_in(const struct decoder *decoder, struct span namespace)
+static struct span collection_in(const struct decoder *decoder, struct span full_name)
 {
     const char *database = decoder->feed->mongo->place.database;
     size_t size = strlen(database);
-    bool ours = namespace.size > size && namespace.data[size] == '.' &&
-                memcmp(namespace.data, database, size) == 0;
-    return ours ? span_after(namespace, size + 1) : (struct span){0};
+    bool ours = full_name.size > size && full_name.data[size] == '.' &&
+                memcmp(full_name.data, database, size) == 0;
+    return ours ? span_after(full_name, size + 1) : (struct span){0};
 }
 
 static void add_event(struct decoder *decoder, enum event_kind kind, struct span collection,

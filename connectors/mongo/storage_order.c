@@ -165,8 +165,7 @@ enum status scan_read_records(struct scan *scan, size_t count, struct documents 
         member_number(member_document(cursor->reply, "postBatchResumeToken"), RECORD_FIELD);
     bool may_be_past = !cursor->id || reached > scan->last_record || reached <= scan->record;
     if (may_be_past && !scan->shows_records) {
-        /* Gaps in the numbers let the reply run over. It is read again with them shown, which is
-         * slow. */
+        /* Gaps in the numbers let the reply run over. Read it again with them shown (slow). */
         documents->count = 0;
         scan->shows_records = true;
         cursor_close(cursor);

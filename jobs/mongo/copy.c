@@ -10,7 +10,7 @@
 #define RANGES_PER_HAND 3
 #define DOCUMENTS_PER_RANGE 4000 /* At least. */
 #define FIRST_ROUND_SECONDS 1.0
-#define LONGEST_ROUND_SECONDS 15.0
+#define LATER_ROUND_SECONDS 15.0
 
 struct stretch {
     struct range range;
@@ -34,8 +34,7 @@ struct copy_state {
     } stretches;
     struct storage_order order;
     struct reading *readings;
-    double began;
-    double deadline;
+    double deadline; /* Of the last round; 0 before the first. */
     atomic_bool failed;
 };
 
@@ -107,7 +106,7 @@ enum status copy_begin(struct copy *copy, struct arena *arena, const json_t *sav
 {
     struct copy_state *state = copy->state = ARENA_NEW(arena, struct copy_state);
     struct ranges ranges = {0};
-    *state = (struct copy_state){.mutex = PTHREAD_MUTEX_INITIALIZER, .began = clock_steady()};
+    *state = (struct copy_state){.mutex = PTHREAD_MUTEX_INITIALIZER};
     TRY(find_ranges(copy, arena, saved, &ranges, err));
     EACH (range, ranges)
         PUSH(arena, state->stretches,
@@ -157,9 +156,7 @@ static enum status copy_chunk(struct copy *copy, struct hand *hand, struct readi
     if (chunk.count)
         TRY(copy->write(copy->context, hand, chunk, err));
 
-    int64_t bytes = 0;
-    EACH (document, chunk)
-        bytes += (int64_t)document->size;
+    int64_t bytes = (int64_t)documents_size(chunk);
     pthread_mutex_lock(&copy->state->mutex);
     if (copy->report)
         copy->report(copy->context, (int64_t)chunk.count, bytes);
@@ -195,12 +192,12 @@ static enum status copy_share(void *context, size_t index, struct error *err)
     return st;
 }
 
+/* Each publication also sets off merges, which slow the rest of the copy down. */
 double copy_round_seconds(const struct copy *copy)
 {
     if (copy->collection.is_view)
-        return 1e18;
-    double elapsed = clock_steady() - copy->state->began;
-    return BSON_MIN(FIRST_ROUND_SECONDS + elapsed, LONGEST_ROUND_SECONDS);
+        return WHOLE_COPY_SECONDS;
+    return copy->state->deadline > 0 ? LATER_ROUND_SECONDS : FIRST_ROUND_SECONDS;
 }
 
 enum status copy_round(struct copy *copy, double seconds, struct error *err)

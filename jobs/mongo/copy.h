@@ -6,6 +6,8 @@
 #define JOBS_MONGO_COPY_H
 #include "jobs/mongo/sink.h"
 
+#define WHOLE_COPY_SECONDS 1e18 /* For copy_round. */
+
 /* Called on several threads at once. */
 typedef enum status copy_write_fn(void *context, struct hand *hand, struct documents documents,
                                   struct error *err);

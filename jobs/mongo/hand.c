@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
+#include "rewriter/pinned.h"
 
 #include <pthread.h>
 
@@ -71,6 +72,19 @@ enum status hand_query_data(struct hand *hand, const char *sql, struct fields co
     enum status st = clickhouse_collect(&form, arena, query, rows ? rows : &(struct rows){0}, err);
     buffer_free(&body);
     return st;
+}
+
+enum status hand_run_script(struct hand *hand, struct strings script, struct error *err)
+{
+    EACH (sql, script) {
+        struct clickhouse_query query = {
+            .sql = *sql,
+            .id = hand->query_id,
+            .once = true,
+            .settings = settings_of(hand->scratch, "max_table_size_to_drop=0")};
+        TRY(clickhouse_run(hand->clickhouse, &query, err));
+    }
+    return ST_OK;
 }
 
 struct share {

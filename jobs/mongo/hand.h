@@ -32,6 +32,9 @@ void hand_in_tallies(struct hand *hand, json_t *total); /* Such as a job's notes
 MUST_CHECK enum status hand_query_data(struct hand *hand, const char *sql, struct fields columns,
                                        struct span native, struct rows *rows, struct error *err);
 
+/* Runs each statement, and never sends one twice. */
+MUST_CHECK enum status hand_run_script(struct hand *hand, struct strings script, struct error *err);
+
 /* Calls work for each index below count, at once. The first permanent failure wins. */
 typedef enum status share_fn(void *context, size_t index, struct error *err);
 MUST_CHECK enum status run_shares(size_t count, share_fn *work, void *context, struct error *err);

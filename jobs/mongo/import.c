@@ -111,12 +111,11 @@ static enum status start_over(struct import *import, const char *lesson, struct 
                                arena_printf(import->arena, "DROP TABLE IF EXISTS %s SYNC",
                                             sql_table(import->arena, import->target.name)),
                                err));
-    const char *key;
-    json_t *value;
-    void *next;
-    json_object_foreach_safe(job->checkpoint, next, key,
-                             value) if (!string_in(key, "text_key by_id"))
-        json_object_del(job->checkpoint, key);
+    json_t *lessons =
+        json_pack("{sO* sO*}", "text_key", json_object_get(job->checkpoint, "text_key"), "by_id",
+                  json_object_get(job->checkpoint, "by_id"));
+    json_object_clear(job->checkpoint);
+    json_object_update_new(job->checkpoint, lessons);
     json_object_clear(job->notes);
     json_object_set_new(job->checkpoint, lesson, json_true());
     job->counts = (struct job_counts){0};

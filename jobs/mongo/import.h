@@ -4,10 +4,9 @@
 #include "jobs/load/staging.h"
 #include "jobs/mongo/copy.h"
 
-/* In the checkpoint: sink_save(); and whether the table was left with all of the source and no
- * more. */
-#define IMPORT_SINK_KEY "sink"
-#define IMPORT_WHOLE_KEY "whole"
+/* In the checkpoint. */
+#define IMPORT_SINK_KEY "sink"   /* sink_save() */
+#define IMPORT_WHOLE_KEY "whole" /* The table was left with all of the source, and no more. */
 
 struct import {
     struct job *job;

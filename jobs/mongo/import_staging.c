@@ -7,6 +7,7 @@
 #include "jobs/mongo/import.h"
 #include "parser/options.h"
 #include "rewriter/quote.h"
+#include "rewriter/widen.h"
 
 #define MERGE_SETTING "min_parts_to_merge_at_once"
 
@@ -89,7 +90,7 @@ bool import_defer_merges(struct import *import)
            !strstr(entry->engine_full, MERGE_SETTING) &&
            clickhouse_execute(import->job->clickhouse,
                               arena_printf(import->arena,
-                                           "ALTER TABLE %s MODIFY SETTING " MERGE_SETTING " = 50",
+                                           "ALTER TABLE %s MODIFY SETTING " MERGE_SETTING " = 100",
                                            sql_table(import->arena, entry->name)),
                               &ignored) == ST_OK;
 }

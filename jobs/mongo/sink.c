@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "parser/options.h"
-#include "rewriter/clone.h"
 #include "rewriter/quote.h"
 #include "rewriter/widen.h"
 
@@ -166,28 +165,6 @@ enum status sink_learn(struct sink *sink, struct hand *hand, const struct collec
             return error_set(err, CH_UNKNOWN_IDENTIFIER, "No document of %s has the field %s: %s",
                              collection->name, field, unknown.message);
     }
-}
-
-struct table_name local_table(struct arena *arena, const struct table *table, const char **cluster)
-{
-    struct strings arguments = engine_arguments(arena, table);
-    if (!string_equal(table->engine, "Distributed") || arguments.count < 3)
-        return table->name;
-    *cluster = argument_text(arena, arguments.items[0]);
-    return (struct table_name){argument_text(arena, arguments.items[1]),
-                               argument_text(arena, arguments.items[2])};
-}
-
-struct strings alter_script(struct arena *arena, const struct table *table, const char *cluster,
-                            const char *clauses)
-{
-    struct strings script = {0};
-    struct table_name names[] = {local_table(arena, table, &cluster), table->name};
-    for (size_t i = !string_equal(table->engine, "Distributed"); i < COUNT_OF(names); i++)
-        PUSH(arena, script,
-             arena_printf(arena, "ALTER TABLE %s%s %s", sql_table(arena, names[i]),
-                          on_cluster_sql(arena, cluster), clauses));
-    return script;
 }
 
 /* A column that got its type before the source had shown any can take another while it is blank. */

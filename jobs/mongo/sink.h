@@ -101,12 +101,6 @@ MUST_CHECK enum status sink_query_keys(const struct sink *sink, struct hand *han
                                        struct documents documents, struct rows *rows,
                                        struct error *err);
 
-/* For the alter hook: the statements for a table and, if it is Distributed, its shards. */
-struct strings alter_script(struct arena *arena, const struct table *table, const char *cluster,
-                            const char *clauses);
-/* The table that holds the rows: itself, or a Distributed table's local one. Sets cluster then. */
-struct table_name local_table(struct arena *arena, const struct table *table, const char **cluster);
-
 /* For sink.c and sink_write.c. */
 MUST_CHECK enum status sink_refit(struct sink *sink, struct hand *hand, struct error *err);
 const char *sink_insert_sql(const struct sink *sink, struct arena *arena, enum guard guard,

@@ -12,6 +12,7 @@
 #include "jobs/mongo/sink.h"
 
 #define APPLYING_HANDS 4
+#define NO_MOMENT (-1e18) /* Before any of clock_steady(). */
 
 /* Checkpoints hold these numbers. */
 enum member_state {
@@ -112,7 +113,6 @@ struct sync {
 /* sync_state.c and sync_setbacks.c. Each takes the mutex itself. */
 NEVER_NULL struct sync *sync_load(struct job *job, struct arena *arena);
 struct synced_member *sync_member(struct sync *sync, const char *collection);
-struct synced_members sync_members(struct sync *sync);
 struct targets sync_targets(struct sync *sync);
 struct target *sync_target(struct sync *sync, const char *table);
 /* Makes the collection a member, unless its table's name is taken. */
@@ -141,6 +141,7 @@ json_t *sync_section(const struct sync *sync, const char *name);
 /* sync_table.c and sync_build.c: DDL. These need the target's turn. */
 struct table_name target_storage(const struct target *target, struct arena *arena);
 struct table_name target_shadow(const struct target *target, struct arena *arena);
+struct table_name target_receiver(const struct target *target, struct arena *arena); /* Either. */
 struct strings target_key(const struct target *target, struct arena *arena);
 /* With a script, changes nothing and adds the statements to it, in the job's arena. */
 MUST_CHECK enum status target_build(struct target *target, struct hand *hand,
@@ -149,7 +150,6 @@ MUST_CHECK enum status target_open(struct target *target, struct hand *hand, str
 MUST_CHECK enum status target_swap(struct target *target, struct hand *hand, struct error *err);
 MUST_CHECK enum status target_open_sink(struct target *target, struct hand *hand,
                                         struct error *err);
-MUST_CHECK enum status run_ddl(struct hand *hand, struct strings script, struct error *err);
 const char *drop_table_sql(struct arena *arena, struct table_name name, const char *cluster);
 void target_record_sink(struct target *target);
 void target_new_sink(struct target *target);
@@ -178,9 +178,6 @@ struct design {
 };
 MUST_CHECK enum status design_inspect(struct target *target, struct hand *hand,
                                       struct design *design, struct error *err);
-/* Gives the target a sink with a new schema. */
-MUST_CHECK enum status design_learn(struct target *target, struct hand *hand, struct design *design,
-                                    const struct table *adopted, struct error *err);
 MUST_CHECK enum status design_script(struct target *target, struct hand *hand,
                                      const struct design *design, struct table_name name,
                                      struct strings *script, struct error *err);
@@ -214,9 +211,13 @@ MUST_CHECK enum status sync_read(struct sync *sync, struct error *err);
 MUST_CHECK enum status sync_keep(struct sync *sync, struct error *err);
 MUST_CHECK enum status target_purge(struct target *target, struct hand *hand, struct error *err);
 
-/* sync.c. A visitor may use a running sync until it leaves, and should heed its halt. */
+/* sync_attempt.c. A visitor may use a running sync until it leaves, and should heed its halt. */
 struct sync *sync_visit(const char *job_id); /* NULL if it is not running. */
 void sync_leave(struct sync *sync);
+MUST_CHECK enum status sync_run(struct job *job, struct error *err);
+
+/* sync.c */
+void sync_set_position(struct sync *sync, uint64_t position, bool clean);
 struct hand *sync_new_hand(struct sync *sync, struct arena *arena, const struct stop *stop,
                            size_t number);
 /* Makes the feed, at the saved position or else at the present. */

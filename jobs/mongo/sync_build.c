@@ -5,6 +5,7 @@
 #include "jobs/mongo/sync.h"
 #include "rewriter/quote.h"
 #include "rewriter/synced.h"
+#include "rewriter/widen.h"
 
 static void remember_identity(struct target *target)
 {
@@ -117,7 +118,7 @@ enum status target_build(struct target *target, struct hand *hand, struct string
     if (!design.stored.exists)
         TRY(catalog_ensure_database(hand->clickhouse, hand->scratch, target->name.database,
                                     target->shape.cluster, err));
-    TRY(run_ddl(hand, ddl, err));
+    TRY(hand_run_script(hand, ddl, err));
     TRY(target_open_sink(target, hand, err));
     remember_identity(target);
     target_record_sink(target);

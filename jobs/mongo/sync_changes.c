@@ -189,10 +189,10 @@ static enum status find_moved_row(struct writer *writer, const char *among, cons
     if (!updated.count)
         return ST_OK;
     struct target *target = writer->member->target;
-    struct table_name name = (target->shadowed ? target_shadow : target_storage)(target, arena);
+    struct table_name name = target_receiver(target, arena);
     const char *rest = arena_printf(arena,
-                                    "WHERE _deleted = 0 AND %s AND %s GROUP BY %s HAVING count() > "
-                                    "1 AND max(_version) = %" PRIu64 " LIMIT 1",
+                                    "WHERE _deleted = 0 AND %s AND %s GROUP BY %s "
+                                    "HAVING count() > 1 AND max(_version) = %" PRIu64 " LIMIT 1",
                                     member_condition(writer->member, arena), among,
                                     sql_names(arena, target_key(target, arena)), writer->version);
     TRY(sink_query_keys(
@@ -274,7 +274,7 @@ enum status member_append(struct synced_member *member, struct hand *hand,
     if (may_repeat && documents.count) {
         struct rows stored;
         const char *keys = sink_keys_sql(target->sink, arena);
-        struct table_name name = (target->shadowed ? target_shadow : target_storage)(target, arena);
+        struct table_name name = target_receiver(target, arena);
         TRY(sink_query_keys(
             target->sink, hand,
             arena_printf(arena,

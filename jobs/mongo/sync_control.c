@@ -112,8 +112,7 @@ static enum status rewind_to(struct sync *sync, const char *text, struct error *
     if (earliest > time)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "MongoDB's oplog no longer reaches back to %s. The earliest possible time "
-                         "is '%s' (UTC); "
-                         "ALTER JOB %s RESYNC copies the data anew",
+                         "is '%s' (UTC); ALTER JOB %s RESYNC copies the data anew",
                          time_text(job->arena, time), time_text(job->arena, earliest), job->id);
     json_object_set_new(job->checkpoint, "position", json_integer((json_int_t)(time - 1)));
     EACH (each, sync->members) {

@@ -98,8 +98,9 @@ static unsigned choose_key(const struct target *target, struct documents sample,
     return target->needs_text_key || target->clustered ? key_as_text(key) : key;
 }
 
-enum status design_learn(struct target *target, struct hand *hand, struct design *design,
-                         const struct table *adopted, struct error *err)
+/* Gives the target a sink with a new schema. */
+static enum status design_learn(struct target *target, struct hand *hand, struct design *design,
+                                const struct table *adopted, struct error *err)
 {
     struct arena *arena = hand->scratch;
     struct collection collection = {0}, filled = {0};

@@ -46,11 +46,8 @@ static enum status write_chunk(void *context, struct hand *hand, struct document
         pthread_mutex_unlock(&target->turn);
     }
     TRY(st);
-    int64_t bytes = 0;
-    EACH (document, documents)
-        bytes += (int64_t)document->size;
     member->rows += (int64_t)documents.count;
-    target_account(target, hand, (int64_t)documents.count, bytes);
+    target_account(target, hand, (int64_t)documents.count, (int64_t)documents_size(documents));
     pthread_mutex_lock(&keeper->sync->mutex);
     int64_t total = keeper->copy.collection.count;
     job_report(keeper->sync->job, keeper->sync->job->counts,
@@ -71,12 +68,11 @@ static enum status tidy_copy(struct synced_member *member, struct hand *hand, st
                         (struct documents){0}, version - 1, err));
     if (!target->versioned || target->blank || !(target->has_placement || target->twins))
         return ST_OK;
-    const char *overtaken =
-        arena_printf(arena,
-                     "_version = %" PRIu64
-                     " AND _id GLOBAL IN (SELECT _id FROM %s WHERE %s AND _version > %" PRIu64 ")",
-                     version, sql_table(arena, target->sink->table.name),
-                     member_condition(member, arena), version);
+    const char *overtaken = arena_printf(arena,
+                                         "_version = %" PRIu64 " AND _id GLOBAL IN "
+                                         "(SELECT _id FROM %s WHERE %s AND _version > %" PRIu64 ")",
+                                         version, sql_table(arena, target->sink->table.name),
+                                         member_condition(member, arena), version);
     return member_bury(member, hand, overtaken, (struct documents){0}, version + 1, err);
 }
 

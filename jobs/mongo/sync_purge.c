@@ -8,6 +8,7 @@
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 #include "rewriter/synced.h"
+#include "rewriter/widen.h"
 
 #include <inttypes.h>
 

@@ -8,7 +8,7 @@
 #define DEFAULT_INTERVAL_SECONDS 0.2
 #define SHORTEST_CYCLE_SECONDS 0.01
 #define NAP_SECONDS 0.05
-#define DEFAULT_FETCH_EVENTS 10000
+#define DEFAULT_FETCH_EVENTS 2000 /* About a megabyte, which stays in the caches. */
 #define BATCH_EVENTS 40000
 #define BATCH_BYTES (12 * MIB) /* Less than a full reply, so that one of those is enough. */
 #define WHOLE_TRANSACTION_BYTES (48 * MIB) /* A larger transaction shows in parts. */
@@ -93,9 +93,8 @@ static enum status gather(struct reader *reader, struct error *err)
 /* Starts the next batch with the events that must wait for it, and returns the finished one. */
 static struct batch *finish(struct reader *reader)
 {
+    size_t whole = whole_events(reader);
     struct batch *batch = reader->batch, *next = reader->batch = batch_new();
-    size_t whole = whole_events(
-        &(struct reader){.feed = reader->feed, .batch = batch, .behind = reader->behind});
     whole = whole ? whole : batch->events.count;
     reader->bytes = 0;
     for (size_t i = whole; i < batch->events.count; i++) {
@@ -140,12 +139,13 @@ static enum status rest(struct sync *sync, double began, double interval, struct
 enum status sync_read(struct sync *sync, struct error *err)
 {
     struct options options = sync->job->source.options;
-    struct reader reader = {sync,
-                            sync->feed,
-                            options_count(options, "batch_size", DEFAULT_FETCH_EVENTS),
-                            batch_new(),
-                            .awaited.moment = -1e18,
-                            .moment = -1e18};
+    struct reader reader = {.sync = sync,
+                            .feed = sync->feed,
+                            .fetch_events =
+                                options_count(options, "batch_size", DEFAULT_FETCH_EVENTS),
+                            .batch = batch_new(),
+                            .awaited.moment = NO_MOMENT,
+                            .moment = NO_MOMENT};
     double interval = options_seconds(options, "interval", DEFAULT_INTERVAL_SECONDS);
     enum status st = ST_OK;
     while (st == ST_OK) {

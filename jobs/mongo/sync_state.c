@@ -102,13 +102,11 @@ static struct synced_member *add_member(struct sync *sync, struct target *target
     return member;
 }
 
+/* clang-format off */
 #define TARGET_FLAGS(X) \
-    X(merges)           \
-    X(needs_build)      \
-    X(needs_design)     \
-    X(needs_text_key)   \
-    X(blank) X(versioned) X(twins) X(has_view) X(clustered) X(in_versions) X(shadowed)
-#define MEMBER_NUMBERS(X) X(state) X(since) X(ahead_until) X(copy_version) X(rows)
+    X(merges) X(needs_build) X(needs_design) X(needs_text_key) X(blank) X(versioned) X(twins) \
+    X(has_view) X(clustered) X(in_versions) X(shadowed)
+/* clang-format on */
 
 static void record(struct target *target)
 {
@@ -127,9 +125,11 @@ static void record(struct target *target)
         json_t *entry = json_pack("{ss* sO*}", "error", member->error, "ranges", member->ranges);
         if (!entry) /* The error quotes bytes that are not UTF-8. */
             entry = json_pack("{ss}", "error", "It failed on a value that cannot be shown");
-#define X(number) json_object_set_new(entry, #number, json_integer((json_int_t)member->number));
-        MEMBER_NUMBERS(X)
-#undef X
+        json_object_set_new(entry, "state", json_integer(member->state));
+        json_object_set_new(entry, "since", json_integer((json_int_t)member->since));
+        json_object_set_new(entry, "ahead_until", json_integer((json_int_t)member->ahead_until));
+        json_object_set_new(entry, "copy_version", json_integer((json_int_t)member->copy_version));
+        json_object_set_new(entry, "rows", json_integer(member->rows));
         json_object_set_new(members, member->collection, entry);
     }
 }
@@ -190,14 +190,6 @@ struct synced_member *sync_member(struct sync *sync, const char *collection)
 }
 
 /* A list only grows, and its old items stay where they are, so a copy of it needs no lock. */
-struct synced_members sync_members(struct sync *sync)
-{
-    pthread_mutex_lock(&sync->mutex);
-    struct synced_members members = sync->members;
-    pthread_mutex_unlock(&sync->mutex);
-    return members;
-}
-
 struct targets sync_targets(struct sync *sync)
 {
     pthread_mutex_lock(&sync->mutex);
@@ -300,7 +292,9 @@ void sync_discover(struct sync *sync, const char *collection)
 
 bool sync_is_whole(struct sync *sync)
 {
-    struct synced_members members = sync_members(sync);
+    pthread_mutex_lock(&sync->mutex);
+    struct synced_members members = sync->members;
+    pthread_mutex_unlock(&sync->mutex);
     EACH (each, members) {
         const struct synced_member *member = *each;
         if (member->state != MEMBER_FAILED &&

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 #include "rewriter/synced.h"
+#include "rewriter/widen.h"
 
 #include <inttypes.h>
 
@@ -21,6 +21,11 @@ struct table_name target_shadow(const struct target *target, struct arena *arena
     return (struct table_name){target->name.database,
                                arena_printf(arena, "_chgate_%s_%016" PRIx64, target->sync->job->id,
                                             span_hash(span_of(target->name.table)))};
+}
+
+struct table_name target_receiver(const struct target *target, struct arena *arena)
+{
+    return target->shadowed ? target_shadow(target, arena) : target_storage(target, arena);
 }
 
 struct strings target_key(const struct target *target, struct arena *arena)
@@ -64,19 +69,6 @@ const char *target_view_sql(const struct target *target, struct arena *arena,
                            target_comment(target, arena));
 }
 
-enum status run_ddl(struct hand *hand, struct strings script, struct error *err)
-{
-    EACH (sql, script) {
-        struct clickhouse_query query = {
-            .sql = *sql,
-            .id = hand->query_id,
-            .once = true,
-            .settings = settings_of(hand->scratch, "max_table_size_to_drop=0")};
-        TRY(clickhouse_run(hand->clickhouse, &query, err));
-    }
-    return ST_OK;
-}
-
 static enum status match_view(void *owner, struct hand *hand, struct error *err)
 {
     struct target *target = owner;
@@ -90,14 +82,15 @@ static enum status match_view(void *owner, struct hand *hand, struct error *err)
     visible_columns(arena, target->sink->table.columns, &needs);
     if (string_equal(has.data, needs.data) && !target->needs_design)
         return ST_OK;
-    return run_ddl(hand, STRINGS(target_view_sql(target, arena, target->sink->table.columns)), err);
+    return hand_run_script(
+        hand, STRINGS(target_view_sql(target, arena, target->sink->table.columns)), err);
 }
 
 static enum status alter_table(void *owner, struct hand *hand, const char *clauses,
                                struct error *err)
 {
     struct target *target = owner;
-    return run_ddl(
+    return hand_run_script(
         hand, alter_script(hand->scratch, &target->sink->table, target->shape.cluster, clauses),
         err);
 }
@@ -141,7 +134,7 @@ void target_load_sink(struct target *target, const struct table *table)
 enum status target_open_sink(struct target *target, struct hand *hand, struct error *err)
 {
     struct arena *arena = hand->scratch;
-    struct table_name name = (target->shadowed ? target_shadow : target_storage)(target, arena);
+    struct table_name name = target_receiver(target, arena);
     struct table local;
     const char *cluster;
     if (target->blank && target->sink->schema->rules.foreign) {
@@ -181,17 +174,17 @@ enum status target_swap(struct target *target, struct hand *hand, struct error *
     struct table stored;
     TRY(catalog_table(hand->clickhouse, arena, target_storage(target, arena), &stored, err));
     if (!stored.exists || !string_equal(stored.identity, target->identity))
-        TRY(run_ddl(hand,
-                    STRINGS(arena_printf(arena,
-                                         stored.exists ? "EXCHANGE TABLES %s AND %s"
-                                                       : "RENAME TABLE %s TO %s",
-                                         sql_table(arena, shadow), sql_table(arena, stored.name))),
-                    err));
+        TRY(hand_run_script(
+            hand,
+            STRINGS(arena_printf(
+                arena, stored.exists ? "EXCHANGE TABLES %s AND %s" : "RENAME TABLE %s TO %s",
+                sql_table(arena, shadow), sql_table(arena, stored.name))),
+            err));
     if (target->has_view) {
         TRY(catalog_table(hand->clickhouse, arena, stored.name, &stored, err));
-        TRY(run_ddl(hand, STRINGS(target_view_sql(target, arena, stored.columns)), err));
+        TRY(hand_run_script(hand, STRINGS(target_view_sql(target, arena, stored.columns)), err));
     }
-    TRY(run_ddl(hand, STRINGS(drop_table_sql(arena, shadow, NULL)), err));
+    TRY(hand_run_script(hand, STRINGS(drop_table_sql(arena, shadow, NULL)), err));
     target->shadowed = target->needs_design = false;
     TRY(target_open_sink(target, hand, err));
     target_record(target);
@@ -236,7 +229,7 @@ enum status member_bury(struct synced_member *member, struct hand *hand, const c
     pthread_rwlock_rdlock(&sink->lock);
     const char *sql = synced_bury_sql(arena, &sink->table, condition, version);
     enum status st = keys.count ? sink_query_keys(sink, hand, sql, keys, NULL, err)
-                                : run_ddl(hand, STRINGS(sql), err);
+                                : hand_run_script(hand, STRINGS(sql), err);
     pthread_rwlock_unlock(&sink->lock);
     return st;
 }

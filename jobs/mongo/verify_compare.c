@@ -1,3 +1,4 @@
+/* The tables and queries with which the server compares digests. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -108,15 +109,13 @@ static enum status create_tables(struct comparison *comparison, struct error *er
     comparison->has_key = comparison->sink->schema->key &&
                           strings_contain(comparison->compared, "_id") &&
                           !options_find(comparison->sink->selection.defined, "_id");
-    TRY(run(
-        comparison,
-        arena_printf(
-            arena,
-            "CREATE TABLE %s (_chgate_key String, _chgate_collection String, _chgate_digest UInt64 "
-            "CODEC(NONE), _chgate_expiry Int64) ENGINE = MergeTree ORDER BY tuple() SETTINGS "
-            "min_parts_to_merge_at_once = 50",
-            own_table(comparison, "digests")),
-        NULL, err));
+    const char *create =
+        arena_printf(arena,
+                     "CREATE TABLE %s (_chgate_key String, _chgate_collection String, "
+                     "_chgate_digest UInt64 CODEC(NONE), _chgate_expiry Int64) "
+                     "ENGINE = MergeTree ORDER BY tuple() SETTINGS min_parts_to_merge_at_once = 50",
+                     own_table(comparison, "digests"));
+    TRY(run(comparison, create, NULL, err));
     return run(comparison,
                arena_printf(arena, "CREATE MATERIALIZED VIEW %s TO %s AS SELECT %s FROM %s",
                             own_table(comparison, "digester"), own_table(comparison, "digests"),
@@ -165,13 +164,12 @@ enum status comparison_digest_source(struct comparison *comparison, struct error
                                      .can_start_over = true,
                                      .hand_count = comparison->hand_count,
                                      .hands = comparison->hands};
-        /* A sync empties the table of a dropped collection, whereas an import's is just
-         * unverifiable. */
-        TRY((comparison->filler.statement.kind == STATEMENT_SYNC ? collection_describe
-                                                                 : collection_require)(
+        /* A sync empties the table of a dropped collection. An import's cannot be verified. */
+        bool may_be_gone = comparison->filler.statement.kind == STATEMENT_SYNC;
+        TRY((may_be_gone ? collection_describe : collection_require)(
             hand->mongo, comparison->arena, *name, &reading.copy.collection, err));
         TRY(copy_begin(&reading.copy, comparison->arena, NULL, err));
-        TRY(copy_round(&reading.copy, 1e18, err));
+        TRY(copy_round(&reading.copy, WHOLE_COPY_SECONDS, err));
     }
     return ST_OK;
 }
@@ -183,17 +181,17 @@ enum status comparison_find(struct comparison *comparison, bool *any, struct err
     bool collapses = versioned || strstr(comparison->table.engine, "Replacing");
     const char *members =
         comparison->columns.collection ? sql_strings(arena, comparison->collections) : "''";
-    const char *both = arena_printf(
-        arena,
-        "(SELECT *, cityHash64(_chgate_key) %% " BUCKETS
-        " AS bucket FROM (SELECT *, 1 AS sourced FROM %s UNION ALL "
-        "SELECT %s, 0 FROM %s%s) WHERE _chgate_expiry > %.0f AND _chgate_collection IN (%s))",
-        own_table(comparison, "digests"), digest_sql(comparison),
-        sql_table(arena, comparison->table.name),
-        versioned   ? " FINAL WHERE _deleted = 0"
-        : collapses ? " FINAL"
-                    : "",
-        clock_wall() + EXPIRY_MARGIN_SECONDS, members);
+    const char *both =
+        arena_printf(arena,
+                     "(SELECT *, cityHash64(_chgate_key) %% " BUCKETS " AS bucket "
+                     "FROM (SELECT *, 1 AS sourced FROM %s UNION ALL SELECT %s, 0 FROM %s%s) "
+                     "WHERE _chgate_expiry > %.0f AND _chgate_collection IN (%s))",
+                     own_table(comparison, "digests"), digest_sql(comparison),
+                     sql_table(arena, comparison->table.name),
+                     versioned   ? " FINAL WHERE _deleted = 0"
+                     : collapses ? " FINAL"
+                                 : "",
+                     clock_wall() + EXPIRY_MARGIN_SECONDS, members);
     static const char sums[] =
         "countIf(sourced) AS wanted, countIf(NOT sourced) AS stored, wanted != stored OR "
         "sumIf(_chgate_digest, sourced) != sumIf(_chgate_digest, NOT sourced) AS differs";
@@ -213,8 +211,8 @@ enum status comparison_find(struct comparison *comparison, bool *any, struct err
         return ST_OK;
     TRY(run(comparison,
             arena_printf(arena,
-                         "CREATE TABLE %s (confirmed Bool, collection String, key String, surplus "
-                         "Int64, wanted UInt64) "
+                         "CREATE TABLE %s (confirmed Bool, collection String, key String, "
+                         "surplus Int64, wanted UInt64) "
                          "ENGINE = MergeTree ORDER BY (confirmed, collection, key)",
                          own_table(comparison, "findings")),
             NULL, err));
@@ -222,8 +220,8 @@ enum status comparison_find(struct comparison *comparison, bool *any, struct err
                arena_printf(arena,
                             "INSERT INTO %s SELECT false, _chgate_collection, _chgate_key, "
                             "toInt64(stored) - wanted, wanted FROM "
-                            "(SELECT _chgate_collection, _chgate_key, %s FROM %s WHERE bucket IN "
-                            "(%s) GROUP BY 1, 2) WHERE differs",
+                            "(SELECT _chgate_collection, _chgate_key, %s FROM %s "
+                            "WHERE bucket IN (%s) GROUP BY 1, 2) WHERE differs",
                             own_table(comparison, "findings"), sums, both, differing.data),
                NULL, err);
 }

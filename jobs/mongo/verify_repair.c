@@ -7,6 +7,7 @@
 #include "jobs/mongo/verify.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
+#include "rewriter/widen.h"
 
 #include <inttypes.h>
 
@@ -160,9 +161,7 @@ static enum status alter_import(void *owner, struct hand *hand, const char *clau
     struct comparison *comparison = owner;
     struct strings script =
         alter_script(hand->scratch, &comparison->table, comparison->shape.cluster, clauses);
-    EACH (sql, script)
-        TRY(clickhouse_execute(hand->clickhouse, *sql, err));
-    return ST_OK;
+    return hand_run_script(hand, script, err);
 }
 
 static enum status repair_imported(struct comparison *comparison, struct finding_page page,
