@@ -122,24 +122,20 @@ def drain(stream: BinaryIO) -> None:
 
 def serve_bulk(connection: socket.socket, stream: BinaryIO) -> None:
     while line := read_head(stream)[0]:
-        if not line.startswith("GET /ping"):
+        if line.startswith("POST"):
             drain(stream)
         connection.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-        pour(connection, GIGABYTE if "down=True" in line else 0)
+        pour(connection, GIGABYTE if "SELECT" in line else 0)
 
 
 def transfer(down: bool, port: int) -> float:
     with connect(port) as (client, stream):
-        client.sendall(
-            request(
-                None,
-                headers={"Transfer-Encoding": "chunked"},
-                query="INSERT INTO t FORMAT CSV",
-                down=down,
-            )
-        )
-        client.sendall(b"1\r\nx\r\n")
-        pour(client, 0 if down else GIGABYTE)
+        if down:
+            client.sendall(request(None, "GET", query="SELECT * FROM t"))
+        else:
+            chunked = {"Transfer-Encoding": "chunked"}
+            client.sendall(request(None, headers=chunked, query="INSERT INTO t FORMAT CSV"))
+            pour(client, GIGABYTE)
         read_head(stream)
         drain(stream)
     return 1
