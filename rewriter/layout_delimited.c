@@ -302,6 +302,12 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
                                     arena_copy(arena, &sheet->separator, 1));
 }
 
+/* Readers leave '' behind a NULL, and ifNull would copy the column. */
+static const char *cell_text(struct arena *arena, size_t number)
+{
+    return arena_printf(arena, "assumeNotNull(c%zu)", number);
+}
+
 /* Two cells more than the header has are read, to see whether a row runs over. */
 static void describe_rows(struct arena *arena, size_t header_rows, struct layout *layout)
 {
@@ -312,14 +318,14 @@ static void describe_rows(struct arena *arena, size_t header_rows, struct layout
         text_item(&structure, ", ", "c%zu Nullable(String)%s", i,
                   tells_length ? " DEFAULT " MISSING : "");
         text_item(&cells, ", ", tells_length ? "nullIf(c%zu, " MISSING ")" : "c%zu", i);
+        const char *text = cell_text(arena, i);
         if (i == 1 && width > 1) /* Spaces alone make a blank line too. */
-            text_add(&blank,
-                     "(c2 IS NULL OR c2 IN ('', " MISSING ")) AND ifNull(empty(trim(c1)), 1)");
+            text_printf(&blank, "%s < '!' AND empty(trim(%s))", text, text);
         else
-            text_item(&blank, " AND ",
-                      tells_length ? "ifNull(c%zu, '') IN ('', " MISSING ")"
-                                   : "ifNull(empty(c%zu), 1)",
-                      i);
+            text_item(&blank, " AND ", "%s",
+                      sql_fill(arena,
+                               tells_length ? "(empty($x) OR $x = " MISSING ")" : "empty($x)",
+                               text));
     }
     layout->structure = structure.data;
     /* A quoted empty string in a file of one column is a value. */
@@ -355,10 +361,10 @@ static void skip_repeated_header(struct arena *arena, const struct sheet *sheet,
         return;
     struct text repeats = text_new(arena);
     const char *marked = arena_printf(arena, BYTE_ORDER_MARK "%s", header.items[0]);
-    text_printf(&repeats, "ifNull(c1, '') IN (%s)",
-                sql_strings(arena, STRINGS(header.items[0], marked)));
+    text_printf(&repeats, "(%1$s = %2$s OR %1$s = %3$s)", cell_text(arena, 1),
+                sql_string(arena, header.items[0]), sql_string(arena, marked));
     for (size_t i = 1; i < layout->columns.count; i++)
-        text_printf(&repeats, " AND ifNull(c%zu, '') = %s", i + 1,
+        text_printf(&repeats, " AND %s = %s", cell_text(arena, i + 1),
                     sql_string(arena, header.items[i]));
     layout->filter = arena_printf(arena, "%s AND NOT (%s)", layout->filter, repeats.data);
 }

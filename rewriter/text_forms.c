@@ -10,18 +10,17 @@
 #type, "toString(to" #type "OrZero($x)) = $x", "to" #type "OrZero($x)", false \
     }
 
-#define TIME_TEXT(size) "replaceOne(substring($x, 1, " #size "), 'T', ' ')"
-#define TIME_READ_0(size) TIME_OF(SECONDS_OF(TIME_TEXT(size), "'UTC'"))
-#define TIME_READ_3(size) "toDateTime64OrZero(" TIME_TEXT(size) ", 3, 'UTC')"
-#define TIME_READ_6(size) "toDateTime64OrZero(" TIME_TEXT(size) ", 6, 'UTC')"
-#define TIME_READ(scale, size) TIME_READ_##scale(size)
-#define TIME(scale, size, after, suffix)                                                           \
-    {                                                                                              \
-        "DateTime64(" #scale ", 'UTC')",                                                           \
-            "toString(" TIME_READ(scale, size) ") = " TIME_TEXT(size) " AND substring($x, " #after \
-                                                                      ") = '" suffix "'",          \
-            TIME_READ(scale, size), sizeof(suffix) == 1                                            \
+#define TIME_READ_0(text) TIME_OF(SECONDS_OF(text, "'UTC'"))
+#define TIME_READ_3(text) "toDateTime64OrZero(" text ", 3, 'UTC')"
+#define TIME_READ_6(text) "toDateTime64OrZero(" text ", 6, 'UTC')"
+#define TIME(scale, text, also, naive)                                                         \
+    {                                                                                          \
+        "DateTime64(" #scale ", 'UTC')", "toString(" TIME_READ_##scale(text) ") = " text also, \
+            TIME_READ_##scale(text), naive                                                     \
     }
+#define SPACED(text) "replaceOne(" text ", 'T', ' ')"
+#define WALL_TIME(scale) TIME(scale, SPACED("$x"), "", true)
+#define UTC_TIME(scale) TIME(scale, SPACED("left($x, -1)"), " AND endsWith($x, 'Z')", false)
 
 #define DASHED "replaceAll($x, '/', '-')"
 #define DATE_TEXT "replaceAll(substring($x, 1, 10), '/', '-')"
@@ -56,12 +55,12 @@ static const struct text_form forms[] = {
     {"Date32", "toString(toDate32OrZero($x)) = $x", "toDate32OrZero($x)", false},
     {"Date32", "toString(toDate32OrZero(" DASHED ")) = " DASHED, "toDate32OrZero(" DASHED ")",
      false},
-    TIME(0, 19, 20, ""),
-    TIME(0, 19, 20, "Z"),
-    TIME(3, 23, 24, ""),
-    TIME(3, 23, 24, "Z"),
-    TIME(6, 26, 27, ""),
-    TIME(6, 26, 27, "Z"),
+    WALL_TIME(0),
+    UTC_TIME(0),
+    WALL_TIME(3),
+    UTC_TIME(3),
+    WALL_TIME(6),
+    UTC_TIME(6),
     ANY_TIME(3, "'0001' AND '9999'"),
     ANY_TIME(6, "'0001' AND '9999'"),
     ANY_TIME(9, "'1678' AND '2261'"),

@@ -151,13 +151,15 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
     const char *from;
     struct rows rows;
     TRY(load_read(page->load, arena, &request, &from, err));
+    /* GROUP BY gathers the rows, which come one to a block. */
     const char *sql = arena_printf(
         arena,
-        "SELECT %s, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
+        "SELECT file, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
         "columns.max_definition_level, columns.max_repetition_level)), num_rows, "
         "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$|INT96)'), "
         "mapFromArrays(columns.path, arrayMap(c -> if(c.physical_type = 'INT96', 'INT96', "
-        "c.logical_type), columns)))) FROM %s",
+        "c.logical_type), columns)))) FROM (SELECT %s AS file, any(columns) AS columns, "
+        "any(num_rows) AS num_rows FROM %s GROUP BY file)",
         path_sql(arena, request.paths), from);
     enum status st = collect(page, sql, request.settings, request.paths.count, &rows, err);
     if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */

@@ -130,11 +130,18 @@ onSubmit("#sign-in", async (given) => {
   keepRefreshing();
 });
 
+// ASYNC stands before SETTINGS.
+function inBackground(statement) {
+  const words = statement.matchAll(/(['"`])(?:\\.|(?!\1)[^\\])*\1|\bSETTINGS(?=\s+\w+\s*=)/gis);
+  const at = [...words].find((word) => !word[1])?.index ?? statement.length;
+  return `${statement.slice(0, at)}\nASYNC ${statement.slice(at)}`;
+}
+
 onSubmit("#import", async (form, choice) => {
   const table = form.table.trim().split(".").map((part) => quote(part, "`")).join(".");
   const statement = `IMPORT FROM ${quote(form.source.trim(), "`")} ${quote(form.location.trim(), "'")} INTO ${table} ${form.rest}`;
   find("#preview").textContent = "";
-  const rows = await query(choice === "run" ? `${statement}\nASYNC` : `EXPLAIN ${statement}`);
+  const rows = await query(choice === "run" ? inBackground(statement) : `EXPLAIN ${statement}`);
   if (choice === "run") await refresh();
   else find("#preview").textContent = rows.map((row) => `${row.statement};`).join("\n\n");
 });

@@ -23,7 +23,7 @@ await press("Sign in");
 await page.getByLabel("Source").fill("file");
 await page.getByLabel("Location").fill(`${folder}/it's <img src=x>.csv`);
 await page.getByLabel("Into table").fill(`${database}.typed`);
-await page.getByLabel("Clauses").fill("WHERE n > 1");
+await page.getByLabel("Clauses").fill("WHERE n > 1 AND 'SETTINGS a = 1' != '' SETTINGS max_threads = 1");
 await press("Preview");
 await page.locator("#preview").getByText("CREATE TABLE").waitFor();
 assert.equal(await row("typed").count(), 0);
