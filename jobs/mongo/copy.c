@@ -8,7 +8,7 @@
 
 #define DEFAULT_PARALLELISM 3
 #define RANGES_PER_HAND 3
-#define DOCUMENTS_PER_RANGE 4000 /* At least. */
+#define DOCUMENTS_PER_RANGE 4000 /* At least, unless fewer fill a chunk. */
 #define FIRST_ROUND_SECONDS 1.0
 #define LATER_ROUND_SECONDS 15.0
 
@@ -93,7 +93,9 @@ static enum status find_ranges(struct copy *copy, struct arena *arena, const jso
     /* Where servers take turns, the second try must be one that can go on anywhere. */
     if (copy->started_over)
         order->identity = NULL;
-    size_t most = (size_t)copy->collection.count / DOCUMENTS_PER_RANGE + 1;
+    size_t documents = (size_t)copy->collection.count;
+    size_t most = 1 + BSON_MAX(documents / DOCUMENTS_PER_RANGE,
+                               documents * copy->document_size / CHUNK_BYTES);
     size_t count = copy->hand_count > 1 ? BSON_MIN(most, copy->hand_count * RANGES_PER_HAND) : 1;
     if (!order->identity)
         return collection_split(mongo, arena, &copy->collection, count, ranges, err);

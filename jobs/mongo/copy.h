@@ -20,6 +20,7 @@ struct copy {
     void (*report)(void *context, int64_t documents, int64_t bytes); /* After each write. */
     void *context;
     int64_t chunk_documents; /* 0: as many as suit the sink. */
+    size_t document_size;    /* A usual one, or 0 if unknown. Few large ones are worth splitting. */
     /* Allows the faster storage order, which cannot be resumed on another server. */
     bool can_start_over;
 

@@ -49,6 +49,7 @@ static enum status look(struct import *import, struct error *err)
         return ST_OK;
     }
     TRY(collection_sample(hand->mongo, hand->scratch, collection, &sample, err));
+    import->copy.document_size = sample.count ? documents_size(sample) / sample.count : 0;
     return sink_learn(import->sink, hand, collection, sample, choose_key(import, sample),
                       import->target.exists ? &import->target : NULL, err);
 }
