@@ -12,6 +12,7 @@
 
 #include <stdlib.h>
 
+#define LOGGED_QUERY_BYTES "20" /* No query of ours has reached a URL's "?" by then. */
 #define ID_BYTES 6
 #define UNFINISHED "state IN ('queued', 'running', 'paused')"
 #define NOW "((julianday('now') - 2440587.5) * 86400)"
@@ -28,6 +29,12 @@ bool statement_is_continuous(const struct statement *statement)
     return statement->kind == STATEMENT_SYNC || statement->every_seconds > 0;
 }
 
+static bool has_query_string(const char *location)
+{
+    const char *query = location ? strchr(location, '?') : NULL;
+    return query && strchr(query, '=') && !string_starts_with(location, "mongodb");
+}
+
 void record_draft(struct gateway *gateway, struct arena *arena, const char *owner,
                   struct login login, const struct statement *statement, struct job *job)
 {
@@ -42,6 +49,10 @@ void record_draft(struct gateway *gateway, struct arena *arena, const char *owne
                         .checkpoint = json_owned(arena, json_object()),
                         .notes = json_owned(arena, json_object())};
     job->clickhouse->settings = pinned_settings(arena, statement->tail.settings);
+    /* The server masks passwords in its logs, but not a signed URL's token. */
+    if (has_query_string(statement->location))
+        job->clickhouse->settings = options_with(arena, job->clickhouse->settings,
+                                                 "log_queries_cut_to_length", LOGGED_QUERY_BYTES);
 }
 
 static json_t *parse_object(struct arena *arena, const char *text)

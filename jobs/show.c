@@ -65,6 +65,11 @@ enum status find_job(struct request *request, const char **id, struct error *err
     *id = *id ? *id : of_database;
     if (*id)
         return ST_OK;
+    TRY(newest_job(request, user, (struct table_name){table.database, NULL}, &of_database, err));
+    if (of_database)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "There is no job %s, but job %s fills that database",
+                         plain_table(arena, name), of_database);
     return error_set(err, CH_BAD_ARGUMENTS, "There is no job %s. SHOW JOBS lists yours",
                      plain_table(arena, name));
 }

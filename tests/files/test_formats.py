@@ -179,7 +179,7 @@ def test_any_column_name(sql, folder, file):
     assert sql.rows("SELECT * FROM t") == [row, row]
 
 
-def test_url(sql, folder):
+def test_url(sql, folder, clickhouse):
     folder.write("1.csv", CSV)
     folder.write("2.csv", CSV.replace(b"Ann", b"Bob"))
     folder.write("a.parquet", FILES["a.parquet"])
@@ -193,7 +193,7 @@ def test_url(sql, folder):
         assert "404" in sql.error(f"IMPORT FROM url '{url}/none.csv' INTO t").message
         site.shutdown()
     assert sql.value("SELECT count() FROM t") == 6
-    assert "abcd1234" not in sql.text("SHOW JOBS")
+    assert "abcd1234" not in sql.text("SHOW JOBS") + clickhouse.logged_queries()
 
 
 def test_columns_where_and_table_clauses(sql, folder):
