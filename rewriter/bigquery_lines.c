@@ -1,24 +1,19 @@
-/* Each field becomes one expression over its JSON text, which is empty if it is absent. That yields
- * (value, problem), where problem is empty or what a check without a reason must tell. */
+/* A field is read by an expression over its JSON text, which is empty if it is absent. That yields
+ * (value, problem), where problem is empty or what a check without a reason must tell. The server
+ * takes 15 ms to plan one, so an object's fields of one type share it. */
 #include "rewriter/bigquery_lines.h"
 
 #include "base/text.h"
+#include "rewriter/bigquery_values.h"
 #include "rewriter/convert_scalar.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
-#include "rewriter/text_forms.h"
 
 #define JSON_STRING "\"(?:[^\"\\\\\\\\]|\\\\\\\\.)*\""
 #define JSON_NUMBER "-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?(?:[eE][+-]?[0-9]+)?"
 /* Starts a string that was a number in the file. No text has it: U+FDD0 is a noncharacter. */
-#define MARK          \
-    "\\xEF\\xB7\\x90" \
-    "chgate"
+#define MARK "\\xEF\\xB7\\x90chgate"
 #define AFTER_MARK "11"
-#define HOURS "([01][0-9]|2[0-3])"
-#define CLOCK HOURS ":([0-5][0-9])(?::([0-5][0-9])(?:[.]([0-9]{1,6}))?)?"
-#define DAY "([0-9]{4}-[0-9]{2}-[0-9]{2})"
-#define ZONE " ?(?:[Zz]|UTC|([+-])(0[0-9]|1[0-4])(?::?([0-5][0-9]))?)?"
 
 /* The JSON functions pass a number through a double, which keeps 15 digits, and refuse an integer
  * past 64 bits. On a line that may have such a number, numbers are made strings first.
@@ -31,6 +26,8 @@
     "'\"" MARK "(\"|[^\"]+\"\\\\s*:)', ''), line)"
 /* clang-format on */
 #define UNMARKED(json) "replaceRegexpAll(" json ", '\"" MARK "([-+.0-9eE]+)\"', '\\\\1')"
+
+#define PATH HIDDEN_PREFIX "path"
 
 struct reader {
     struct arena *arena;
@@ -56,62 +53,12 @@ static const char *problem(struct reader *reader, const char *path, const char *
                         sql_string(reader->arena, reason), json);
 }
 
+/* A field without a path stands for several, each of which comes with its own as PATH. */
 static const char *field_problem(struct reader *reader, const struct bigquery_field *field,
                                  const char *reason, const char *json)
 {
-    return problem(reader, sql_string(reader->arena, field->path), reason, json);
-}
-
-/* clang-format off */
-/* Microseconds since 1970, or NULL, from the groups of DAY, CLOCK and ZONE. The server would roll
- * 30 February into March, so the day must print back as it was. */
-#define TICKS(pattern, text) \
-    LET("g", "extractGroups(" text ", '^" pattern "$')", \
-        "if(notEmpty(g) AND substring(toString(toDateTime64OrZero(g[1], 3, 'UTC')), 1, 10) = g[1] " \
-        "AND g[1] >= '0001', reinterpret(toDateTime64OrZero(g[1], 3, 'UTC'), 'Int64') * 1000 + " \
-        "(toInt64OrZero(g[2]) * 3600 + toInt64OrZero(g[3]) * 60 + toInt64OrZero(g[4]) + " \
-        "if(g[6] = '-', 60, -60) * (toInt64OrZero(g[7]) * 60 + toInt64OrZero(g[8]))) * 1000000 + " \
-        "toInt64OrZero(rightPad(g[5], 6, '0')), NULL)")
-#define MOMENT(ticks) \
-    LET("t", ticks, "if(t BETWEEN -62135596800000000 AND 253402300799999999, " \
-                    "reinterpret(assumeNotNull(t), 'DateTime64(6, \\'UTC\\')'), NULL)")
-
-/* Each reads the text $x, and gives NULL if it is no such value. The general conversions take many
- * times as long to plan, which a schema of hundreds of fields cannot afford. */
-static const char *const parsers[BIGQUERY_RECORD] = {
-    [BIGQUERY_INTEGER] = "if(toString(toInt64OrZero($x)) = $x OR match($x, '^[+-]?[0-9]{1,18}$'), "
-                         "toInt64OrZero($x), NULL)",
-    [BIGQUERY_FLOAT] = "if(isInfinite(toFloat64OrZero($x)) AND match($x, '[0-9]'), NULL, "
-                       "toFloat64OrNull($x))",
-    [BIGQUERY_BOOLEAN] = "if(match($x, '(?i)^(true|false|yes|no|[tfyn01])$'), "
-                         "match($x, '(?i)^[ty1]'), NULL)",
-    [BIGQUERY_BYTES] = "if(match($x, '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$'), "
-                       "tryBase64Decode($x), NULL)",
-    [BIGQUERY_DATE] = "intDiv(" TICKS(DAY, "$x") ", 86400000000)",
-    [BIGQUERY_TIME] = "if(match($x, '^" CLOCK "$'), "
-                      "toTime64OrZero(if(length($x) = 5, concat($x, ':00'), $x), 6), NULL)",
-    [BIGQUERY_DATETIME] = MOMENT(TICKS(DAY "(?:[Tt ]" CLOCK ")?", "$x")),
-    /* A time of day is required, and a number counts seconds since 1970. */
-    [BIGQUERY_TIMESTAMP] = MOMENT("if(match($x, '^-?[0-9]{1,12}([.][0-9]{1,6})?$'), "
-                                  "reinterpret(toDecimal64OrZero($x, 6), 'Int64'), "
-                                  TICKS(DAY "[Tt ]" CLOCK ZONE, "replaceAll($x, '/', '-')") ")"),
-};
-
-/* The server drops the digits past the scale, and checks no precision. */
-#define DECIMAL \
-    LET("d", "toDecimal%dOrNull($x, %d)", \
-        "if(match($x, '^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?$') AND " \
-        SIGNIFICANT_DIGITS("$x") " = " SIGNIFICANT_DIGITS("toString(d)") " AND " \
-        "match(toString(d), '^-?(0|[0-9]{0,%d})([.]|$)'), d, NULL)")
-/* clang-format on */
-
-/* NULL if any text will do. */
-static const char *parser_of(struct arena *arena, const struct bigquery_field *field)
-{
-    if (!field->precision)
-        return parsers[field->kind];
-    return arena_printf(arena, DECIMAL, field->precision - field->scale,
-                        field->precision > 38 ? 256 : 128, field->scale);
+    return problem(reader, field->path ? sql_string(reader->arena, field->path) : PATH, reason,
+                   json);
 }
 
 static const char *text_of(struct arena *arena, enum bigquery_kind kind, const char *json)
@@ -134,45 +81,118 @@ static const char *text_of(struct arena *arena, enum bigquery_kind kind, const c
 static const char *read_field(struct reader *reader, const struct bigquery_field *field,
                               const struct type *type, const char *json);
 
-static const char *lower_keys(struct arena *arena, const char *pairs)
+/* An object's fields that are read alike. */
+struct group {
+    const struct bigquery_field *first;
+    const struct type *type;
+    struct strings names;
+    struct strings paths;
+};
+
+struct position {
+    size_t group;
+    size_t index; /* In the group, from 1. */
+};
+
+struct object {
+    struct {
+        struct group *items;
+        size_t count;
+    } groups;
+    struct position *positions; /* Of each field. */
+    struct strings names;       /* Group after group. */
+};
+
+static bool is_like(struct arena *arena, const struct group *group,
+                    const struct bigquery_field *field, const struct type *type)
 {
-    return sql_fill(arena, "arrayMap(k -> lowerUTF8(k), $x.1)", pairs);
+    return field->kind != BIGQUERY_RECORD && field->kind == group->first->kind &&
+           field->mode == group->first->mode &&
+           string_equal(type_print(arena, type), type_print(arena, group->type));
 }
 
-/* Keys match ignoring case. */
-static const char *read_member(struct reader *reader, const struct bigquery_field *field,
-                               const struct type *type, const char *pairs)
+static struct object object_of(struct arena *arena, struct bigquery_fields fields,
+                               struct fields types)
+{
+    struct object object = {.positions = ARENA_ARRAY(arena, struct position, fields.count)};
+    for (size_t i = 0; i < fields.count; i++) {
+        const struct bigquery_field *field = &fields.items[i];
+        const struct type *type = types.items[i].type;
+        size_t at = 0;
+        while (at < object.groups.count && !is_like(arena, &object.groups.items[at], field, type))
+            at++;
+        if (at == object.groups.count)
+            PUSH(arena, object.groups, (struct group){.first = field, .type = type});
+        struct group *group = &object.groups.items[at];
+        PUSH(arena, group->names, field->name);
+        PUSH(arena, group->paths, field->path);
+        object.positions[i] = (struct position){at, group->names.count};
+    }
+    EACH (group, object.groups)
+        EACH (name, group->names)
+            PUSH(arena, object.names, *name);
+    return object;
+}
+
+/* For each of the pairs, its place in the object's names, or one past the last. Case is ignored. */
+static const char *places_sql(struct arena *arena, const struct object *object, const char *pairs)
+{
+    size_t end = object->names.count + 1;
+    return arena_printf(arena,
+                        "arrayMap(k -> toUInt32(transform(lowerUTF8(k), splitByChar('\\n', "
+                        "lowerUTF8(%s)), range(1, %zu), %zu)), %s.1)",
+                        sql_string(arena, strings_join(arena, object->names, "\n")), end, end,
+                        pairs);
+}
+
+/* The JSON text for each of the object's names. It is out of step if a key is repeated. */
+static const char *texts_sql(struct arena *arena, const struct object *object, const char *pairs,
+                             const char *places)
+{
+    const char *all =
+        arena_printf(arena, "arrayConcat(%s, arrayExcept(range(toUInt32(1), toUInt32(%zu)), %s))",
+                     places, object->names.count + 1, places);
+    return arena_printf(arena, "arraySort((t, p) -> p, arrayResize(%s.2, length(%s)), %s)", pairs,
+                        all, all);
+}
+
+/* For each group, an array of (value, problem). */
+static struct strings read_groups(struct reader *reader, const struct object *object,
+                                  const char *texts)
 {
     struct arena *arena = reader->arena;
-    const char *name = new_name(reader);
-    return let(reader, name,
-               arena_printf(arena, "%s.2[indexOf(%s, lowerUTF8(%s))]", pairs,
-                            lower_keys(arena, pairs), sql_string(arena, field->name)),
-               read_field(reader, field, type, name));
+    struct strings arrays = {0};
+    size_t start = 1;
+    EACH (group, object->groups) {
+        struct bigquery_field any = *group->first;
+        const char *json = new_name(reader);
+        any.path = any.kind == BIGQUERY_RECORD ? any.path : NULL;
+        PUSH(arena, arrays,
+             arena_printf(arena, "arrayMap((%s, " PATH ") -> %s, arraySlice(%s, %zu, %zu), [%s])",
+                          json, read_field(reader, &any, group->type, json), texts, start,
+                          group->names.count, sql_strings(arena, group->paths)));
+        start += group->names.count;
+    }
+    return arrays;
 }
 
 /* Branches of a multiIf, for keys that are repeated or unknown. parent may be NULL. */
-static const char *key_problems(struct reader *reader, struct bigquery_fields fields,
-                                const char *parent, const char *pairs)
+static const char *key_problems(struct reader *reader, const struct object *object,
+                                const char *parent, const char *pairs, const char *places)
 {
     struct arena *arena = reader->arena;
-    struct text known = text_new(arena), branches = text_new(arena);
-    EACH (field, fields)
-        text_item(&known, "\n", "%s", field->name);
-    const char *names =
-        arena_printf(arena, "splitByChar('\\n', lowerUTF8(%s))", sql_string(arena, known.data));
-    const char *keys = lower_keys(arena, pairs),
-               *prefix = sql_string(arena, parent ? arena_printf(arena, "%s.", parent) : "");
+    struct text branches = text_new(arena);
+    size_t unknown = object->names.count + 1;
+    const char *prefix = sql_string(arena, parent ? arena_printf(arena, "%s.", parent) : "");
     const struct {
         const char *index;
         const char *reason;
     } searches[] = {
         {arena_printf(arena,
-                      "arrayFirstIndex((k, n) -> n > 1 AND has(%s, k), %s, "
-                      "arrayEnumerateUniq(%s))",
-                      names, keys, keys),
+                      "arrayFirstIndex((p, n) -> n > 1 AND p < %zu, %s, arrayEnumerateUniq(%s))",
+                      unknown, places, places),
          "is the second one for this field"},
-        {arena_printf(arena, "arrayFirstIndex(k -> NOT has(%s, k), %s)", names, keys),
+        {arena_printf(arena, "indexOf(%s, %zu)", places, unknown),
          "is in a field that the schema lacks. Add it, or choose ignore_unknown_values = true"}};
     for (size_t i = 0; i < (reader->ignores_unknown ? 1 : 2); i++) {
         const char *pair = arena_printf(arena, "%s[%s]", pairs, searches[i].index);
@@ -183,26 +203,41 @@ static const char *key_problems(struct reader *reader, struct bigquery_fields fi
     return branches.data;
 }
 
+/* (texts, problem with the keys) */
+static const char *open_record(struct reader *reader, const struct bigquery_field *field,
+                               const struct object *object, const char *json)
+{
+    struct arena *arena = reader->arena;
+    const char *pairs = new_name(reader), *places = new_name(reader);
+    const char *opened =
+        arena_printf(arena, "(%s, multiIf(NOT startsWith(%s, '{'), %s, %s''))",
+                     texts_sql(arena, object, pairs, places), json,
+                     field_problem(reader, field, "is no object, but the field is a RECORD", json),
+                     key_problems(reader, object, field->path, pairs, places));
+    return let(reader, pairs, sql_fill(arena, "JSONExtractKeysAndValuesRaw($x)", json),
+               let(reader, places, places_sql(arena, object, pairs), opened));
+}
+
+/* The server nests only 64 lambdas, which leaves four for each of BigQuery's 15 levels. */
 static const char *read_record(struct reader *reader, const struct bigquery_field *field,
                                const struct type *type, const char *json)
 {
     struct arena *arena = reader->arena;
-    const char *pairs = new_name(reader), *read = new_name(reader);
-    struct text members = text_new(arena), values = text_new(arena), problems = text_new(arena);
-    for (size_t i = 0; i < field->fields.count; i++) {
-        text_item(&members, ", ", "%s",
-                  read_member(reader, &field->fields.items[i], type->fields.items[i].type, pairs));
-        text_item(&values, ", ", "tupleElement(%s, %zu).1", read, i + 1);
-        text_item(&problems, ", ", "tupleElement(%s, %zu).2", read, i + 1);
-    }
-    const char *result = arena_printf(
-        arena,
-        "(tuple(%s), multiIf(NOT startsWith(%s, '{'), %s, %sarrayFirst(p -> p != '', [%s])))",
-        values.data, json,
-        field_problem(reader, field, "is no object, but the field is a RECORD", json),
-        key_problems(reader, field->fields, field->path, pairs), problems.data);
-    return let(reader, pairs, sql_fill(arena, "JSONExtractKeysAndValuesRaw($x)", json),
-               let(reader, read, sql_fill(arena, "tuple($x)", members.data), result));
+    struct object object = object_of(arena, field->fields, type->fields);
+    const char *opened = new_name(reader), *read = new_name(reader);
+    struct strings groups = read_groups(reader, &object, sql_fill(arena, "$x.1", opened));
+    struct text values = text_new(arena), problems = text_new(arena);
+    for (size_t i = 0; i < field->fields.count; i++)
+        text_item(&values, ", ", "tupleElement(%s, %zu).1[%zu]", read,
+                  object.positions[i].group + 1, object.positions[i].index);
+    for (size_t i = 0; i < groups.count; i++)
+        text_printf(&problems, ", tupleElement(%s, %zu).2", read, i + 1);
+    const char *result =
+        arena_printf(arena, "(tuple(%s), arrayFirst(p -> p != '', arrayConcat([%s.2]%s)))",
+                     values.data, opened, problems.data);
+    return let(
+        reader, opened, open_record(reader, field, &object, json),
+        let(reader, read, sql_fill(arena, "tuple($x)", strings_join(arena, groups, ", ")), result));
 }
 
 /* One value that is neither null nor an array. */
@@ -212,7 +247,7 @@ static const char *read_value(struct reader *reader, const struct bigquery_field
     struct arena *arena = reader->arena;
     if (field->kind == BIGQUERY_RECORD)
         return read_record(reader, field, type, json);
-    const char *value = new_name(reader), *parser = parser_of(arena, field),
+    const char *value = new_name(reader), *parser = bigquery_parser_sql(arena, field),
                *text = text_of(arena, field->kind, json);
     const char *invalid = arena_printf(arena, "is not a valid %s", bigquery_kind_name(field->kind));
     const char *not_flat =
@@ -273,38 +308,65 @@ static const char *read_field(struct reader *reader, const struct bigquery_field
 }
 
 static void add_check(struct arena *arena, struct layout *layout, const char *column,
-                      const char *problem_sql, const char *shown)
+                      const char *told)
 {
     PUSH(arena, layout->checks,
-         (struct check){sql_fill(arena, "$x != ''", problem_sql), FLAW_INVALID, column, shown, ""});
+         (struct check){sql_fill(arena, "$x != ''", told), FLAW_INVALID, column, told, ""});
+}
+
+#define PAIRS HIDDEN_PREFIX "pairs"
+#define PLACES HIDDEN_PREFIX "places"
+#define TEXTS HIDDEN_PREFIX "texts"
+#define LINE_PROBLEM HIDDEN_PREFIX "line"
+#define GROUP HIDDEN_PREFIX "group"
+
+static struct strings steps_of(struct reader *reader, const struct object *object)
+{
+    struct arena *arena = reader->arena;
+    struct strings steps = {0}, groups = read_groups(reader, object, TEXTS);
+    PUSH(arena, steps, "line, JSONExtractKeysAndValuesRaw(" LINE_JSON ") AS " PAIRS);
+    PUSH(arena, steps,
+         arena_printf(arena, "line, " PAIRS ", %s AS " PLACES, places_sql(arena, object, PAIRS)));
+    PUSH(arena, steps,
+         arena_printf(arena,
+                      "%s AS " TEXTS ", multiIf(empty(" PAIRS ") AND NOT match(line, "
+                      "'^\\\\x{FEFF}?\\\\s*[{]\\\\s*[}]\\\\s*$'), %s, %s'') AS " LINE_PROBLEM,
+                      texts_sql(arena, object, PAIRS, PLACES),
+                      problem(reader, "''",
+                              "is not one JSON object. With a schema.json, each line must be one",
+                              "line"),
+                      key_problems(reader, object, NULL, PAIRS, PLACES)));
+    struct text last = text_new(arena);
+    text_add(&last, LINE_PROBLEM);
+    for (size_t i = 0; i < groups.count; i++)
+        text_printf(&last, ", %s AS " GROUP "%zu", groups.items[i], i);
+    PUSH(arena, steps, last.data);
+    return steps;
 }
 
 struct layout bigquery_lines_layout(struct arena *arena, struct bigquery_fields fields,
                                     bool ignore_unknown_values)
 {
-    static const char pairs[] = HIDDEN_PREFIX "pairs";
     struct reader reader = {arena, ignore_unknown_values, 0};
     struct layout typed = bigquery_parquet_layout(arena, fields);
-    struct layout layout = {
-        .format = "LineAsString", .structure = "line String", .filter = "match(line, '\\\\S')"};
-    layout.settings = settings_of(arena, "max_parser_backtracks=0");
-    /* All of these stand in one select list, so each may use the others' aliases. */
-    const char *line =
-        arena_printf(arena,
-                     "(multiIf(empty(JSONExtractKeysAndValuesRaw(" LINE_JSON
-                     ") AS %s) AND NOT match(line, '^\\\\x{FEFF}?\\\\s*[{]\\\\s*[}]\\\\s*$'), %s, "
-                     "%s'') AS " HIDDEN_PREFIX "line)",
-                     pairs, problem(&reader, "''", "is not one JSON object", "line"),
-                     key_problems(&reader, fields, NULL, pairs));
-    add_check(arena, &layout, "", line, HIDDEN_PREFIX "line");
+    struct fields types = {0};
+    for (size_t i = 0; i < fields.count; i++)
+        PUSH(arena, types, (struct field){NULL, typed.columns.items[i].type});
+    struct object object = object_of(arena, fields, types);
+    struct layout layout = {.format = "LineAsString",
+                            .settings = settings_of(arena, "max_parser_backtracks=0"),
+                            .structure = "line String",
+                            .filter = "match(line, '\\\\S')",
+                            .steps = steps_of(&reader, &object)};
+    add_check(arena, &layout, "", LINE_PROBLEM);
     for (size_t i = 0; i < fields.count; i++) {
         struct raw_column column = typed.columns.items[i];
-        const char *name = new_name(&reader), *told = sql_fill(arena, "$x.2", name);
-        column.sql = arena_printf(arena, "CAST((%s AS %s).1, %s)",
-                                  read_member(&reader, &fields.items[i], column.type, pairs), name,
+        struct position at = object.positions[i];
+        column.sql = arena_printf(arena, "CAST(" GROUP "%zu.1[%zu], %s)", at.group, at.index,
                                   sql_string(arena, type_print(arena, column.type)));
         PUSH(arena, layout.columns, column);
-        add_check(arena, &layout, column.name, told, told);
+        add_check(arena, &layout, column.name,
+                  arena_printf(arena, GROUP "%zu.2[%zu]", at.group, at.index));
     }
     return layout;
 }

@@ -45,8 +45,8 @@ struct bigquery_field {
 /* Takes an array of fields, which it borrows. Fails on a type that ClickHouse cannot hold. */
 MUST_CHECK enum status bigquery_schema_parse(struct arena *arena, const json_t *array,
                                              struct bigquery_fields *fields, struct error *err);
-/* Whether a `schema` option is a schema.json and not a column list. */
-bool bigquery_schema_is_json(const char *text);
+/* Whether a `schema` option is in one of bq's spellings, and not a column list. */
+bool schema_is_bigquerys(const char *text);
 MUST_CHECK enum status bigquery_schema_read(struct arena *arena, const char *text,
                                             struct bigquery_fields *fields, struct error *err);
 

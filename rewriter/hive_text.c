@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #define LEVELS 24
+#define CELLS HIDDEN_PREFIX "cells"
 
 struct serde {
     struct arena *arena;
@@ -200,7 +201,7 @@ enum status hive_text_layout(struct arena *arena, struct options parameters, str
         return error_set(err, CH_NOT_IMPLEMENTED,
                          "has skip.footer.line.count, and chgate cannot skip footers");
 
-    const char *line = "if(endsWith(line, '\\r'), substring(line, 1, -1), line)";
+    const char *line = "trimRight(line, '\\r')";
     const char *encoding = options_text(parameters, "serialization.encoding", "UTF-8");
     if (!string_in(encoding, "UTF-8 UTF8"))
         line = arena_printf(arena, "convertCharset(%s, %s, 'UTF-8')", line,
@@ -212,9 +213,10 @@ enum status hive_text_layout(struct arena *arena, struct options parameters, str
         .format = "LineAsString",
         .structure = "line String",
         .settings = settings_of(arena, "splitby_max_substrings_includes_remaining_string=1")};
+    PUSH(arena, layout->steps, arena_printf(arena, "%s AS " CELLS, cells));
     for (size_t i = 0; i < columns.count; i++) {
         const struct field *column = &columns.items[i];
-        const char *cell = arena_printf(arena, "%s[%zu]", cells, i + 1);
+        const char *cell = arena_printf(arena, CELLS "[%zu]", i + 1);
         PUSH(arena, layout->columns,
              (struct raw_column){column->name, read_value(&serde, cell, column->type, 1),
                                  type_map_leaves(arena, column->type, as_text, NULL)});

@@ -22,6 +22,13 @@ const char *layout_read_name(struct arena *arena, const char *name)
     return arena_printf(arena, "_%c%s", toupper((unsigned char)name[1]), name + 2);
 }
 
+const char *layout_after_steps(struct arena *arena, const struct layout *layout, const char *from)
+{
+    EACH (step, layout->steps)
+        from = arena_printf(arena, "(SELECT _path, _row_number, %s FROM %s) WHERE 1", *step, from);
+    return from;
+}
+
 /* A day number is spelled Int32, and a time without a zone as one in UTC. */
 static const struct type *add_meaning(struct arena *arena, const struct type *leaf, void *key)
 {
@@ -36,6 +43,7 @@ const char *layout_key(struct arena *arena, const struct layout *layout)
     text_printf(&key, "%s %s %s %s", layout->format,
                 print_options(arena, layout->settings, PRINT_WHOLE), layout->structure,
                 layout->filter ? layout->filter : "");
+    text_add(&key, strings_join(arena, layout->steps, " "));
     EACH (column, layout->columns) {
         text_printf(&key, " %s %s", sql_name(arena, column->name), column->sql ? column->sql : "");
         type_map_leaves(arena, column->type, add_meaning, &key);
@@ -67,6 +75,8 @@ struct layout layout_copy(struct arena *arena, const struct layout *layout)
     EACH (setting, layout->settings)
         PUSH(arena, copy.settings,
              option_of(arena_strdup(arena, setting->name), arena_strdup(arena, setting->text)));
+    EACH (step, layout->steps)
+        PUSH(arena, copy.steps, arena_strdup(arena, *step));
     EACH (column, layout->columns)
         PUSH(arena, copy.columns,
              (struct raw_column){arena_strdup(arena, column->name),

@@ -27,7 +27,10 @@ struct layout {
         struct raw_column *items;
         size_t count;
     } columns;
-    const char *filter;   /* For the rows that are data. May be NULL. */
+    const char *filter; /* For the rows that are data. May be NULL. */
+    /* Select lists, each over the one before, that stand between the filtered rows and the columns
+     * and checks. The server plans an alias anew at each use, and these only once. */
+    struct strings steps;
     struct checks checks; /* Of whole rows, over the table function's columns. */
     bool is_delimited;    /* An empty cell reads as NULL, and \N as itself. */
     struct quoting quoting;
@@ -40,6 +43,10 @@ const struct type *layout_text_type(struct arena *arena, enum text_kinds kinds);
 /* A column may bear the name of one of the server's virtual columns, and would hide it. Readers
  * match names ignoring case, so this is the name to read it by. */
 const char *layout_read_name(struct arena *arena, const char *name);
+
+/* What follows FROM for the layout's columns. from is a table and its WHERE, and so is the result.
+ */
+const char *layout_after_steps(struct arena *arena, const struct layout *layout, const char *from);
 
 /* Equal for layouts that read files the same way. */
 const char *layout_key(struct arena *arena, const struct layout *layout);

@@ -16,7 +16,7 @@
 
 static bool carries_schema(const struct group *group)
 {
-    return !group->json && !format_is_delimited(group->layout.format);
+    return !group->json && !group->layout.steps.count && !format_is_delimited(group->layout.format);
 }
 
 /* The server would wrap or zero what a later file holds and these types do not. */
@@ -191,17 +191,26 @@ static enum status rows_sql(struct load *load, const char *table, const char *vi
         text_item(&list, ", ", "%s AS %s",
                   sql_fill(arena, column->sql, folder_value_sql(arena, column->key)), column->name);
     const char *filter = layout->filter ? layout->filter : "1", *malformed = NULL;
+    const char *from = arena_printf(arena, "%s WHERE %s", table, visible);
+    if (layout->steps.count) {
+        from = layout_after_steps(arena, layout, arena_printf(arena, "%s AND %s", from, filter));
+        filter = "1";
+    }
     if (format_is_delimited(layout->format))
         TRY(header_check(load, &malformed, err));
-    EACH (check, layout->checks)
-        malformed = sql_or(arena, malformed, sql_and(arena, filter, check->condition));
+    for (size_t i = 0; i < layout->checks.count; i++) {
+        const struct check *check = &layout->checks.items[i];
+        if (*check->column)
+            text_printf(&list, ", %s AS " HIDDEN_PREFIX "bad%zu", check->condition, i);
+        else
+            malformed = sql_or(arena, malformed, sql_and(arena, filter, check->condition));
+    }
     if (malformed)
         filter = arena_printf(arena,
                               "toUInt8(%s) > throwIf(ifNull(%s, 0), 'chgate: a linked file has "
                               "another header, or a row of another shape')",
                               filter, malformed);
-    *sql = arena_printf(arena, "(SELECT %s FROM %s WHERE %s AND %s)", list.data, table, visible,
-                        filter);
+    *sql = arena_printf(arena, "(SELECT %s FROM %s AND %s)", list.data, from, filter);
     return ST_OK;
 }
 

@@ -49,7 +49,7 @@ static enum status read_schema_option(struct load *load, struct fields *declared
     /* The server spells the types its own way: INT becomes Int32. */
     const char *relation =
         arena_printf(load->arena, "format(JSONEachRow, %s, '')", sql_string(load->arena, schema));
-    enum status st = bigquery_schema_is_json(schema)
+    enum status st = schema_is_bigquerys(schema)
                          ? read_json_schema(load, schema, declared, err)
                          : catalog_describe(load->job->clickhouse, load->arena, relation,
                                             (struct options){0}, declared, err);

@@ -94,6 +94,6 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
                             open_quote_suspect_sql(arena, layout));
     *relation = arena_printf(
         arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number AS " HIDDEN_ROW " FROM %s)",
-        list.data, from);
+        list.data, layout_after_steps(arena, layout, from));
     return ST_OK;
 }

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import pytest
 
@@ -55,7 +56,8 @@ def test_three_schemas_give_three_outcomes(sql, load):
     assert "is an array, but the field is not REPEATED" in error
     error = sql.error(load(order_schema("repeated", "required"), ORDER)).message
     assert "rows.json, line 1, field items.remark: the value is missing or null" in error
-    assert sql.row(load(order_schema(), ORDER))["rows"] == 1
+    job = sql.row(load(order_schema(), ORDER))
+    assert (job["rows"], job["notes"]) == (1, "")
     assert sql.tuples("SELECT transaction_time, arraySum(items.spending), items.remark FROM t") == [
         ("2013-10-20T14:32:22", 340, [None, None])
     ]
@@ -194,8 +196,8 @@ def test_a_required_field_is_not_missed_in_an_absent_record(sql, load):
 def test_records_nest_as_deep_as_in_bigquery(sql, load):
     schema, row = field("a", "integer", "required"), {"a": 7}
     for depth in range(15):
-        schema = field("a", "record", "repeated" if depth % 2 else "nullable", schema)
-        row = {"a": [row] if depth % 2 else row}
+        schema = field("a", "record", "repeated" if depth else "nullable", schema)
+        row = {"a": [row] if depth else row}
     sql.row(load([schema], row))
     assert sql.row("SELECT a FROM t") == row
     deeper = load([field("a", "record", "nullable", schema)], row, options="mode = 'append'")
@@ -231,6 +233,9 @@ def test_it_also_types_a_csv_file(sql):
     [
         ("[", "not valid JSON"),
         ("[]", "has no fields"),
+        ("./schema.json", "and not its name"),
+        ("a:TEXT", "unknown type TEXT"),
+        ('[{"name": "a\\nb", "type": "string"}]', "line break"),
         ('[{"type": "string"}]', "has no name"),
         ('[{"name": "a"}]', "Field a has no type"),
         ('[{"name": "a", "type": "record"}]', "The record a has no fields"),
@@ -244,9 +249,37 @@ def test_a_wrong_schema_is_explained(sql, schema, wanted):
     assert wanted in sql.error(statement, b"{}\n").message
 
 
-def test_a_schema_of_hundreds_of_fields(sql, load):
-    values = {"timestamp": "2024-01-01 00:00:00", "numeric": 1.5, "date": "2024-01-01", "bool": 1}
-    kinds = {f"c{index}": kind for index, kind in enumerate(list(values) * 50)}
-    schema = [field(name, kind) for name, kind in kinds.items()]
-    sql.row(load(schema, {name: values[kind] for name, kind in kinds.items()}))
-    assert sql.tuples("SELECT c197, c198 FROM t") == [(1.5, "2024-01-01")]
+@pytest.mark.parametrize(
+    "schema",
+    [
+        "id:INTEGER, name",
+        json.dumps({"schema": {"fields": [field("id", "int64"), field("name", "string")]}}),
+    ],
+)
+def test_bqs_other_spellings_of_a_schema(sql, schema):
+    sql.row(f"IMPORT FROM upload 'a.json' INTO t WITH (schema = {quote(schema)})", b'{"name": 7}')
+    assert sql.types("t") == {"id": "Nullable(Int64)", "name": "Nullable(String)"}
+    assert sql.tuples("SELECT * FROM t") == [(None, "7")]
+
+
+def test_hundreds_of_fields_in_any_order_with_any_missing(sql, load):
+    chance = random.Random(1)
+    kinds = {f"c{n}": chance.choice(["integer", "numeric", "float", "string"]) for n in range(300)}
+    fields = [field(name, kind) for name, kind in kinds.items()]
+    values = {name: name if kinds[name] == "string" else int(name[1:]) for name in kinds}
+    rows = [dict(chance.sample(list(values.items()), size)) for size in [0, 1, 150, 299, 300]]
+    schema = [*fields, field("n", "integer"), field("r", "record", "nullable", *fields)]
+    lines = [{"r": row | {"x": 1}, "x": 1, "n": n} | row for n, row in enumerate(rows)]
+    sql.row(load(schema, *lines, options="ignore_unknown_values = true"))
+    whole = [dict.fromkeys(kinds) | row for row in rows]
+    assert sql.rows("SELECT * EXCEPT n FROM t ORDER BY n") == [row | {"r": row} for row in whole]
+
+
+def test_a_link_takes_it(sql, minio, name):
+    minio.put(f"{name}/a.json", json.dumps(ORDER).encode() + b"\n\n")
+    sql.text(f"LINK TABLE t FROM s3 '{minio.url(name)}/' {with_schema(order_schema(), KEYS)}")
+    assert sql.value("SELECT arraySum(items.spending) FROM t") == 340
+    minio.put(f"{name}/b.json", b"{}")
+    assert "column transaction_id" in sql.error("SELECT sum(transaction_id) FROM t").message
+    minio.put(f"{name}/b.json", json.dumps(ORDER | {"other": 1}).encode())
+    assert "a row of another shape" in sql.error("SELECT sum(transaction_id) FROM t").message
