@@ -2,6 +2,7 @@
  * any of its functions will do. */
 #include "connectors/hive/hive.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "parser/expression.h"
@@ -123,6 +124,16 @@ static enum status partitions_sql(struct hive *hive, struct strings names, const
     return ST_OK;
 }
 
+/* Hive compares a string with a number, and ClickHouse does not. */
+static void blame_where(const struct hive *hive, struct error *err)
+{
+    char *our_query = strstr(err->message, ": while executing");
+    if (our_query)
+        *our_query = '\0';
+    error_prefix(err, "WHERE cannot choose by the partition columns (%s): ",
+                 fields_print(hive->arena, hive->keys));
+}
+
 enum status hive_prune(struct hive *hive, struct strings *names, struct error *err)
 {
     struct arena *arena = hive->arena;
@@ -136,10 +147,13 @@ enum status hive_prune(struct hive *hive, struct strings *names, struct error *e
     struct rows rows;
     struct strings chosen = {0};
     TRY(partitions_sql(hive, *names, condition, &partitions, err));
-    TRY(clickhouse_select(
+    enum status st = clickhouse_select(
         hive->session->clickhouse, arena,
         arena_printf(arena, "SELECT " NUMBER ", toUInt8(" CHOSEN ") FROM %s", partitions), &rows,
-        err));
+        err);
+    if (st == ST_FAILED)
+        blame_where(hive, err);
+    TRY(st);
     EACH (row, rows) {
         struct strings *side = integer_of(row->items[1]) ? &chosen : &hive->pruned;
         PUSH(arena, *side, names->items[integer_of(row->items[0])]);
