@@ -25,6 +25,7 @@ from harness.bigquery import Emulator
 from harness.bigquery_discovery import Discovery
 from harness.bigquery_identity import EVERYTHING, Identity
 from harness.minio import ACCESS_KEY, BUCKET, SECRET_KEY, Minio
+from harness.service import eventually
 
 API = "/bigquery/v2/"
 LOCATION = "europe-west2"  # Outside US and EU, a job is found only with its location.
@@ -148,6 +149,15 @@ class Front:
         elif job.key:
             statistics["query"]["exportDataStatistics"]["fileCount"] = str(job.files)
 
+    def _finished(self, path: str) -> Any:
+        """The emulator answers after a second, done or not. Here only job_seconds takes time."""
+
+        def if_done() -> Any:
+            job = json.loads(_exchange(self._emulator.port, "GET", API + path, None, {})[2])
+            return job["status"]["state"] == "DONE" and job
+
+        return eventually(if_done, what="the emulator's job")
+
     def _relay(self, verb: str, call: Call) -> Reply:
         parameters, began = dict(call.parameters), time.monotonic()
         is_about_job = call.method in ("jobs.get", "jobs.cancel", "jobs.getQueryResults")
@@ -166,6 +176,8 @@ class Front:
         if status != 200:
             return status, reply
         if call.method == "jobs.insert" and "jobId" in call.body["jobReference"]:
+            if reply["status"]["state"] != "DONE":
+                reply = self._finished(f"{call.path}/{call.body['jobReference']['jobId']}")
             assert call.body["jobReference"]["location"] == LOCATION
             self.jobs[call.body["jobReference"]["jobId"]] = Job(call.body["configuration"], began)
         if call.method == "jobs.cancel":  # It returns at once, and the job stops later.

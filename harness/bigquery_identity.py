@@ -23,7 +23,6 @@ USER = {"client_id": "client", "client_secret": "secret+4e1b&", "refresh_token":
 class Token:
     holder: str
     scope: str
-    expires: float
 
 
 def _decode(part: str) -> bytes:
@@ -60,7 +59,7 @@ class Identity:
 
     def issue(self, holder: str, scope: str = EVERYTHING) -> dict[str, Any]:
         text = f"ya29.{secrets.token_urlsafe(24)}"
-        self.tokens[text] = Token(holder, scope, time.time() + self.lifetime)
+        self.tokens[text] = Token(holder, scope)
         return {"access_token": text, "expires_in": self.lifetime, "token_type": "Bearer"}
 
     def exchange(self, form: Mapping[str, str]) -> dict[str, Any] | None:
@@ -82,5 +81,5 @@ class Identity:
         return self.issue("service account", claims["scope"]) if claims["iss"] == EMAIL else None
 
     def bearer(self, authorization: str | None) -> Token | None:
-        token = self.tokens.get((authorization or "").removeprefix("Bearer "))
-        return token if token and time.time() < token.expires else None
+        """No token expires here, so that only a client that heeds the lifetime renews one."""
+        return self.tokens.get((authorization or "").removeprefix("Bearer "))

@@ -6,6 +6,7 @@ from harness.bigquery import PROJECT, Emulator
 from harness.bigquery_front import Front
 from harness.gateway import Gateway
 from harness.minio import BUCKET, KEYS
+from harness.service import eventually
 from harness.sql import quote
 
 
@@ -49,6 +50,16 @@ def bigquery_gateway(tmp_path_factory, clickhouse, lasting_front):
 @pytest.fixture
 def gateway(bigquery_gateway):
     return bigquery_gateway
+
+
+@pytest.fixture
+def sql(sql):
+    """No job may reach the front during the next test."""
+    yield sql
+    for job in sql.rows("SHOW JOBS"):
+        if job["state"] in ("queued", "running"):
+            sql.text(f"CANCEL JOB {job['job_id']}")
+    eventually(lambda: all(job["phase"] != "cleaning up" for job in sql.rows("SHOW JOBS")))
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Google's errors, lost replies, crashes and CANCEL."""
 
+import threading
+
 import pytest
 
 from harness.bigquery_front import CUT, failure
@@ -92,9 +94,12 @@ def test_a_crash_at_any_step_exports_once_and_loads_once(new_gateway, clickhouse
     bq.numbers(100)
     front.shards = 3
     steps = ["jobs.insert", "jobs.get", "INSERT INTO", "RENAME TABLE"]
+    is_up = threading.Event()  # As the test sees it. A job may reach its next step sooner.
 
     def crash_after(step):
         if steps and steps[0] in step and front.jobs:
+            is_up.wait(60)
+            is_up.clear()
             gateway.kill()
             steps.pop(0)
             return CUT
@@ -102,12 +107,11 @@ def test_a_crash_at_any_step_exports_once_and_loads_once(new_gateway, clickhouse
 
     with Tripwire(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
-        front.before = lambda call: eventually(lambda: job) and None
         front.after = lambda call, _: crash_after(call.method)
         wire.after = crash_after
-        job = None
         job = gateway.sql.row(bq.into(options=BILLED, way=way) + " ASYNC")
         for left in reversed(range(len(steps))):
+            is_up.set()
             eventually(lambda left=left: len(steps) == left)
             gateway.start()
         assert gateway.sql.row(f"WAIT JOB {job['job_id']}")["rows"] == 100

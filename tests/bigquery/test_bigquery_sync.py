@@ -9,14 +9,6 @@ from harness.service import eventually
 from harness.tripwire import Tripwire
 
 
-@pytest.fixture
-def sql(sql):
-    yield sql
-    for job in sql.rows("SHOW JOBS"):
-        if job["state"] == "running":
-            sql.text(f"DROP JOB {job['job_id']}")
-
-
 def caught_up(sql, query):
     sql.text("WAIT JOB t")
     return sql.tuples(query)
@@ -69,8 +61,11 @@ def test_rows_later_than_lookback_stop_the_job(sql, bq, front):
     sql.text("RESUME JOB t")
     assert "2 of the source's rows came later" in sql.error("WAIT JOB t").message
     bq.run("CREATE OR REPLACE TABLE @src AS SELECT id FROM UNNEST([1, 34, 40]) id")
+    sql.text("ALTER JOB t SET (lookback = 50)")
     sql.text("ALTER JOB t RESYNC")
     assert ids(sql) == [1, 34, 40]
+    bq.run("INSERT @src VALUES (2)")
+    assert ids(sql) == [1, 2, 34, 40]
 
 
 def test_with_a_key_late_rows_are_caught_up(sql, bq, way):

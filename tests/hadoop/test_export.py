@@ -5,6 +5,7 @@ import datetime
 import decimal
 import io
 import json
+import threading
 
 import pyarrow.dataset
 import pyarrow.parquet as pq
@@ -238,17 +239,26 @@ def test_crash_and_resume(new_gateway, clickhouse, hdfs, tmp_path, clause, momen
     with Tripwire(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         create(gateway.sql, "toInt64(number) AS id FROM numbers(3000)")
-        reached = []
-        wire.after = lambda query: moment in query and not reached.append(query)
+        reached, killed = threading.Event(), threading.Event()
+
+        def hold_until_killed(query):
+            if moment not in query or killed.is_set():
+                return False
+            reached.set()
+            return killed.wait(60)
+
+        wire.after = hold_until_killed
         options = "mode = 'replace', max_file_size = 10000"
         statement = f"EXPORT TABLE t TO {hdfs.source('/a')} {clause} WITH ({options}) ASYNC"
         job = gateway.sql.row(statement)["job_id"]
-        eventually(lambda: reached)
+        eventually(reached.is_set)
         gateway.kill()
+        killed.set()
+        writing = f"SELECT count() FROM system.processes WHERE startsWith(query_id, '{job}')"
+        eventually(lambda: not clickhouse.sql.value(writing))
         assert "a/_SUCCESS" not in hdfs.files()
         if moment == "INSERT INTO FUNCTION":
             hdfs.put(max(name for name in hdfs.files() if job in name), "PAR1 and half a file")
-        wire.after = lambda _: False
         gateway.start()
         assert gateway.sql.row(f"WAIT JOB '{job}'")["rows"] == 3000
         assert gateway.sql.text("SHOW TABLES") == "t"

@@ -75,7 +75,8 @@ def test_malformed_location(sql, location):
 
 
 def test_sync_waits_for_its_folder_and_takes_new_files(sql, hdfs):
-    sql.text(f"SYNC TABLE t FROM {hdfs.source('/later')}")
+    sql.text(f"SYNC TABLE t FROM {hdfs.source('/later')} WITH (interval = '1 hour')")
+    sql.text("WAIT JOB t")
     for number in [1, 2]:
         hdfs.parquet(f"later/k={number}/f", id=[number])
         sql.text("WAIT JOB t")

@@ -102,6 +102,7 @@ def test_where_that_mixes_partitions_and_rows(sql, days):
     sql.text(days.into("t WHERE id = 10 OR hour = 1 AND day = '2024-01-02'"))
     assert ids(sql) == [10, 21]
     assert "No partition" in sql.error(days.into("u WHERE hour = 7")).message
+    assert "`hour` Nullable(Int32)" in sql.error(days.into("u WHERE hour = 'x'")).message
 
 
 def test_thousands_of_partitions(sql, hive):
@@ -130,7 +131,8 @@ def test_moved_partition_is_not_loaded_twice(sql, days):
 
 
 def test_sync_takes_new_partitions_and_goes_on_after_a_backfill(sql, days, db):
-    job = sql.row(f"SYNC TABLE t FROM hive '{days.name}.t' WITH ({days.metastore})")["job_id"]
+    options = f"{days.metastore}, interval = '1 hour'"
+    job = sql.row(f"SYNC TABLE t FROM hive '{days.name}.t' WITH ({options})")["job_id"]
     add_days(days, 3, hours=[0])
     sql.text(f"WAIT JOB '{job}'")
     assert ids(sql) == [10, 11, 20, 21, 30]
