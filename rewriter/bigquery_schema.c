@@ -175,7 +175,7 @@ static json_t *expand_inline(struct arena *arena, const char *text)
 enum status bigquery_schema_read(struct arena *arena, const char *text,
                                  struct bigquery_fields *fields, struct error *err)
 {
-    json_error_t problem;
+    json_error_t problem = {0};
     text = skip_preamble(text);
     if (is_file_name(text))
         return error_set(err, CH_BAD_ARGUMENTS,
