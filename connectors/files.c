@@ -239,6 +239,8 @@ const char *table_function(struct arena *arena, const struct file_session *sessi
     text_printf(&sql, "%s, %s", arguments, sql_string(arena, request->format));
     if (request->structure)
         text_printf(&sql, ", %s", sql_string(arena, request->structure));
+    if (request->stays_compressed)
+        text_add(&sql, ", 'none'");
     text_add(&sql, ")");
     return sql.data;
 }

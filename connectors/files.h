@@ -57,6 +57,7 @@ struct read_request {
     struct options settings;
     int64_t needed_rows; /* 0: all of them. */
     bool spread;         /* It is the load itself, worth a cluster's while. */
+    bool stays_compressed;
 };
 
 /* Up to here the server goes straight to the keys in `_path IN (...)`, and a missing one is an

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
+#include "rewriter/leaves.h"
 #include "rewriter/pinned.h"
 #include "rewriter/print.h"
 #include "rewriter/quote.h"
@@ -115,13 +116,44 @@ static const struct type *readable(struct arena *arena, const struct type *type,
                                 type->kind == TYPE_TUPLE ? type_nullable(arena, inner) : inner});
         }
     } else if (type->kind == TYPE_DATE && type->bits == 32 &&
-               string_in(format, "Parquet ORC Avro")) {
+               string_in(format, "Parquet ORC Avro Arrow ArrowStream")) {
         read->kind = TYPE_DAY_NUMBER; /* As a Date32, 9999-12-31 would fail the whole read. */
     } else if (type->kind == TYPE_TIME && !type->zone && !type->naive) {
         read->naive = string_in(format, "Parquet ORC Arrow ArrowStream");
         read->zone = string_in(format, "Avro") ? "UTC" : NULL;
     }
     return read;
+}
+
+/* The server reads Arrow's date64 as seconds, cut to 32 bits. A day is 128 * 675 seconds, so the
+ * inverse of 675 gives its number back. */
+#define DATE64_DAY "bitShiftRight(toInt32(toUInt32($x) * 757186827), 7)"
+
+static const char *is_no_date64_day(struct arena *arena, const struct type *leaf)
+{
+    (void)arena;
+    return leaf->kind == TYPE_TIME && leaf->bits == 32 ? "toUInt32($x) % 86400 != 0" : NULL;
+}
+
+static void restore_date64(struct arena *arena, struct layout *layout, struct raw_column *column)
+{
+    const char *wrong = sql_any_leaf(arena, column->sql, column->type, is_no_date64_day);
+    if (!wrong)
+        return;
+    const char *reason = "holds a date64 outside 1970 to 2106, which the server reads only in a "
+                         "column of its own. Write it as a date32";
+    if (!type_is_container(column->type)) {
+        struct type day = {.kind = TYPE_DAY_NUMBER, .bits = 32, .nullable = column->type->nullable};
+        wrong = sql_fill(arena,
+                         "ifNull(toUInt32($x) % 128 != 0 OR " DATE64_DAY
+                         " NOT BETWEEN -719162 AND 2932896, 0)",
+                         column->sql);
+        reason = "is a date64 that is not a whole day";
+        *column = (struct raw_column){column->name, sql_fill(arena, DATE64_DAY, column->sql),
+                                      type_copy(arena, &day)};
+    }
+    PUSH(arena, layout->checks,
+         (struct check){wrong, FLAW_INVALID, column->name, sql_name(arena, column->name), reason});
 }
 
 struct layout layout_of_typed(struct arena *arena, const char *format, struct fields described)
@@ -143,6 +175,8 @@ struct layout layout_of_typed(struct arena *arena, const char *format, struct fi
             int scale = (int)integer_of(strchr(read.type->name, '(') + 1);
             read.type = type_nullable(arena, type_time(arena, scale, "UTC"));
         }
+        if (string_in(format, "Arrow ArrowStream"))
+            restore_date64(arena, &layout, &column);
         PUSH(arena, structure, read);
         PUSH(arena, layout.columns, column);
         if (read.name != field->name)
@@ -153,6 +187,17 @@ struct layout layout_of_typed(struct arena *arena, const char *format, struct fi
     }
     layout.structure = fields_print(arena, structure);
     return layout;
+}
+
+void layout_name_by_position(struct arena *arena, struct layout *layout, struct fields schema)
+{
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const char *name = layout->columns.items[i].name;
+        if (!string_equal(name, arena_printf(arena, "c%zu", i + 1)) || fields_find(schema, name))
+            return;
+    }
+    for (size_t i = 0; i < layout->columns.count && i < schema.count; i++)
+        layout->columns.items[i].name = schema.items[i].name;
 }
 
 struct by_extension {

@@ -56,6 +56,9 @@ struct layout layout_copy(struct arena *arena, const struct layout *layout);
 struct options layout_typed_settings(struct arena *arena);
 struct layout layout_of_typed(struct arena *arena, const char *format, struct fields described);
 
+/* Gives the schema's names to columns that the server has only numbered, as in Values. */
+void layout_name_by_position(struct arena *arena, struct layout *layout, struct fields schema);
+
 /* The format that a file's name suggests, or NULL. */
 const char *format_from_name(struct arena *arena, const char *path);
 /* "gzip" for x.csv.gz, and so on; NULL if the name does not say. */

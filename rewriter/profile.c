@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "parser/expression.h"
+#include "parser/options.h"
 #include "rewriter/quote.h"
 
 #include <stdlib.h>
@@ -284,16 +285,20 @@ const char *profile_unproven_points_sql(struct arena *arena, const struct profil
         dialect = leaf->dialect;
         text_item(&cells, ", ", "trim(ifNull(%s, ''))", raw_name(arena, leaf->column));
     }
-    if (!dialect)
+    if (!dialect || profile->destination->decimal_separator)
         return NULL;
+    /* Among commas that separate, "1,5" may be a list. It speaks for its own column alone. */
+    bool is_among_commas = options_is(profile->layout->settings, "format_csv_delimiter", ",");
     return arena_printf(
         arena,
-        "SELECT file, value FROM (SELECT " HIDDEN_FILE " AS file, "
-        "anyIf(v, either AND position(v, '.') > 0) AS value, min(either) AS unproven "
-        "FROM (SELECT " HIDDEN_FILE ", v, %s AS either FROM %s ARRAY JOIN [%s] AS v "
-        "WHERE %s) GROUP BY file) WHERE unproven AND notEmpty(value) LIMIT 1",
-        sql_fill(arena, dialect->rival_test, "v"), relation, cells.data,
-        sql_fill(arena, dialect->test, "v"));
+        "SELECT file, anyIf(pointed, unproven AND notEmpty(pointed)) AS value FROM "
+        "(SELECT " HIDDEN_FILE " AS file, anyIf(v, position(v, '.') > 0) AS pointed, "
+        "min(%s) AS unproven, max(match(v, '[.].*,')) AS has_both FROM %s "
+        "ARRAY JOIN [%s] AS v, arrayEnumerate([%s]) AS place WHERE %s GROUP BY file, place) "
+        "GROUP BY file HAVING notEmpty(value) AND %s LIMIT 1",
+        sql_fill(arena, dialect->rival_test, "v"), relation, cells.data, cells.data,
+        sql_fill(arena, dialect->test, "v"),
+        is_among_commas ? "NOT max(has_both)" : "min(unproven)");
 }
 
 bool profile_learn(struct profile *profile, struct rows rows)
@@ -311,12 +316,15 @@ bool profile_learn(struct profile *profile, struct rows rows)
     text_traits *columns = ARENA_ARRAY(profile->arena, text_traits, profile->leaves.count);
     for (size_t i = 0; i < profile->leaves.count; i++)
         columns[i] = profile->leaves.items[i].may_rewrite ? profile->leaves.items[i].shared : 0;
+    char given = profile->destination->decimal_separator, separator = given;
+    if (!given && !string_equal(profile->layout->format, "JSONEachRow"))
+        separator = text_decimal_separator(columns, profile->leaves.count);
     EACH (leaf, profile->leaves) {
         struct leaf before = *leaf;
         if (!leaf->kinds)
             continue;
-        if (leaf->may_rewrite && !string_equal(profile->layout->format, "JSONEachRow"))
-            leaf->ruled_out = text_traits_ruled_out(columns, profile->leaves.count, leaf->shared);
+        if (leaf->may_rewrite)
+            leaf->ruled_out = text_traits_ruled_out(leaf->shared, separator, given);
         choose(leaf);
         if (leaf->dialect != before.dialect) {
             leaf->rewritten = TRAITS_OF_NO_VALUE;

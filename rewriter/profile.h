@@ -16,6 +16,7 @@ struct destination {
     const struct shape *shape;
     const char *timezone; /* The option, or NULL. */
     const char *server_zone;
+    char decimal_separator; /* The option, or 0. */
 };
 
 /* Borrows both. In the relation given to the functions below, column i is raw_name(i). */

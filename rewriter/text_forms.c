@@ -115,6 +115,8 @@ static const struct text_dialect dialects[] = {
 #define DIALECT_BIT(index) (1ULL << (COUNT_OF(forms) + (index)))
 /* Clear in a value with a comma or point, which the two dialects of numbers read differently. */
 #define NO_POINT_BIT DIALECT_BIT(COUNT_OF(dialects))
+#define NO_COMMA_BIT (NO_POINT_BIT << 1)
+#define ADDRESS_BIT (NO_POINT_BIT << 2) /* 192.168.100.200 is no number. */
 
 const char *text_traits_sql(struct arena *arena, const char *text)
 {
@@ -124,25 +126,41 @@ const char *text_traits_sql(struct arena *arena, const char *text)
     for (size_t i = 0; i < COUNT_OF(dialects); i++)
         text_item(&bits, " + ", "%llu * %s", DIALECT_BIT(i), dialects[i].test);
     text_item(&bits, " + ", "%llu * match($x, '^-?[0-9][^,./-]*$')", NO_POINT_BIT);
+    text_item(&bits, " + ", "%llu * (position($x, ',') = 0)", NO_COMMA_BIT);
+    text_item(&bits, " + ", "%llu * isIPv4String($x)", ADDRESS_BIT);
     return sql_fill(arena, arena_printf(arena, "toUInt64(%s)", bits.data), text);
 }
 
 text_traits text_traits_of_anything(void)
 {
-    return NO_POINT_BIT;
+    return NO_POINT_BIT | NO_COMMA_BIT | ADDRESS_BIT;
 }
 
-text_traits text_traits_ruled_out(const text_traits *columns, size_t count, text_traits column)
+#define POINT_BIT DIALECT_BIT(0)
+#define COMMA_BIT DIALECT_BIT(1)
+
+char text_decimal_separator(const text_traits *columns, size_t count)
 {
-    const text_traits point = DIALECT_BIT(0), comma = DIALECT_BIT(1),
-                      numbers = (1ULL << FIRST_TEMPORAL) - 1;
     text_traits shown = 0;
-    for (size_t i = 0; i < count; i++)
-        if ((columns[i] & (point | comma)) != (point | comma))
-            shown |= columns[i] & (point | comma);
-    if ((column & (point | comma | NO_POINT_BIT)) != (point | comma))
-        return 0;
-    return shown == point ? comma : shown == comma ? point | numbers : 0;
+    for (size_t i = 0; i < count; i++) {
+        text_traits fits = columns[i] & (POINT_BIT | COMMA_BIT);
+        /* Without a comma, 1.100.200 may as well be a version or a phone number. */
+        if (fits == POINT_BIT || (fits == COMMA_BIT && !(columns[i] & NO_COMMA_BIT)))
+            shown |= fits;
+    }
+    return (char)(shown == POINT_BIT ? '.' : shown == COMMA_BIT ? ',' : 0);
+}
+
+text_traits text_traits_ruled_out(text_traits column, char decimal_separator, bool is_given)
+{
+    const text_traits numbers = (1ULL << FIRST_TEMPORAL) - 1;
+    bool reads_either_way =
+        (column & (POINT_BIT | COMMA_BIT | NO_POINT_BIT)) == (POINT_BIT | COMMA_BIT);
+    if (column & ADDRESS_BIT)
+        return COMMA_BIT;
+    if (decimal_separator == '.' && (reads_either_way || is_given))
+        return COMMA_BIT;
+    return decimal_separator == ',' && reads_either_way ? POINT_BIT | numbers : 0;
 }
 
 const struct text_form *text_form_of_nothing(void)
@@ -233,6 +251,6 @@ const char *text_ambiguity(const char *value, bool refuses_codes)
         return "If it is a day, say so in COLUMNS, as in YYYYMMDDToDate32(d) AS d";
     if (matches("^-?[1-9][0-9]{0,2},[0-9]{3}$", value))
         return "It is ambiguous: the column does not show whether the comma groups thousands or "
-               "starts a fraction. Say which in COLUMNS, as in replaceAll(n, ',', '') AS n";
+               "starts a fraction. Choose decimal_separator = '.' or ','";
     return NULL;
 }

@@ -54,9 +54,10 @@ const char *text_traits_sql(struct arena *arena, const char *text);
 /* The bits that even a value of no form or dialect may have. */
 text_traits text_traits_of_anything(void);
 
-/* A file writes all its numbers one way. Takes each column's traits, and gives those that are
- * ruled out for a column that could be read either way, such as one with only 1,200 or 1.200. */
-text_traits text_traits_ruled_out(const text_traits *columns, size_t count, text_traits column);
+/* A file writes all its numbers one way: '.', ',' or 0 if its columns' traits do not show which. */
+char text_decimal_separator(const text_traits *columns, size_t count);
+/* The traits that this rules out for a column, such as one with only 1,200 or 1.200. */
+text_traits text_traits_ruled_out(text_traits column, char decimal_separator, bool is_given);
 
 /* The narrowest form, or NULL if the column is just text. */
 const struct text_form *text_form_choose(text_traits shared, enum text_kinds kinds);

@@ -5,6 +5,9 @@
 #include "rewriter/clone.h"
 #include "rewriter/quote.h"
 
+/* The embedded server's default database hides UUIDs, but its data paths hold them. */
+#define TABLE_UUID "if(empty(uuid), extract(data_paths[1], '[0-9a-f-]{36}'), toString(uuid))"
+
 static enum status read_columns(struct clickhouse *ch, struct arena *arena, struct table *table,
                                 struct error *err)
 {
@@ -33,10 +36,9 @@ static enum status read_columns(struct clickhouse *ch, struct arena *arena, stru
 enum status catalog_table(struct clickhouse *ch, struct arena *arena, struct table_name name,
                           struct table *table, struct error *err)
 {
-    /* The embedded server's default database hides UUIDs, but its data paths hold them. */
     const char *sql = arena_printf(
         arena,
-        "SELECT if(empty(uuid), extract(data_paths[1], '[0-9a-f-]{36}'), toString(uuid)), engine, "
+        "SELECT " TABLE_UUID ", engine, "
         "engine_full, partition_key, sorting_key, create_table_query, as_select, comment, "
         "view_database, view_name FROM system.tables LEFT ARRAY JOIN dependencies_database AS "
         "view_database, dependencies_table AS view_name WHERE database = %s AND name = %s "
@@ -82,6 +84,19 @@ static enum status ask(struct clickhouse *ch, struct arena *arena, const char *s
     TRY(clickhouse_value(ch, arena, sql, &value, err));
     *yes = string_equal(value, "1");
     return ST_OK;
+}
+
+enum status catalog_has_identity(struct clickhouse *ch, struct arena *arena, const char *identity,
+                                 bool *exists, struct error *err)
+{
+    return ask(
+        ch, arena,
+        arena_printf(
+            arena,
+            "SELECT count() > 0 FROM system.tables WHERE " TABLE_UUID
+            " = %1$s OR (startsWith(engine, 'Replicated') AND position(engine_full, %1$s) > 0)",
+            sql_string(arena, identity)),
+        exists, err);
 }
 
 enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena, struct table_name name,

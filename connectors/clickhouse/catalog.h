@@ -15,6 +15,10 @@ MUST_CHECK enum status catalog_describe(struct clickhouse *ch, struct arena *are
                                         const char *relation, struct options settings,
                                         struct fields *columns, struct error *err);
 
+/* Whether a table has that identity, under any name. */
+MUST_CHECK enum status catalog_has_identity(struct clickhouse *ch, struct arena *arena,
+                                            const char *identity, bool *exists, struct error *err);
+
 MUST_CHECK enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena,
                                         struct table_name name, bool *has_rows, struct error *err);
 

@@ -79,11 +79,12 @@ static const char *collection_function(struct arena *arena, const struct file_se
                                        const struct read_request *request)
 {
     bool spread = request->spread && session->cluster;
-    return arena_printf(arena, "s3%s%s%s%s, url = %s, format = %s, structure = %s)",
+    return arena_printf(arena, "s3%s%s%s%s, url = %s, format = %s, structure = %s%s)",
                         spread ? "Cluster(" : "(",
                         spread ? sql_string(arena, session->cluster) : "", spread ? ", " : "",
                         sql_name(arena, collection), url, sql_string(arena, request->format),
-                        sql_string(arena, request->structure ? request->structure : "auto"));
+                        sql_string(arena, request->structure ? request->structure : "auto"),
+                        request->stays_compressed ? ", compression_method = 'none'" : "");
 }
 
 const char *bucket_function(struct arena *arena, const struct file_session *session,

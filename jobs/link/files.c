@@ -138,8 +138,11 @@ static enum status header_check(struct load *load, const char **check, struct er
     TRY(store_value(load->job->gateway->store, arena,
                     "SELECT path FROM job_file WHERE job = ?1 AND layout = 0 LIMIT 1",
                     STRINGS(load->job->id), &path, err));
-    struct read_request request = {
-        STRINGS(path), layout->format, layout->structure, layout->settings, 100, false};
+    struct read_request request = {.paths = STRINGS(path),
+                                   .format = layout->format,
+                                   .structure = layout->structure,
+                                   .settings = layout->settings,
+                                   .needed_rows = 100};
     TRY(load->source->read(&load->session, arena, &request, &reader, err));
     const char *sql = arena_printf(
         arena,

@@ -46,12 +46,10 @@ static enum status read_skeletons(struct load *load, struct arena *arena, const 
     struct chunk chunk;
     if (!whole->group->json || !pick(pass, whole, &chunk))
         return ST_OK;
-    struct read_request request = {chunk.paths,
-                                   load->reads_by_line ? "LineAsString" : "JSONAsString",
-                                   "json String",
-                                   {0},
-                                   pass->is_sample ? SAMPLED_JSON_ROWS : 0,
-                                   false};
+    struct read_request request = {.paths = chunk.paths,
+                                   .format = load->reads_by_line ? "LineAsString" : "JSONAsString",
+                                   .structure = "json String",
+                                   .needed_rows = pass->is_sample ? SAMPLED_JSON_ROWS : 0};
     if (pass->is_sample)
         request.settings = settings_of(arena, SAMPLING_SETTINGS);
     const char *from;
@@ -182,7 +180,7 @@ static enum status prove_points(struct load *load, struct arena *arena, const st
     const char *relation;
     struct rows rows;
     /* Semicolons are themselves the mark of decimal commas. */
-    if (group->file_count < 2 || options_is(group->layout.settings, "format_csv_delimiter", ";") ||
+    if (options_is(group->layout.settings, "format_csv_delimiter", ";") ||
         !profile_unproven_points_sql(arena, group->profile, ""))
         return ST_OK;
     TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
@@ -193,12 +191,11 @@ static enum status prove_points(struct load *load, struct arena *arena, const st
     TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
     if (!rows.count)
         return ST_OK;
-    return error_set(err, CH_INCORRECT_DATA,
-                     "File %s: the value '%s' is ambiguous. Other files have decimal commas, and "
-                     "this one does not show whether its points group thousands. Import it by "
-                     "itself if they do not, or say in COLUMNS how to read the numbers, with "
-                     "replaceAll",
-                     rows.items[0].items[0], rows.items[0].items[1]);
+    return error_set(
+        err, CH_INCORRECT_DATA,
+        "File %s: the value '%s' is ambiguous. Other columns or files seem to have "
+        "decimal commas, so its point may group thousands. Choose decimal_separator = '.' or ','",
+        rows.items[0].items[0], rows.items[0].items[1]);
 }
 
 enum status load_prove_points(struct load *load, struct error *err)

@@ -54,33 +54,83 @@ static struct strings bindings(struct arena *arena, const struct job *job, const
     return values;
 }
 
+struct renaming {
+    struct store *store;
+    struct strings keys; /* The old one and the new one. */
+};
+
+static enum status rename_in_store(void *context, struct error *err)
+{
+    const struct renaming *renaming = context;
+    static const char *const steps[] = {"REPLACE INTO loaded_table SELECT ?2, identity, rows, NULL "
+                                        "FROM loaded_table WHERE target = ?1",
+                                        "UPDATE loaded_file SET target = ?2 WHERE target = ?1",
+                                        "DELETE FROM loaded_table WHERE target = ?1"};
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        TRY(store_run(renaming->store, steps[i], renaming->keys, err));
+    return ST_OK;
+}
+
+static enum status rename_history(struct store *store, const char *old, const char *new,
+                                  struct error *err)
+{
+    return store_group(store, rename_in_store, &(struct renaming){store, STRINGS(old, new)}, err);
+}
+
+/* The name's history is another table's. If that one was only renamed, it waits under its identity.
+ */
+static enum status set_aside(struct job *job, struct arena *arena, const char *identity,
+                             struct error *err)
+{
+    bool exists = false;
+    if (*identity)
+        TRY(catalog_has_identity(job->clickhouse, arena, identity, &exists, err));
+    return exists ? rename_history(job->gateway->store, target_key(arena, job), identity, err)
+                  : ST_OK;
+}
+
+static enum status forget(struct job *job, struct arena *arena, struct error *err)
+{
+    return store_run(job->gateway->store, "DELETE FROM loaded_table WHERE target = ?1",
+                     STRINGS(target_key(arena, job)), err);
+}
+
 static enum status open_in(struct job *job, struct arena *arena, const struct table *target,
                            struct error *err)
 {
     struct store *store = job->gateway->store;
+    const char *key = target_key(arena, job);
     struct rows rows;
-    TRY(store_select(
-        store, arena,
-        "SELECT identity, rows, (SELECT id FROM job WHERE id = publishing_job AND id != ?2) "
-        "FROM loaded_table WHERE target = ?1",
-        STRINGS(target_key(arena, job), job->id), &rows, err));
-    if (!rows.count)
+    TRY(store_select(store, arena,
+                     "SELECT target, identity, rows, (SELECT id FROM job WHERE id = publishing_job "
+                     "AND id != ?2) "
+                     "FROM loaded_table WHERE target = ?1 OR (identity = ?3 AND identity != '') "
+                     "ORDER BY target != ?1",
+                     STRINGS(key, job->id, target->exists ? target->identity : ""), &rows, err));
+    const char **own = NULL;
+    EACH (row, rows) {
+        const char **cell = row->items;
+        if (cell[3])
+            return error_transient(
+                err, CH_ABORTED,
+                "Job %s has not finished publishing to this table. Resume or cancel it", cell[3]);
+        if (!own && target->exists && string_equal(target->identity, cell[1])) {
+            own = cell;
+        } else if (string_equal(cell[0], key)) {
+            TRY(set_aside(job, arena, cell[1], err));
+            TRY(forget(job, arena, err));
+        }
+    }
+    if (!own)
         return ST_OK;
-    const char **cell = rows.items[0].items;
-    if (cell[2])
-        return error_transient(
-            err, CH_ABORTED,
-            "Job %s has not finished publishing to this table. Resume or cancel it", cell[2]);
-    bool stands = target->exists && string_equal(target->identity, cell[0]);
-    bool keeps_rows =
-        stands && (table_is_merge_tree(target) ||
-                   string_in(target->engine, "Distributed Memory Log TinyLog StripeLog"));
-    if (keeps_rows && integer_of(cell[1]) > 0)
-        TRY(catalog_has_rows(job->clickhouse, arena, target->name, &stands, err));
-    if (stands)
-        return ST_OK;
-    return store_run(store, "DELETE FROM loaded_table WHERE target = ?1",
-                     STRINGS(target_key(arena, job)), err);
+    if (!string_equal(own[0], key))
+        TRY(rename_history(store, own[0], key, err));
+    bool has_rows = true;
+    if (integer_of(own[2]) > 0 &&
+        (table_is_merge_tree(target) ||
+         string_in(target->engine, "Distributed Memory Log TinyLog StripeLog")))
+        TRY(catalog_has_rows(job->clickhouse, arena, target->name, &has_rows, err));
+    return has_rows ? ST_OK : forget(job, arena, err);
 }
 
 enum status history_open(struct job *job, const struct table *target, struct error *err)

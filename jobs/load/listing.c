@@ -1,6 +1,7 @@
 /* The job's files, as rows of the store. */
 #include "jobs/load/load.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "jobs/load/history.h"
 #include "parser/options.h"
@@ -15,6 +16,7 @@ struct listing {
         struct source_file *items;
         size_t count;
     } files;
+    int64_t added;
 };
 
 static struct load *load_of(struct file_session *session)
@@ -34,7 +36,7 @@ static enum status write_files(void *context, struct error *err)
                     string_of_integer(listing->arena, file->size), file->format, file->partition),
             err));
     arena_reset(listing->arena);
-    *listing = (struct listing){.arena = listing->arena};
+    *listing = (struct listing){.arena = listing->arena, .added = listing->added};
     return ST_OK;
 }
 
@@ -43,6 +45,7 @@ static enum status add_file(struct file_session *session, const struct source_fi
 {
     struct load *load = load_of(session);
     struct arena *arena = load->listing->arena;
+    load->listing->added++;
     PUSH(arena, load->listing->files,
          (struct source_file){arena_strdup(arena, file->path), arena_strdup(arena, file->version),
                               file->size, arena_strdup(arena, file->format),
@@ -107,7 +110,15 @@ enum status load_list(struct load *load, struct error *err)
         json_object_set_new(job->checkpoint, HISTORY_WHOLE_FILES, json_true());
     else
         json_object_del(job->checkpoint, HISTORY_WHOLE_FILES);
-    return store_group(job->gateway->store, write_files, load, err);
+    const char *distinct;
+    TRY(store_group(job->gateway->store, write_files, load, err));
+    TRY(store_value(job->gateway->store, load->arena, "SELECT count() FROM job_file WHERE job = ?1",
+                    STRINGS(job->id), &distinct, err));
+    /* The server would read such a file twice too. */
+    if (integer_of(distinct) < load->listing->added)
+        return error_set(err, CH_BAD_ARGUMENTS, "%s names a file more than once",
+                         job->source.location);
+    return ST_OK;
 }
 
 enum status load_count(struct load *load, const char *state, struct pending *pending,

@@ -127,7 +127,7 @@ MUST_CHECK enum status load_scan_quotes(struct load *load, struct error *err);
 /* guess.c */
 /* Guesses the types of text from a sample, and mends the guesses from all pending files. */
 MUST_CHECK enum status load_guess(struct load *load, struct error *err);
-/* Fails if only the numbers of another file made a 'loading' file's 1.234 a whole number. */
+/* Fails if weak evidence made a 'loading' file's 1.234 a whole number. */
 MUST_CHECK enum status load_prove_points(struct load *load, struct error *err);
 MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct error *err);
 

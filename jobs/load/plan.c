@@ -23,9 +23,11 @@ static enum status ask_server(struct load *load, struct error *err)
                      "SELECT timezone(), toUInt64(getSetting('max_threads')), toDateTime(0, %s)",
                      sql_string(arena, zone ? zone : "UTC")),
         &rows, err));
-    load->destination = (struct destination){.shape = &load->job->statement.shape,
-                                             .timezone = zone,
-                                             .server_zone = rows.items[0].items[0]};
+    load->destination = (struct destination){
+        .shape = &load->job->statement.shape,
+        .timezone = zone,
+        .decimal_separator = *options_text(load->job->source.options, "decimal_separator", ""),
+        .server_zone = rows.items[0].items[0]};
     int64_t cores = load->server_threads = integer_of(rows.items[0].items[1]);
     load->insert_threads = options_count(load->job->source.options, "parallelism",
                                          cores < MAX_INSERT_THREADS ? cores : MAX_INSERT_THREADS);
@@ -149,6 +151,13 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
     }
     if (!is_given)
         return ST_OK;
+    bool any_is_declared = !found.count;
+    EACH (field, found)
+        any_is_declared |= fields_find(*fields, field->name) != NULL;
+    if (!any_is_declared)
+        return error_set(err, CH_THERE_IS_NO_COLUMN,
+                         "The files have none of the schema's columns. Their first is %s",
+                         found.items[0].name);
     EACH (field, found) {
         bool is_folder = load->groups.count &&
                          strings_contain(load->groups.items[0]->partition_keys, field->name);

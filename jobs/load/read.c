@@ -67,8 +67,12 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
                           const char **relation, struct error *err)
 {
     const struct layout *layout = &chunk->group->layout;
-    struct read_request request = {chunk->paths,     layout->format, layout->structure,
-                                   layout->settings, needed_rows,    spread};
+    struct read_request request = {.paths = chunk->paths,
+                                   .format = layout->format,
+                                   .structure = layout->structure,
+                                   .settings = layout->settings,
+                                   .needed_rows = needed_rows,
+                                   .spread = spread};
     const char *from;
     TRY(load_read(load, arena, &request, &from, err));
     struct text list = text_new(arena);

@@ -11,12 +11,14 @@
 #include "rewriter/far_times.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
+#include "rewriter/stream_end.h"
 
 #define MAX_GROUPS 1000
 #define HEAD_LINES 50
 #define HEAD_BYTES 131072
 #define FOOTER_READ_BYTES 65536 /* What the server reads of a Parquet file's end. */
 #define LARGE_HEADS_PER_QUERY 16
+#define TAILS_PER_QUERY 64
 /* Smaller files are read whole, many in one query; of a larger one only the start is. */
 #define SMALL_FILE_BYTES (512L * 1024)
 
@@ -67,8 +69,11 @@ static enum status read_heads(struct page *page, struct strings paths, bool smal
         arena, arena_printf(
                    arena, "input_format_parallel_parsing=0 parallelize_output_from_storages=0 %s",
                    small ? "max_block_size=1000000" : "max_block_size=64 max_download_threads=1"));
-    struct read_request request = {paths,    "LineAsString", "line String",
-                                   settings, HEAD_LINES,     false};
+    struct read_request request = {.paths = paths,
+                                   .format = "LineAsString",
+                                   .structure = "line String",
+                                   .settings = settings,
+                                   .needed_rows = HEAD_LINES};
     struct text sql = text_new(arena);
     request.paths.count = small ? paths.count : 1;
     for (size_t i = 0; i < paths.count; i += request.paths.count) {
@@ -131,6 +136,39 @@ static enum status settle_formats(struct page *page, struct error *err)
     return ST_OK;
 }
 
+static enum status check_tails(struct page *page, struct strings paths, struct error *err)
+{
+    struct read_request request = {.paths = paths,
+                                   .format = "LineAsString",
+                                   .structure = "line String",
+                                   .stays_compressed = true};
+    const char *from;
+    struct rows cut;
+    if (!paths.count)
+        return ST_OK;
+    TRY(load_read(page->load, page->arena, &request, &from, err));
+    TRY(collect(page, stream_cut_short_sql(page->arena, path_sql(page->arena, paths), from),
+                request.settings, paths.count, &cut, err));
+    return cut.count ? error_set(err, CH_CANNOT_READ_ALL_DATA,
+                                 "The file %s is cut short: its compressed data has no end",
+                                 cut.items[0].items[0])
+                     : ST_OK;
+}
+
+static enum status check_compressed_ends(struct page *page, struct error *err)
+{
+    struct strings paths = {0};
+    EACH (candidate, *page) {
+        if (stream_end_needs_checking(candidate->file.path))
+            PUSH(page->arena, paths, candidate->file.path);
+        if (paths.count == TAILS_PER_QUERY) {
+            TRY(check_tails(page, paths, err));
+            paths = (struct strings){0};
+        }
+    }
+    return check_tails(page, paths, err);
+}
+
 /* One query reads every footer, and then one file of each schema is described. */
 static enum status read_parquet_footers(struct page *page, struct error *err)
 {
@@ -181,8 +219,9 @@ static enum status describe(struct page *page, const struct candidate *candidate
     struct load *load = page->load;
     struct arena *arena = page->arena;
     const char *format = candidate->file.format;
-    struct read_request request = {STRINGS(candidate->file.path), format, NULL,
-                                   layout_typed_settings(arena),  0,      false};
+    struct read_request request = {.paths = STRINGS(candidate->file.path),
+                                   .format = format,
+                                   .settings = layout_typed_settings(arena)};
     struct file_reader reader;
     struct fields fields;
     TRY(load->source->read(&load->session, arena, &request, &reader, err));
@@ -210,6 +249,8 @@ static enum status describe(struct page *page, const struct candidate *candidate
     if (string_equal_nocase(format, "Avro"))
         fields = avro_restore_times(arena, candidate->head, fields);
     *layout = layout_of_typed(arena, format, fields);
+    if (options_find(load->job->source.options, "schema"))
+        layout_name_by_position(arena, layout, load->destination.wanted);
     if (load->source->adjust)
         load->source->adjust(&load->session, arena, layout);
     if (load->reads_far_times)
@@ -339,6 +380,7 @@ static enum status survey_page(struct page *page, struct error *err)
              (struct candidate){.file = {cell[0], cell[1], integer_of(cell[2]), cell[3], cell[4]}});
     }
     TRY(settle_formats(page, err));
+    TRY(check_compressed_ends(page, err));
     TRY(read_parquet_footers(page, err));
     EACH (candidate, *page) {
         TRY(assign_group(page, candidate, err));

@@ -3,9 +3,13 @@
 import datetime
 import io
 import json
+import random
 
 import fastavro
+import pyarrow as pa
 import pytest
+import zstandard
+from pyarrow import feather
 
 from harness.minio import KEYS
 
@@ -81,6 +85,88 @@ def test_one_file_does_not_regroup_the_points_of_another(sql, folder):
     folder.write("a.csv", 'id,v\n1,1.234\n0,"0,25"\n')
     sql.text(folder.into())
     assert sql.tuples("SELECT v FROM t ORDER BY id") == [(0.25,), (1234,), (1.5,), (2000,)]
+
+
+def test_what_only_looks_like_decimal_commas(sql, folder):
+    folder.write("a.csv", "lat,ip\n52.520,192.168.100.200\n48.137,172.217.168.110\n")
+    sql.text(folder.into(pattern="a.csv"))
+    assert sql.tuples("SELECT * FROM t ORDER BY lat")[1] == (52.52, "192.168.100.200")
+    folder.write("b.csv", 'price,sizes\n1.234,"1,5"\n')
+    assert "'1.234' is ambiguous" in str(sql.error(folder.into("u", "b.csv")))
+    for table, separator, row in [("u", ".", (1.234, "1,5")), ("v", ",", (1234, 1.5))]:
+        sql.text(folder.into(f"{table} WITH (decimal_separator = '{separator}')", "b.csv"))
+        assert sql.tuples(f"SELECT * FROM {table}") == [row]
+
+
+def compressed_forms(content):
+    stream = io.BytesIO()
+    with zstandard.ZstdCompressor(write_checksum=True).stream_writer(stream, closefd=False) as out:
+        out.write(content)
+    half = content.index(b"\n", len(content) // 2) + 1
+    skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc"
+    yield "zst", zstandard.compress(content)
+    yield "zst", stream.getvalue()
+    yield "zst", zstandard.compress(content[:half]) + zstandard.compress(content[half:]) + skippable
+    yield "lz4", pa.compress(content, "lz4", asbytes=True)
+
+
+@pytest.mark.parametrize("rows", [2, 60_000])
+def test_a_compressed_file_that_is_cut_short(sql, folder, minio, name, rows):
+    draw = random.Random(rows)
+    content = b"v\n" + b"".join(b"x%x\n" % draw.getrandbits(128) for _ in range(rows))
+    for number, (extension, whole) in enumerate(compressed_forms(content)):
+        file = f"{number}.csv.{extension}"
+        in_bucket = f"IMPORT FROM s3 '{minio.url(name)}/{file}' INTO t WITH ({KEYS})"
+        upload = f"IMPORT FROM upload '{file}' INTO t"
+        cut = whole[: len(whole) * 3 // 4 - 3]
+        folder.write(file, cut)
+        minio.put(f"{name}/{file}", cut)
+        for error in (sql.error(folder.into()), sql.error(in_bucket), sql.error(upload, cut)):
+            assert f"{file} is cut short" in error.message
+        folder.write(file, whole)
+        minio.put(f"{name}/{file}", whole)
+        for job in (sql.row(folder.into()), sql.row(in_bucket), sql.row(upload, whole)):
+            assert job["rows"] == rows
+
+
+def test_arrow_dates(sql, folder):
+    days = [datetime.date(1, 1, 1), datetime.date(1950, 1, 1), datetime.date(9999, 12, 31), None]
+    columns = {"long": pa.array(days, pa.date64()), "short": pa.array(days, pa.date32())}
+    feather.write_feather(pa.table(columns), folder.write("a.arrow", b""))
+    sql.text(folder.into())
+    shown = [day and f"{day} 00:00:00" for day in days]
+    assert sql.tuples("SELECT * FROM t ORDER BY long") == list(zip(shown, shown, strict=True))
+    nested = pa.table({"days": pa.array([days], pa.list_(pa.date64()))})
+    feather.write_feather(nested, folder.write("a.arrow", b""))
+    assert "date64" in str(sql.error(folder.into("u")))
+
+
+def test_history_follows_a_renamed_table(sql, folder):
+    folder.write("a.csv", "id\n1\n")
+    sql.text(folder.into())
+    sql.text("RENAME TABLE t TO u")
+    assert sql.row(folder.into("u"))["rows"] == 0
+    sql.text("RENAME TABLE u TO old")
+    folder.write("b.csv", "id\n2\n")
+    assert sql.row(folder.into("u"))["rows"] == 2
+    sql.text("EXCHANGE TABLES u AND old")
+    assert [sql.row(folder.into(table))["rows"] for table in ("u", "old")] == [1, 0]
+
+
+def test_a_list_that_names_a_file_twice(sql, minio, name):
+    minio.put_all({f"{name}/{file}.csv": b"id\n1\n" for file in "ab"})
+    statement = f"IMPORT FROM s3 '{minio.url(name)}/{{a,a,b}}.csv' INTO t WITH ({KEYS})"
+    assert "more than once" in sql.error(statement).message
+
+
+def test_a_schema_names_numbered_columns(sql, folder):
+    folder.write("a.txt", '[1, "x"]\n')
+    options = "format = 'JSONCompactEachRow', schema = 'id UInt8, v String'"
+    sql.text(folder.into(f"t WITH ({options})"))
+    assert sql.rows("SELECT * FROM t") == [{"id": 1, "v": "x"}]
+    folder.write("a.txt", '{"other": 1}\n')
+    options = "schema = 'id UInt8', ignore_unknown_values = true"
+    assert "none of the schema's" in str(sql.error(folder.into(f"u WITH ({options})")))
 
 
 def test_a_column_that_no_wider_type_holds_is_text(sql, folder):
