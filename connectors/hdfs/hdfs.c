@@ -27,9 +27,10 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
 static enum status list_pattern(struct file_session *session, const char *pattern, int64_t *matches,
                                 struct error *err)
 {
-    return files_add_listed(session,
-                            hdfs_listing_sql(session->arena, session, session->state, pattern),
-                            pattern, matches, err);
+    struct arena *arena = session->arena;
+    const char *sql =
+        hdfs_listing_sql(arena, session, session->state, glob_for_listing(arena, pattern));
+    return files_add_listed(session, sql, pattern, matches, err);
 }
 
 static enum status list_folder(struct file_session *session, const char *folder, struct error *err)

@@ -224,6 +224,10 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
     TRY(infer(load, &typed, err));
     const struct group *group = load->groups.items[0];
     const char *function, *rows, *pattern = load->session.pattern;
+    if (pattern && has_glob(pattern) && strpbrk(pattern, "$^"))
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "The server finds no file by a folder or glob with $ or ^, so a link "
+                         "would be empty. Write ? in their place");
     TRY(load->source->function_for(&load->session, arena, pattern,
                                    &(struct read_request){.format = group->layout.format},
                                    &function, err));

@@ -53,6 +53,15 @@ def test_odd_names_are_each_read_once(sql, hdfs):
         assert sql.value(f"SELECT arraySort(groupArray(id)) FROM {table}") == list(range(9))
 
 
+def test_dollar_and_caret_beside_a_glob(sql, hdfs):
+    for number, path in enumerate(["a$b/1^", "a$b/2^", "axb/1^", "a$b/1x"]):
+        hdfs.parquet(path, id=[number])
+    for table, location, expected in [("t", "/a$b/*^", [0, 1]), ("u", "/a$b", [0, 1, 3])]:
+        sql.text(f"IMPORT FROM {hdfs.source(location)} INTO {table}")
+        assert sql.value(f"SELECT arraySort(groupArray(id)) FROM {table}") == expected
+    assert "Write ?" in sql.error(f"LINK TABLE v FROM {hdfs.source('/a$b')}").message
+
+
 @pytest.mark.parametrize("location", ["/missing", "/missing/", "/*.orc"])
 def test_no_match_is_an_error(sql, hdfs, location):
     hdfs.parquet("f", id=[1])
