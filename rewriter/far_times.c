@@ -94,6 +94,18 @@ static const char *has_nanoseconds(struct arena *arena, const struct type *leaf)
                     "toUnixTimestamp64Nano($x)");
 }
 
+static const char *is_in_nanoseconds(struct arena *arena, const struct type *leaf)
+{
+    (void)arena;
+    return leaf->kind == TYPE_TIME && leaf->scale == 9 ? "1" : NULL;
+}
+
+bool may_hold_far_times(struct arena *arena, const struct layout *layout, const struct type *type)
+{
+    return string_in(layout->format, "ORC Parquet") &&
+           sql_any_leaf(arena, "", type, is_in_nanoseconds);
+}
+
 const char *twin_name(struct arena *arena, const char *name)
 {
     char *twin = arena_strdup(arena, name), *at = twin + strlen(twin);
@@ -165,7 +177,7 @@ void layout_reach_far_times(struct arena *arena, struct layout *layout, struct s
         type_parse(arena, sql_fill(arena, "Tuple($x)", layout->structure))->fields;
     struct fields structure = {0};
     EACH (field, stored)
-        if (is_orc && sql_any_leaf(arena, "", field->type, has_nanoseconds) &&
+        if (is_orc && may_hold_far_times(arena, layout, field->type) &&
             string_equal(field->name, twin_name(arena, field->name)))
             return; /* Without its twin, nothing would show that digits are lost. */
     EACH (field, stored) {
@@ -173,7 +185,7 @@ void layout_reach_far_times(struct arena *arena, struct layout *layout, struct s
         EACH (candidate, layout->columns)
             if (string_equal(candidate->sql, sql_name(arena, field->name)))
                 column = candidate;
-        if (column && is_orc && sql_any_leaf(arena, "", field->type, has_nanoseconds))
+        if (column && is_orc && may_hold_far_times(arena, layout, field->type))
             adopt(arena, layout, column, read_orc(arena, *field, &structure), may_cut);
         else if (column && strings_contain(int96, field->name))
             adopt(arena, layout, column, read_int96(arena, *field, &structure), may_cut);

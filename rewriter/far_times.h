@@ -6,6 +6,7 @@
 #include "rewriter/layout.h"
 
 /* The server reads ORC and INT96 timestamps as nanoseconds, which end in 1677 and 2262. */
+bool may_hold_far_times(struct arena *arena, const struct layout *layout, const struct type *type);
 bool far_time_was_met(const struct error *err);
 
 /* Reads them as microseconds. Finer digits are a flaw, which with may_cut is only counted. int96

@@ -267,6 +267,8 @@ enum status load_create_target(struct load *load, struct strings *script, struct
     bool changed = false;
     if (load->target.exists)
         return ST_OK;
+    if (!script)
+        TRY(load_try_times(load, err));
     if (!script && !load->is_refined)
         TRY(load_refine(load, &changed, err));
     if (changed)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
+#include "rewriter/far_times.h"
 #include "rewriter/pinned.h"
 #include "rewriter/quote.h"
 
@@ -210,4 +211,29 @@ enum status load_guess(struct load *load, struct error *err)
     /* The two samples of JSON differ in length, so the second may meet a key that the first did
      * not. */
     return st == ST_FAILED && has_json(load) ? load_refine(load, &changed, err) : st;
+}
+
+static enum status read_times(struct load *load, struct arena *arena, const struct chunk *chunk,
+                              void *context, struct error *err)
+{
+    (void)context;
+    const struct layout *layout = &chunk->group->layout;
+    struct text times = text_new(arena);
+    const char *relation;
+    for (size_t i = 0; i < layout->columns.count; i++)
+        if (may_hold_far_times(arena, layout, layout->columns.items[i].type))
+            text_item(&times, ", ", "%s", raw_name(arena, i));
+    if (!times.size)
+        return ST_OK;
+    TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena, "SELECT sum(ignore(%s)) FROM %s", times.data, relation),
+        .settings = layout->settings,
+        .id = load->job->id};
+    return clickhouse_run(load->job->clickhouse, &query, err);
+}
+
+enum status load_try_times(struct load *load, struct error *err)
+{
+    return load_each_chunk(load, "pending", read_times, NULL, err);
 }

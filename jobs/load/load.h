@@ -130,6 +130,8 @@ MUST_CHECK enum status load_guess(struct load *load, struct error *err);
 /* Fails if weak evidence made a 'loading' file's 1.234 a whole number. */
 MUST_CHECK enum status load_prove_points(struct load *load, struct error *err);
 MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct error *err);
+/* Reads the pending files' nanosecond times, so that a far one shows before a table is made. */
+MUST_CHECK enum status load_try_times(struct load *load, struct error *err);
 
 /* plan.c */
 /* Looks up the target and the schema option. */

@@ -137,18 +137,21 @@ static enum status finish_source(struct load *load, struct error *err)
     return load->source->finish ? load->source->finish(&load->session, err) : ST_OK;
 }
 
-static enum status look_and_load(struct load *load, struct error *err)
+typedef enum status load_step_fn(struct load *load, struct strings *script, struct error *err);
+
+/* Starts over, in microseconds, if the files have a time that nanoseconds do not reach. */
+static enum status look_and(load_step_fn *act, struct load *load, struct error *err)
 {
     struct load unplanned = *load;
     bool has_work = false;
     enum status st = look(load, &has_work, err);
     if (st == ST_OK && has_work)
-        st = load_batches(load, NULL, err);
+        st = act(load, load->session.script, err);
     if (st != ST_FAILED || load->reads_far_times || !far_time_was_met(err))
         return st;
     *load = unplanned;
     load->reads_far_times = true;
-    return look_and_load(load, err);
+    return look_and(act, load, err);
 }
 
 enum status load_once(struct load *load, struct error *err)
@@ -161,7 +164,7 @@ enum status load_once(struct load *load, struct error *err)
                                     NULL, err));
     if ((job->statement.kind == STATEMENT_SYNC && !load->source->describe) ||
         !json_is_true(json_object_get(job->checkpoint, "complete")))
-        TRY(look_and_load(load, err));
+        TRY(look_and(load_batches, load, err));
     job_release_target(job);
     return finish_source(load, err);
 }
@@ -246,15 +249,12 @@ static enum status preview(struct job *job, struct strings *script, struct error
 {
     struct load load;
     struct error ignored;
-    bool has_work = false;
     load_open(job, job->arena, &load);
     load.session.script = script;
     load.session.scratch.database = NULL; /* The target's may not exist yet. */
     enum status st = receive(&load, err);
     if (st == ST_OK)
-        st = look(&load, &has_work, err);
-    if (st == ST_OK && has_work)
-        st = script ? load_batches(&load, script, err) : load_create_target(&load, NULL, err);
+        st = look_and(script ? load_batches : load_create_target, &load, err);
     if (store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1", STRINGS(job->id),
                   &ignored) != ST_OK ||
         (load.source->receive && finish_source(&load, &ignored) != ST_OK))

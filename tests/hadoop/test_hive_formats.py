@@ -135,6 +135,9 @@ def test_far_and_early_times_as_hive_writes_them(sql, hive, stored_as):
     assert (rejects.count("Julian calendar"), rejects.count("past the microsecond")) == (2, 2)
     job = sql.row(hive.into("u", f"{options}, out_of_range = 'clamp'"))
     assert (job["rows"], job["notes"]) == (4, "2 times cut to microseconds in ts")
+    sql.text(f"SYNC TABLE v FROM hive '{hive.name}.t' WITH ({hive.metastore}, {options})")
+    assert sql.row("WAIT JOB v")["rows"] == 2
+    sql.text("CANCEL JOB v")
 
 
 def test_orc_times_are_what_hive_reads_back(sql, hive):
