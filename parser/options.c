@@ -55,6 +55,7 @@ static const struct definition {
     {"out_of_range", CHOICE, LOADS, ALL_KINDS, PLAIN, "error clamp null"},
     {"max_bad_records", COUNT, LOADS, FILES " hive bigquery", TUNING, NULL},
     {"ignore_unknown_values", FLAG, LOADS, FILES, PLAIN, NULL},
+    {"date_order", CHOICE, READS, FILES, PLAIN, "dmy mdy"},
     {"decimal_separator", CHOICE, READS, FILES, PLAIN, ". ,"},
     {"timezone", TEXT, ANY, ALL_KINDS, PLAIN, NULL},
     {"interval", SECONDS, SYNC, ALL_KINDS, TUNING, NULL},

@@ -391,8 +391,10 @@ static bool convert_by_form(struct converter *converter, const char *path, const
     if (!from->form || !from->form->read || !from->nullable || type_is_string(to))
         return false;
     const struct type *read = type_nullable(arena, text_form_type(arena, from->form));
-    if (convert(converter, path, sql_fill(arena, from->form->read, sql), read, to, out, &ignored) !=
-        ST_OK)
+    const char *value = sql_fill(arena, from->form->read, sql);
+    if (!converter->timezone && string_equal(type_print(arena, read), type_print(arena, to)))
+        *out = (struct conversion){.value = value};
+    else if (convert(converter, path, value, read, to, out, &ignored) != ST_OK)
         return false;
     add_flaw(arena, out, FLAW_INVALID,
              sql_fill(arena,

@@ -13,6 +13,8 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define MAX_COLUMNS 5000
+#define COMPARED_NAMES 32   /* A row that starts with so many of them is the header again. */
+#define NO_SEPARATOR '\x1F' /* For a single column. */
 /* What a cell reads as when the row ends before it. */
 #define MISSING "'\\x01missing'"
 
@@ -21,8 +23,8 @@ struct sheet {
     struct rows records; /* Cells are unquoted and trimmed. */
     size_t usual_width;
     size_t agreeing; /* Records of that width. */
-    bool has_quotes;
-    bool is_padded; /* As in: a, "b" */
+    bool has_quotes; /* Around a name, or around a cell that needs them. Others may be text. */
+    bool is_padded;  /* As in: a, "b" */
 };
 
 static const char *read_cell(struct arena *arena, const char **at, struct sheet *sheet)
@@ -31,10 +33,12 @@ static const char *read_cell(struct arena *arena, const char **at, struct sheet 
     const char *start = *at;
     *at += strspn(*at, " ");
     if (**at == '"') {
-        sheet->has_quotes = true;
         sheet->is_padded |= *at > start;
         for (++*at; **at && (**at != '"' || *++*at == '"'); ++*at)
             text_append(&cell, *at, 1);
+        bool is_whole_cell = !**at || strchr("\t\r\n", **at);
+        sheet->has_quotes |=
+            is_whole_cell && (!sheet->records.count || !cell.size || strpbrk(cell.data, "\",\t\n"));
     }
     size_t size = strcspn(*at, (char[]){sheet->separator, '\n', '\r', '\0'});
     text_append(&cell, *at, size);
@@ -103,12 +107,13 @@ static bool holds_values(struct strings record)
     return false;
 }
 
-/* Labels that each span several of the header's names, as a spreadsheet saves merged cells. */
+/* A comment, or labels that each span several of the header's names, as merged cells are saved. */
 static bool spans_header(const struct sheet *sheet, size_t index)
 {
     const struct strings *record = &sheet->records.items[index];
     return index + 2 < sheet->records.count &&
-           3 * count_filled(record[0]) <= 2 * sheet->usual_width &&
+           (3 * count_filled(record[0]) <= 2 * sheet->usual_width ||
+            string_starts_with(*record[0].items, "# ")) &&
            count_filled(record[1]) == sheet->usual_width && !holds_values(record[0]) &&
            !holds_values(record[1]) && holds_values(record[2]);
 }
@@ -168,7 +173,7 @@ static struct sheet choose_separator(struct arena *arena, const struct delimited
              (sheet.agreeing == best.agreeing && sheet.usual_width > best.usual_width)))
             best = sheet;
     }
-    return best.separator ? best : read_sheet(arena, head, '\x1F'); /* A single column. */
+    return best.separator ? best : read_sheet(arena, head, NO_SEPARATOR);
 }
 
 static bool names_known_column(const struct delimited_clues *clues, struct strings record)
@@ -178,6 +183,30 @@ static bool names_known_column(const struct delimited_clues *clues, struct strin
             if (string_equal_nocase(*cell, *name))
                 return true;
     return false;
+}
+
+/* With nothing but text, a lone first cell may be a title, or the name of the only column, whose
+ * values hold the separator. */
+static enum status settle_lone_first_cell(struct arena *arena, const struct delimited_clues *clues,
+                                          const char *head, struct sheet *sheet, struct error *err)
+{
+    struct rows records = sheet->records;
+    if (sheet->separator == '\t' || records.count < 2 || records.items[0].count != 1 ||
+        find_first_row(sheet) != 1 || strpbrk(*records.items[0].items, "#=:") ||
+        !count_filled(records.items[0]) || names_known_column(clues, records.items[1]))
+        return ST_OK;
+    EACH (record, records)
+        if (holds_values(*record))
+            return ST_OK;
+    if (!names_known_column(clues, records.items[0]) && !strcasestr(clues->format, "WithNames") &&
+        toupper((unsigned char)*clues->format) != 'T')
+        return error_set(
+            err, CH_INCORRECT_DATA,
+            "starts with a line that may be a title, or the name of its only column. Give "
+            "SETTINGS input_format_csv_skip_first_lines = 1 for a title, or else format = "
+            "'CSVWithNames'");
+    *sheet = read_sheet(arena, head, NO_SEPARATOR);
+    return ST_OK;
 }
 
 static enum status decide_header(const struct delimited_clues *clues, const struct sheet *sheet,
@@ -266,6 +295,17 @@ static void decode_escapes(struct arena *arena, struct layout *layout)
                             "format = 'TSVRawWithNames'"});
         column->sql = decoded(arena, column->sql);
     }
+}
+
+/* Writers quote only the cells that need it, so the first may come after the head. */
+static void decode_late_quotes(struct arena *arena, struct layout *layout)
+{
+    EACH (column, layout->columns)
+        column->sql =
+            sql_fill(arena,
+                     "if(startsWith($x, '\"') AND match($x, '^\"[^\"]*(\"\"[^\"]*)+\"$'), "
+                     "replaceAll(substring($x, 2, -1), '\"\"', '\"'), $x)",
+                     column->sql);
 }
 
 static void choose_reader(struct arena *arena, const struct delimited_clues *clues,
@@ -363,7 +403,7 @@ static void skip_repeated_header(struct arena *arena, const struct sheet *sheet,
     const char *marked = arena_printf(arena, BYTE_ORDER_MARK "%s", header.items[0]);
     text_printf(&repeats, "(%1$s = %2$s OR %1$s = %3$s)", cell_text(arena, 1),
                 sql_string(arena, header.items[0]), sql_string(arena, marked));
-    for (size_t i = 1; i < layout->columns.count; i++)
+    for (size_t i = 1; i < layout->columns.count && i < COMPARED_NAMES; i++)
         text_printf(&repeats, " AND %s = %s", cell_text(arena, i + 1),
                     sql_string(arena, header.items[i]));
     layout->filter = arena_printf(arena, "%s AND NOT (%s)", layout->filter, repeats.data);
@@ -388,10 +428,13 @@ enum status layout_of_delimited(struct arena *arena, const struct delimited_clue
                                 struct layout *layout, struct error *err)
 {
     bool marked = string_starts_with(clues->head, BYTE_ORDER_MARK), has_header;
-    struct sheet sheet = choose_separator(arena, clues, clues->head + (marked ? 3 : 0));
+    const char *head = clues->head + (marked ? 3 : 0);
+    struct sheet sheet = choose_separator(arena, clues, head);
     size_t skipped =
         (size_t)(options_count(clues->settings, "input_format_csv_skip_first_lines", 0) +
                  options_count(clues->settings, "input_format_tsv_skip_first_lines", 0));
+    if (!skipped && !options_find(clues->settings, "format_csv_delimiter"))
+        TRY(settle_lone_first_cell(arena, clues, head, &sheet, err));
     size_t first = skipped ? skipped : find_first_row(&sheet);
     *layout = (struct layout){0};
     if (first >= sheet.records.count)
@@ -425,6 +468,13 @@ enum status layout_of_delimited(struct arena *arena, const struct delimited_clue
         skip_repeated_header(arena, &sheet, first, layout);
     if (!layout->is_delimited && decodes_escapes(clues))
         decode_escapes(arena, layout);
+    if (!layout->is_delimited && !clues->format_is_given && !strchr(clues->head, '\\'))
+        decode_late_quotes(arena, layout);
+    const char *null_text = options_text(clues->settings, "format_csv_null_representation", NULL);
+    EACH (column, layout->columns)
+        if (null_text)
+            column->sql =
+                arena_printf(arena, "nullIf(%s, %s)", column->sql, sql_string(arena, null_text));
     if (layout->is_delimited && !options_find(clues->settings, "format_csv_allow_double_quotes"))
         open_quote_watch(arena, sheet.separator, sheet.is_padded, layout);
     for (size_t i = 0; i < first; i++)

@@ -39,6 +39,7 @@ struct profile {
         struct leaf *items;
         size_t count;
     } leaves;
+    struct text_habits habits;
 };
 
 const char *raw_name(struct arena *arena, size_t column)
@@ -180,7 +181,8 @@ struct profile *profile_new(struct arena *arena, const struct layout *layout,
                             const struct destination *destination)
 {
     struct profile *profile = ARENA_NEW(arena, struct profile);
-    *profile = (struct profile){arena, layout, destination, {0}};
+    *profile = (struct profile){arena, layout, destination, {0}, destination->habits};
+    profile->habits.delimiter = *options_text(layout->settings, "format_csv_delimiter", "");
     for (size_t i = 0; i < layout->columns.count; i++) {
         const char *name = layout->columns.items[i].name;
         bool computed = !destination->is_declared &&
@@ -219,27 +221,76 @@ static const char *misfit(struct arena *arena, const struct leaf *leaf)
                         leaf->tidies ? text_tidy_sql(arena, "v", leaf->dialect) : "v");
 }
 
-/* Turns the leaves into rows of (slot, value), so that the server compiles the tests only once.
- * Slot 2i is leaf i as it stands, and slot 2i + 1 the same in its dialect. */
-static const char *traits_query(struct arena *arena, const struct profile *profile,
-                                const char *relation, bool misfits)
+/* Lists of values, and the slot of each. The server takes milliseconds to plan a lambda, so columns
+ * whose values are picked alike share one. */
+struct gathering {
+    const char *picks; /* NULL if the items are lists already. */
+    struct text slots;
+    struct text items;
+};
+
+struct gatherings {
+    struct gathering *items;
+    size_t count;
+};
+
+static void gather(struct arena *arena, struct gatherings *all, const char *picks, size_t slot,
+                   const char *item)
 {
-    struct text slots = text_new(arena), lists = text_new(arena);
+    struct gathering *found = NULL;
+    EACH (gathering, *all)
+        found = string_equal(gathering->picks, picks) ? gathering : found;
+    if (!found) {
+        PUSH(arena, *all, (struct gathering){picks, text_new(arena), text_new(arena)});
+        found = &all->items[all->count - 1];
+    }
+    text_item(&found->slots, ", ", "%zu", slot);
+    text_item(&found->items, ", ", "%s", item);
+}
+
+static const char *picked(struct arena *arena, const char *picks, const char *values)
+{
+    return arena_printf(
+        arena,
+        "CAST(arrayFilter(v -> ifNull(isNotNull(v) AND %s, 0), %s), 'Array(Nullable(String))')",
+        picks, values);
+}
+
+/* Slot 2i is leaf i as it stands, and slot 2i + 1 the same in its dialect. */
+static struct gatherings gather_leaves(struct arena *arena, const struct profile *profile,
+                                       bool misfits)
+{
+    struct gatherings all = {0};
     for (size_t i = 0; i < profile->leaves.count; i++) {
         const struct leaf *leaf = &profile->leaves.items[i];
         const char *picks = misfits ? misfit(arena, leaf) : leaf->kinds ? "1" : NULL;
         if (!picks)
             continue;
-        const char *list =
-            arena_printf(arena, "arrayFilter(v -> ifNull(isNotNull(v) AND %s, 0), %s)", picks,
-                         sql_fill(arena, leaf->values, raw_name(arena, leaf->column)));
-        text_item(&slots, ", ", "%zu", 2 * i);
-        text_item(&lists, ", ", "CAST(%s, 'Array(Nullable(String))')", list);
-        if (leaf->dialect) {
-            text_item(&slots, ", ", "%zu", 2 * i + 1);
-            text_item(&lists, ", ", "arrayMap(v -> %s, %s)",
-                      text_tidy_sql(arena, "v", leaf->dialect), list);
-        }
+        const char *column = raw_name(arena, leaf->column);
+        const char *list = picked(arena, picks, sql_fill(arena, leaf->values, column));
+        bool is_scalar = string_equal(leaf->values, "[$x]");
+        gather(arena, &all, is_scalar ? picks : NULL, 2 * i, is_scalar ? column : list);
+        if (leaf->dialect)
+            gather(arena, &all, NULL, 2 * i + 1,
+                   arena_printf(arena, "arrayMap(v -> %s, %s)",
+                                text_tidy_sql(arena, "v", leaf->dialect), list));
+    }
+    return all;
+}
+
+/* Turns the leaves into rows of (slot, value), so that the server compiles the tests only once. */
+static const char *traits_query(struct arena *arena, const struct profile *profile,
+                                const char *relation, bool misfits)
+{
+    struct text slots = text_new(arena), lists = text_new(arena);
+    struct gatherings all = gather_leaves(arena, profile, misfits);
+    EACH (gathering, all) {
+        text_item(&slots, ", ", "%s", gathering->slots.data);
+        if (gathering->picks)
+            text_item(&lists, ", ", "arrayMap(cell -> %s, [%s])",
+                      picked(arena, gathering->picks, "[cell]"), gathering->items.data);
+        else
+            text_item(&lists, ", ", "[%s]", gathering->items.data);
     }
     if (!slots.size)
         return NULL;
@@ -249,7 +300,7 @@ static const char *traits_query(struct arena *arena, const struct profile *profi
         arena,
         "SELECT slot, assumeNotNull(value) AS given, ifNull(%s, '') AS tidy FROM (SELECT slot, "
         "arrayJoin(list) AS value FROM %s "
-        "ARRAY JOIN [%s] AS slot, [%s] AS list) WHERE isNotNull(value) LIMIT %d BY slot",
+        "ARRAY JOIN [%s] AS slot, arrayConcat(%s) AS list) WHERE isNotNull(value) LIMIT %d BY slot",
         text_tidy_sql(arena, "given", NULL), relation, slots.data, lists.data, VALUES_PER_LEAF);
     return arena_printf(arena,
                         "SELECT slot, groupBitAnd(traits), groupBitAnd(if(bitAnd(traits, %llu) = "
@@ -275,7 +326,7 @@ const char *profile_misfits_sql(struct arena *arena, const struct profile *profi
 }
 
 const char *profile_unproven_points_sql(struct arena *arena, const struct profile *profile,
-                                        const char *relation)
+                                        const char *relation, bool is_one_file)
 {
     struct text cells = text_new(arena);
     const struct text_dialect *dialect = NULL;
@@ -285,10 +336,11 @@ const char *profile_unproven_points_sql(struct arena *arena, const struct profil
         dialect = leaf->dialect;
         text_item(&cells, ", ", "trim(ifNull(%s, ''))", raw_name(arena, leaf->column));
     }
-    if (!dialect || profile->destination->decimal_separator)
-        return NULL;
     /* Among commas that separate, "1,5" may be a list. It speaks for its own column alone. */
-    bool is_among_commas = options_is(profile->layout->settings, "format_csv_delimiter", ",");
+    bool is_among_commas = profile->habits.delimiter == ',';
+    if (!dialect || profile->habits.given_point ||
+        (is_one_file && profile->habits.shown_point && !is_among_commas))
+        return NULL;
     return arena_printf(
         arena,
         "SELECT file, anyIf(pointed, unproven AND notEmpty(pointed)) AS value FROM "
@@ -316,15 +368,15 @@ bool profile_learn(struct profile *profile, struct rows rows)
     text_traits *columns = ARENA_ARRAY(profile->arena, text_traits, profile->leaves.count);
     for (size_t i = 0; i < profile->leaves.count; i++)
         columns[i] = profile->leaves.items[i].may_rewrite ? profile->leaves.items[i].shared : 0;
-    char given = profile->destination->decimal_separator, separator = given;
-    if (!given && !string_equal(profile->layout->format, "JSONEachRow"))
-        separator = text_decimal_separator(columns, profile->leaves.count);
+    if (!string_equal(profile->layout->format, "JSONEachRow"))
+        profile->habits.shown_point = text_decimal_separator(columns, profile->leaves.count);
     EACH (leaf, profile->leaves) {
         struct leaf before = *leaf;
         if (!leaf->kinds)
             continue;
         if (leaf->may_rewrite)
-            leaf->ruled_out = text_traits_ruled_out(leaf->shared, separator, given);
+            leaf->ruled_out = text_traits_ruled_out(leaf->shared, &profile->habits,
+                                                    leaf->wanted && type_is_number(leaf->wanted));
         choose(leaf);
         if (leaf->dialect != before.dialect) {
             leaf->rewritten = TRAITS_OF_NO_VALUE;

@@ -16,7 +16,7 @@ struct destination {
     const struct shape *shape;
     const char *timezone; /* The option, or NULL. */
     const char *server_zone;
-    char decimal_separator; /* The option, or 0. */
+    struct text_habits habits; /* As far as the options give them. */
 };
 
 /* Borrows both. In the relation given to the functions below, column i is raw_name(i). */
@@ -32,7 +32,7 @@ const char *profile_misfits_sql(struct arena *arena, const struct profile *profi
 /* Where 1.234 is taken for 1234, a query for (file, such a value) of a file that does not itself
  * show that its numbers are written so. Else NULL. */
 const char *profile_unproven_points_sql(struct arena *arena, const struct profile *profile,
-                                        const char *relation);
+                                        const char *relation, bool is_one_file);
 /* Takes the rows of the sample or of the misfits. Returns whether a guess changed. */
 bool profile_learn(struct profile *profile, struct rows rows);
 /* Whether a second sample would tell more than the first. */

@@ -51,6 +51,20 @@ static const struct input *find_input(const struct projection *projection, const
     return NULL;
 }
 
+/* The input of `input AS name` among the items of COLUMNS. */
+static const struct input *find_renamed(const struct projection *projection, struct strings items,
+                                        const char *name)
+{
+    struct arena *arena = projection->arena;
+    const char *alias = arena_printf(arena, " AS %s", plain_name(arena, name));
+    EACH (item, items) {
+        size_t size = strlen(*item) - strlen(alias);
+        if (strlen(*item) > strlen(alias) && string_equal_nocase(*item + size, alias))
+            return find_input(projection, arena_copy(arena, *item, size));
+    }
+    return NULL;
+}
+
 enum status projection_outputs(const struct projection *projection, struct fields described,
                                struct fields *outputs, struct error *err)
 {
@@ -65,6 +79,7 @@ enum status projection_outputs(const struct projection *projection, struct field
     }
     if (!projection->columns)
         return ST_OK;
+    struct strings items = expression_split(arena, projection->columns);
     EACH (field, described) {
         const struct input *input = find_input(projection, field->name);
         if (input && input->incidental)
@@ -74,6 +89,7 @@ enum status projection_outputs(const struct projection *projection, struct field
                              "COLUMNS gives two columns named %s. To change one that * brings, "
                              "write * REPLACE (... AS %s)",
                              field->name, plain_name(arena, field->name));
+        input = input ? input : find_renamed(projection, items, field->name);
         /* The input's own type knows more than its spelling does. */
         bool kept =
             input && string_equal(type_print(arena, input->type), type_print(arena, field->type));

@@ -19,8 +19,9 @@
             TIME_READ_##scale(text), naive                                                     \
     }
 #define SPACED(text) "replaceOne(" text ", 'T', ' ')"
-#define WALL_TIME(scale) TIME(scale, SPACED("$x"), "", true)
-#define UTC_TIME(scale) TIME(scale, SPACED("left($x, -1)"), " AND endsWith($x, 'Z')", false)
+#define WALL_TIME(scale) TIME(scale, SPACED("$x"), " AND $x > '0001'", true)
+#define UTC_TIME(scale) \
+    TIME(scale, SPACED("left($x, -1)"), " AND $x > '0001' AND endsWith($x, 'Z')", false)
 
 #define DASHED "replaceAll($x, '/', '-')"
 #define DATE_TEXT "replaceAll(substring($x, 1, 10), '/', '-')"
@@ -116,7 +117,8 @@ static const struct text_dialect dialects[] = {
 /* Clear in a value with a comma or point, which the two dialects of numbers read differently. */
 #define NO_POINT_BIT DIALECT_BIT(COUNT_OF(dialects))
 #define NO_COMMA_BIT (NO_POINT_BIT << 1)
-#define ADDRESS_BIT (NO_POINT_BIT << 2) /* 192.168.100.200 is no number. */
+#define LIST_BIT (NO_POINT_BIT << 2)    /* 12,15 may be two ids, which 0,5 and 3,05 are not. */
+#define ADDRESS_BIT (NO_POINT_BIT << 3) /* 192.168.100.200 is no number. */
 
 const char *text_traits_sql(struct arena *arena, const char *text)
 {
@@ -127,17 +129,20 @@ const char *text_traits_sql(struct arena *arena, const char *text)
         text_item(&bits, " + ", "%llu * %s", DIALECT_BIT(i), dialects[i].test);
     text_item(&bits, " + ", "%llu * match($x, '^-?[0-9][^,./-]*$')", NO_POINT_BIT);
     text_item(&bits, " + ", "%llu * (position($x, ',') = 0)", NO_COMMA_BIT);
+    text_item(&bits, " + ", "%llu * match($x, '^[1-9][0-9]*(,[1-9][0-9]*)*$')", LIST_BIT);
     text_item(&bits, " + ", "%llu * isIPv4String($x)", ADDRESS_BIT);
     return sql_fill(arena, arena_printf(arena, "toUInt64(%s)", bits.data), text);
 }
 
 text_traits text_traits_of_anything(void)
 {
-    return NO_POINT_BIT | NO_COMMA_BIT | ADDRESS_BIT;
+    return NO_POINT_BIT | NO_COMMA_BIT | LIST_BIT | ADDRESS_BIT;
 }
 
 #define POINT_BIT DIALECT_BIT(0)
 #define COMMA_BIT DIALECT_BIT(1)
+#define DAY_FIRST_BIT DIALECT_BIT(2)
+#define MONTH_FIRST_BIT DIALECT_BIT(3)
 
 char text_decimal_separator(const text_traits *columns, size_t count)
 {
@@ -151,16 +156,31 @@ char text_decimal_separator(const text_traits *columns, size_t count)
     return (char)(shown == POINT_BIT ? '.' : shown == COMMA_BIT ? ',' : 0);
 }
 
-text_traits text_traits_ruled_out(text_traits column, char decimal_separator, bool is_given)
+static text_traits numbers_ruled_out(text_traits column, const struct text_habits *habits,
+                                     bool is_for_number)
 {
-    const text_traits numbers = (1ULL << FIRST_TEMPORAL) - 1;
+    const text_traits standard = POINT_BIT | ((1ULL << FIRST_TEMPORAL) - 1);
     bool reads_either_way =
         (column & (POINT_BIT | COMMA_BIT | NO_POINT_BIT)) == (POINT_BIT | COMMA_BIT);
-    if (column & ADDRESS_BIT)
+    if ((column & ADDRESS_BIT) || habits->given_point == '.')
         return COMMA_BIT;
-    if (decimal_separator == '.' && (reads_either_way || is_given))
-        return COMMA_BIT;
-    return decimal_separator == ',' && reads_either_way ? POINT_BIT | numbers : 0;
+    if (habits->given_point)
+        return reads_either_way ? standard : 0;
+    if (!reads_either_way)
+        return (column & LIST_BIT) && habits->delimiter == ',' && !is_for_number ? COMMA_BIT : 0;
+    if (habits->shown_point)
+        return habits->shown_point == '.' ? COMMA_BIT : standard;
+    /* Semicolons hint at decimal commas. The file must then prove them, or it is refused. */
+    return habits->delimiter == ';' && (column & NO_COMMA_BIT) ? standard : 0;
+}
+
+text_traits text_traits_ruled_out(text_traits column, const struct text_habits *habits,
+                                  bool is_for_number)
+{
+    return numbers_ruled_out(column, habits, is_for_number) |
+           (habits->given_first == 'd'   ? MONTH_FIRST_BIT
+            : habits->given_first == 'm' ? DAY_FIRST_BIT
+                                         : 0);
 }
 
 const struct text_form *text_form_of_nothing(void)
@@ -220,9 +240,13 @@ const char *text_tidy_sql(struct arena *arena, const char *text, const struct te
                                 text);
     if (!dialect)
         return tidy;
-    const char *rewritten =
-        sql_fill(arena, arena_printf(arena, "if(%s, %s, t)", dialect->test, dialect->rewrite),
-                 "assumeNotNull(t)");
+    /* A 1.25 among decimal commas must fail, so that the guess is mended. */
+    const char *other = text_dialect_groups_by_points(dialect)
+                            ? "if(match($x, '^[-+]?[0-9]*[.][0-9]+([eE]|$)'), '?', t)"
+                            : "t";
+    const char *rewritten = sql_fill(
+        arena, arena_printf(arena, "if(%s, %s, %s)", dialect->test, dialect->rewrite, other),
+        "assumeNotNull(t)");
     return arena_printf(arena, "arrayMap(t -> %s, [%s])[1]", rewritten, tidy);
 }
 
@@ -246,7 +270,7 @@ const char *text_ambiguity(const char *value, bool refuses_codes)
                "parseDateTime";
     if (matches("^" MONTH "[-/]" MONTH "[-/]" YEAR, value))
         return "It is ambiguous: the column does not show whether the day or the month comes "
-               "first. Say which in COLUMNS, as in parseDateTime(d, '%d/%m/%Y') AS d";
+               "first. Choose date_order = 'dmy' or 'mdy'";
     if (matches("^(19|20)[0-9]{2}[01][0-9][0-3][0-9]$", value))
         return "If it is a day, say so in COLUMNS, as in YYYYMMDDToDate32(d) AS d";
     if (matches("^-?[1-9][0-9]{0,2},[0-9]{3}$", value))

@@ -56,8 +56,18 @@ text_traits text_traits_of_anything(void);
 
 /* A file writes all its numbers one way: '.', ',' or 0 if its columns' traits do not show which. */
 char text_decimal_separator(const text_traits *columns, size_t count);
-/* The traits that this rules out for a column, such as one with only 1,200 or 1.200. */
-text_traits text_traits_ruled_out(text_traits column, char decimal_separator, bool is_given);
+
+/* What is known of how a file writes its values. Each is 0 if it is not. */
+struct text_habits {
+    char given_point; /* The options: '.' or ',', and 'd' or 'm' for what starts a date. */
+    char given_first;
+    char shown_point;
+    char delimiter;
+};
+
+/* The traits that they rule out for a column, such as one with only 1,200 or 03/04/2020. */
+text_traits text_traits_ruled_out(text_traits column, const struct text_habits *habits,
+                                  bool is_for_number);
 
 /* The narrowest form, or NULL if the column is just text. */
 const struct text_form *text_form_choose(text_traits shared, enum text_kinds kinds);

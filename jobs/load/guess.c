@@ -180,13 +180,12 @@ static enum status prove_points(struct load *load, struct arena *arena, const st
     const struct group *group = chunk->group;
     const char *relation;
     struct rows rows;
-    /* Semicolons are themselves the mark of decimal commas. */
-    if (options_is(group->layout.settings, "format_csv_delimiter", ";") ||
-        !profile_unproven_points_sql(arena, group->profile, ""))
+    bool is_one_file = group->file_count == 1;
+    if (!profile_unproven_points_sql(arena, group->profile, "", is_one_file))
         return ST_OK;
     TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
     struct clickhouse_query query = {
-        .sql = profile_unproven_points_sql(arena, group->profile, relation),
+        .sql = profile_unproven_points_sql(arena, group->profile, relation, is_one_file),
         .settings = group->layout.settings,
         .id = load->job->id};
     TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
@@ -194,8 +193,8 @@ static enum status prove_points(struct load *load, struct arena *arena, const st
         return ST_OK;
     return error_set(
         err, CH_INCORRECT_DATA,
-        "File %s: the value '%s' is ambiguous. Other columns or files seem to have "
-        "decimal commas, so its point may group thousands. Choose decimal_separator = '.' or ','",
+        "File %s: the value '%s' is ambiguous: the file does not show whether the point "
+        "groups thousands or starts a fraction. Choose decimal_separator = '.' or ','",
         rows.items[0].items[0], rows.items[0].items[1]);
 }
 

@@ -136,7 +136,7 @@ MUST_CHECK enum status load_try_times(struct load *load, struct error *err);
 /* plan.c */
 /* Looks up the target and the schema option. */
 MUST_CHECK enum status load_aim(struct load *load, struct error *err);
-/* Whether chgate chose the existing target's types, from the text in earlier files. */
+/* Whether chgate chose the existing target's types, from earlier files. */
 bool load_types_were_guessed(const struct load *load);
 /* From the guesses to the target's columns and each group's projection. */
 MUST_CHECK enum status load_plan(struct load *load, struct error *err);

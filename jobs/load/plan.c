@@ -15,7 +15,8 @@
 static enum status ask_server(struct load *load, struct error *err)
 {
     struct arena *arena = load->arena;
-    const char *zone = options_text(load->job->source.options, "timezone", NULL);
+    struct options options = load->job->source.options;
+    const char *zone = options_text(options, "timezone", NULL);
     struct rows rows;
     TRY(clickhouse_select(
         load->job->clickhouse, arena,
@@ -26,10 +27,11 @@ static enum status ask_server(struct load *load, struct error *err)
     load->destination = (struct destination){
         .shape = &load->job->statement.shape,
         .timezone = zone,
-        .decimal_separator = *options_text(load->job->source.options, "decimal_separator", ""),
+        .habits = {.given_point = *options_text(options, "decimal_separator", ""),
+                   .given_first = *options_text(options, "date_order", "")},
         .server_zone = rows.items[0].items[0]};
     int64_t cores = load->server_threads = integer_of(rows.items[0].items[1]);
-    load->insert_threads = options_count(load->job->source.options, "parallelism",
+    load->insert_threads = options_count(options, "parallelism",
                                          cores < MAX_INSERT_THREADS ? cores : MAX_INSERT_THREADS);
     return ST_OK;
 }
@@ -48,6 +50,13 @@ static enum status read_schema_option(struct load *load, struct fields *declared
     const char *schema = options_text(load->job->source.options, "schema", NULL);
     if (!schema)
         return ST_OK;
+    struct strings columns =
+        expression_split(load->arena, schema_is_bigquerys(schema) ? "" : schema);
+    EACH (column, columns)
+        if (!strpbrk(*column, "`\"") && strcasestr(*column, " DEFAULT "))
+            return error_set(err, CH_BAD_ARGUMENTS,
+                             "The schema option describes the source, and takes no DEFAULT. Put it "
+                             "in the table, or use ifNull in COLUMNS");
     /* The server spells the types its own way: INT becomes Int32. */
     const char *relation =
         arena_printf(load->arena, "format(JSONEachRow, %s, '')", sql_string(load->arena, schema));
@@ -224,6 +233,11 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         input.sql = raw_name(arena, index);
         input.blank_is_empty = is_cell && !fills;
     }
+    if (match && group->json && type_is_container(from) && type_is_string(field->type))
+        return error_set(err, CH_TYPE_MISMATCH,
+                         "Column %s is nested in the JSON files and of another kind in others. "
+                         "Create the table first, or give a schema, with String for it",
+                         field->name);
     struct conversion conversion;
     TRY(convert(&converter, field->name, folder_text ? folder_text : input.sql, from, field->type,
                 &conversion, err));
@@ -360,12 +374,16 @@ bool load_types_were_guessed(const struct load *load)
            !load->destination.is_declared;
 }
 
-static bool guesses_types(const struct load *load)
+/* Such a table's columns are what earlier files had, so later ones may lack some. */
+static struct columns with_optional_columns(struct arena *arena, struct columns columns)
 {
-    EACH (group, load->groups)
-        if (format_is_delimited((*group)->layout.format) || (*group)->json)
-            return !load->destination.is_declared;
-    return false;
+    struct columns copy = {0};
+    EACH (column, columns) {
+        PUSH(arena, copy, *column);
+        copy.items[copy.count - 1].has_default |=
+            type_holds_null(column->type) || type_is_container(column->type);
+    }
+    return copy;
 }
 
 static enum status match_target(struct load *load, struct projection *projection,
@@ -394,9 +412,11 @@ enum status load_plan(struct load *load, struct error *err)
                      load->groups.count ? &load->groups.items[0]->projection : &none.projection,
                      &outputs, err));
 
-    load->columns = load->target.columns;
+    load->columns = load_types_were_guessed(load)
+                        ? with_optional_columns(arena, load->target.columns)
+                        : load->target.columns;
     if (!load->target.exists) {
-        if (guesses_types(load))
+        if (!load->destination.is_declared)
             load->session.hints.comment = GUESSED_TYPES_COMMENT;
         /* A hint may name a column that COLUMNS leaves out. */
         struct table_hints hints = load->session.hints;

@@ -110,7 +110,7 @@ static enum status settle_formats(struct page *page, struct error *err)
                        : given      ? given
                                     : format_from_name(arena, file->path);
         if (file->format && !format_is_delimited(file->format) &&
-            !string_equal_nocase(file->format, "Avro"))
+            !string_in(file->format, "Avro Arrow"))
             continue;
         candidate->head = "";
         if (file->size <= SMALL_FILE_BYTES && page->count > 1)
@@ -130,7 +130,7 @@ static enum status settle_formats(struct page *page, struct error *err)
             error_prefix(err, "The file %s ", candidate->file.path);
             return ST_FAILED;
         }
-        if (candidate->head && !candidate->file.format)
+        if (candidate->head && (!candidate->file.format || string_equal(found, "ArrowStream")))
             candidate->file.format = found;
     }
     return ST_OK;
