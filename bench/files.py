@@ -75,17 +75,31 @@ def very_many_files(folder: Path, gateway: Gateway) -> None:
         (folder / str(count)).mkdir()
         for number in range(count):
             (folder / str(count) / f"{number}.csv").write_text(f"id\n{number}\n")
-        elapsed = seconds(
-            partial(gateway.sql.text, f"IMPORT FROM file '{folder}/{count}/*' INTO many{count}")
-        )
-        figures = {"seconds": elapsed, "chgate's peak MB": gateway.memory_bytes() / 1e6}
-        report(
-            f"{count:,} one-row CSV files", "into a new table", figures, "linear time, flat memory"
-        )
+        gateway.sql.text(f"CREATE TABLE old{count} (id UInt32) ENGINE = MergeTree ORDER BY id")
+        figures = {
+            f"{age} table, s": seconds(
+                partial(
+                    gateway.sql.text, f"IMPORT FROM file '{folder}/{count}/*' INTO {age}{count}"
+                )
+            )
+            for age in ("old", "new")
+        }
+        figures["chgate's peak MB"] = gateway.memory_bytes() / 1e6
+        report(f"{count:,} one-row CSV files", "s and MB", figures, "linear time, flat memory")
+
+
+def wide_files(folder: Path, gateway: Gateway) -> None:
+    cells = ["17", "0.25", "word", "2024-01-02", "2024-01-02 10:00:00"]
+    for width in (100, 1000):
+        file = folder / f"wide{width}.csv"
+        header = ",".join(f"k{number}" for number in range(width))
+        file.write_text(header + ("\n" + ",".join(cells * (width // len(cells)))) * 100)
+        elapsed = seconds(partial(gateway.sql.text, f"IMPORT FROM file '{file}' INTO wide{width}"))
+        report(f"100 CSV rows of {width:,} columns", "s", {"chgate": elapsed}, "linear time")
 
 
 def run(folder: Path) -> None:
-    wanted = os.environ.get("WORKLOADS", " ".join([*WORKLOADS, "many"])).split()
+    wanted = os.environ.get("WORKLOADS", " ".join([*WORKLOADS, "wide", "many"])).split()
     with (
         ClickHouse(folder / "clickhouse") as server,
         Minio(folder / "minio") as minio,
@@ -94,5 +108,7 @@ def run(folder: Path) -> None:
         for name in wanted:
             if name == "many":
                 very_many_files(folder, gateway)
+            elif name == "wide":
+                wide_files(folder, gateway)
             else:
                 compare(server.sql, gateway.sql, minio, name)

@@ -13,6 +13,11 @@
 /* An lz4 frame ends in four zeros and perhaps a checksum. */
 #define LZ4_ENDS "match(hex(right(tail, 8)), '00000000(.{6}|.{8})?$')"
 
+/* The magic number, the flags, and the sizes that they give of window, dictionary and content. */
+#define ZSTD_FRAME_HEADER_SIZE                               \
+    "6 - bitTest(flags, 5) + [0, 1, 2, 4][flags % 4 + 1] + " \
+    "[bitTest(flags, 5), 2, 4, 8][intDiv(flags, 64) + 1]"
+
 /* A zstd block starts with three bytes: a bit for the last block, two for the kind, and the size.
  * Reading back from the end, any three may be such a header. So there must be a last block that
  * ends with the file, and that follows another block or the start of a frame. By chance, about one
@@ -23,13 +28,14 @@
     "arrayShiftLeft(bytes, 2)) AS headers, "                                               \
     "arrayMap(h -> h < 1048584 AND bitAnd(h, 6) != 6, headers) AS valid, "                 \
     "arrayMap((h, at) -> toInt64(at + 3 + if(bitAnd(h, 6) = 2, 1, bitShiftRight(h, 3))), " \
-    "headers, places) AS nexts"
+    "headers, places) AS nexts, "                                                          \
+    "arrayFilter((at, h) -> h = 0x2FB528, places, headers) AS starts"
 #define ZSTD_ENDS                                                                         \
     "hasAny(arrayFilter((at, h, ok, next) -> ok AND h % 2 = 1 AND "                       \
     "length(tail) + 1 - next IN " ZSTD_TRAILERS ", places, headers, valid, nexts), "      \
     "arrayConcat(arrayFilter((next, h, ok) -> ok AND h % 2 = 0, nexts, headers, valid), " \
-    "arrayFlatten(arrayMap(at -> range(toInt64(at) + 6, toInt64(at) + 19), "              \
-    "arrayFilter((at, h) -> h = 0x2FB528, places, headers))))) OR "                       \
+    "arrayMap((at, flags) -> toInt64(at + " ZSTD_FRAME_HEADER_SIZE "), starts, "          \
+    "arrayFilter((flags, h) -> h = 0x2FB528, arrayShiftLeft(bytes, 4), headers)))) OR "   \
     "arrayExists((at, h, size) -> h = 0x184D2A AND "                                      \
     "length(tail) - at - size IN (5, 6), places, headers, arrayShiftLeft(headers, 3))"
 

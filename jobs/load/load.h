@@ -133,9 +133,10 @@ MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct erro
 /* Reads the pending files' nanosecond times, so that a far one shows before a table is made. */
 MUST_CHECK enum status load_try_times(struct load *load, struct error *err);
 
-/* plan.c */
-/* Looks up the target and the schema option. */
+/* aim.c: looks up the target and the schema option. */
 MUST_CHECK enum status load_aim(struct load *load, struct error *err);
+
+/* plan.c */
 /* Whether chgate chose the existing target's types, from earlier files. */
 bool load_types_were_guessed(const struct load *load);
 /* From the guesses to the target's columns and each group's projection. */

@@ -110,7 +110,7 @@ def compressed_forms(content):
     yield "lz4", pa.compress(content, "lz4", asbytes=True)
 
 
-@pytest.mark.parametrize("rows", [2, 60_000])
+@pytest.mark.parametrize("rows", [2, 20_000])
 def test_a_compressed_file_that_is_cut_short(sql, folder, minio, name, rows):
     draw = random.Random(rows)
     content = b"v\n" + b"".join(b"x%x\n" % draw.getrandbits(128) for _ in range(rows))

@@ -64,6 +64,15 @@ def test_a_title_or_the_only_column(sql, folder):
     assert sql.rows("SELECT * FROM u") == [{"red": "green", "blue": "red"}]
 
 
+def test_a_long_preamble(sql, folder):
+    folder.write("a.csv", "\n" * 70 + "id,v\n1,x\n")
+    folder.write("b.csv", "id,v\n2,y\n")
+    assert "a.csv has no row in its first" in str(sql.error(folder.into()))
+    folder.write("b.csv", "a note\n" * 70 + "id,v\n2,y\n")
+    sql.text(folder.into("t SETTINGS input_format_csv_skip_first_lines = 70"))
+    assert column(sql) == ["x", "y"]
+
+
 def test_a_comment_and_a_word_for_null(sql, folder):
     folder.write("a.csv", "# by me, you\nid,v\n1,nil\n2,x\n")
     sql.text(folder.into("t SETTINGS format_csv_null_representation = 'nil'"))

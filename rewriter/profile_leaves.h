@@ -1,0 +1,43 @@
+/* rewriter/profile_leaves.h: a profile's guess for each scalar of its columns. Private. */
+#ifndef REWRITER_PROFILE_LEAVES_H
+#define REWRITER_PROFILE_LEAVES_H
+#include "rewriter/profile.h"
+
+/* Clear in a value that has padding, or is a word such as N/A. */
+#define TIDY_BIT (1ULL << 63)
+
+struct leaf {
+    size_t column;
+    const char *values; /* A template that yields an array of them, from the column. */
+    const struct type *wanted;
+    enum text_kinds kinds; /* 0 for a day number. */
+    bool may_rewrite;
+
+    text_traits shared;
+    text_traits shared_by_known; /* Leaving out the values that are nothing we know. */
+    text_traits ruled_out;       /* By how the other columns write numbers. */
+    text_traits rewritten;
+    bool has_far_date;
+
+    const struct text_form *form;
+    const struct text_dialect *dialect;
+    const struct text_dialect *tied;
+    bool tidies;
+};
+
+struct profile {
+    struct arena *arena;
+    const struct layout *layout;
+    const struct destination *destination;
+    struct {
+        struct leaf *items;
+        size_t count;
+    } leaves;
+    struct text_habits habits;
+};
+
+static inline bool is_day(const struct leaf *leaf)
+{
+    return !leaf->kinds && leaf->form;
+}
+#endif
