@@ -60,7 +60,8 @@ static inline bool byte_is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-static inline struct span span_trim(struct span span)
+static inline int64_t span_count(struct span span); /* Its leading digits, of which 18 count. */
+struct span span_trim(struct span span)
 {
     while (span.size && byte_is_blank(span.data[0]))
         span = span_after(span, 1);

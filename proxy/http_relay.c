@@ -13,8 +13,7 @@ void relay_choose_upstream(struct http_session *session)
     if (!id.size)
         return;
     struct span timeout = head_parameter(&exchange->head, "session_timeout");
-    exchange->upstream =
-        network_for_session(network, id, timeout.size ? (double)integer_of(timeout.data) : 0);
+    exchange->upstream = network_for_session(network, id, (double)span_count(timeout));
     exchange->stays_with_upstream = true;
 }
 

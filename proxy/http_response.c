@@ -95,13 +95,12 @@ void response_write_error(struct exchange *exchange, int status, const struct er
     arena_free(arena);
 }
 
-/* The line's own CRLF ends the digits. */
 static int64_t number_after(struct span value, const char *key, int64_t absent)
 {
     size_t size = strlen(key);
     for (size_t at = 0; at + size <= value.size; at++)
         if (value.data[at] == *key && memcmp(value.data + at, key, size) == 0)
-            return integer_of(value.data + at + size);
+            return span_count(span_after(value, at + size));
     return absent;
 }
 
