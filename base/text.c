@@ -159,6 +159,14 @@ const char *string_of_integer(struct arena *arena, int64_t number)
     return arena_printf(arena, "%lld", (long long)number);
 }
 
+int64_t span_count(struct span span)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < span.size && i < 18 && span.data[i] >= '0' && span.data[i] <= '9'; i++)
+        count = 10 * count + (span.data[i] - '0');
+    return count;
+}
+
 int64_t integer_of(const char *string)
 {
     return string ? strtoll(string, NULL, 10) : 0;

@@ -37,6 +37,7 @@ const char *strings_join(struct arena *arena, struct strings strings, const char
 bool strings_contain(struct strings strings, const char *string);
 const char *string_of_integer(struct arena *arena, int64_t number);
 int64_t integer_of(const char *string); /* For numbers that a program wrote. NULL is 0. */
+int64_t span_count(struct span span);   /* Its leading digits, of which 18 count. */
 /* Digits only, and no overflow. */
 bool string_to_count(const char *string, int64_t *count);
 
@@ -60,8 +61,7 @@ static inline bool byte_is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-static inline int64_t span_count(struct span span); /* Its leading digits, of which 18 count. */
-struct span span_trim(struct span span)
+static inline struct span span_trim(struct span span)
 {
     while (span.size && byte_is_blank(span.data[0]))
         span = span_after(span, 1);
