@@ -2,29 +2,54 @@
 
 #include "base/text.h"
 
+#define OPERATORS                                                                               \
+    "AND OR NOT IN LIKE ILIKE REGEXP BETWEEN IS CASE WHEN THEN ELSE AS INTERVAL DISTINCT FROM " \
+    "MOD DIV GLOBAL BY SET TO WHERE"
+#define CLAUSES \
+    "ON COLUMNS WHERE ENGINE PARTITION ORDER TTL TABLES WITH ASYNC SETTINGS FORMAT LIMIT"
+#define SUFFIXES "ASC DESC END DELETE GROUP RECOMPRESS COLLATE NULLS ESCAPE AT"
+
 static bool completes_operand(struct token token)
 {
     if (token.kind == TOKEN_SYMBOL)
         return token_nesting(token) < 0;
-    return token.kind != TOKEN_END &&
-           !token_is_word(token, "AND OR NOT IN LIKE ILIKE REGEXP BETWEEN IS CASE WHEN THEN ELSE "
-                                 "AS INTERVAL DISTINCT FROM MOD DIV GLOBAL BY SET TO WHERE");
+    return token.kind != TOKEN_END && !token_is_word(token, OPERATORS);
 }
 
-static bool starts_clause(struct token previous, struct token token)
+/* Whether what comes after a clause keyword shows that it is not a column's name. rest starts
+ * at the keyword. */
+static bool cannot_be_name(struct token previous, struct span rest)
 {
+    lexer_next(&rest);
+    struct token next = lexer_peek(rest);
+    if (token_is_word(previous, "INTERVAL"))
+        return false;
+    return token_is_word(next, "BY") || next.kind == TOKEN_NUMBER ||
+           (token_is_name(next) && !token_is_word(next, OPERATORS " " CLAUSES " " SUFFIXES));
+}
+
+/* Options hold secrets, and an expression is shown as it is. Only a subquery starts like them. */
+static bool starts_options(struct token previous, struct span rest)
+{
+    return token_is_word(lexer_next(&rest), "WITH") && token_is_symbol(lexer_peek(rest), '(') &&
+           !token_is_symbol(previous, '(') && !token_is_word(previous, "ALL");
+}
+
+static bool starts_clause(struct token previous, struct span rest)
+{
+    struct token token = lexer_peek(rest);
     if (token_is_word(previous, "DELETE") && token_is_word(token, "WHERE"))
         return false; /* TTL d DELETE WHERE ... */
-    return completes_operand(previous) &&
-           token_is_word(token, "ON COLUMNS WHERE ENGINE PARTITION ORDER TTL TABLES WITH ASYNC "
-                                "SETTINGS FORMAT LIMIT");
+    return token_is_word(token, CLAUSES) &&
+           (completes_operand(previous) || cannot_be_name(previous, rest));
 }
 
-static bool ends_here(struct token previous, struct token token, enum expression_end end)
+static bool ends_here(struct token previous, struct span rest, enum expression_end end)
 {
+    struct token token = lexer_peek(rest);
     return token.kind == TOKEN_END || token_nesting(token) < 0 || token_is_symbol(token, ';') ||
            (end == ENDS_AT_CLAUSE_OR_COMMA && token_is_symbol(token, ',')) ||
-           (end != ENDS_AT_BRACKET && starts_clause(previous, token));
+           (end != ENDS_AT_BRACKET && starts_clause(previous, rest));
 }
 
 const char *expression_scan(struct arena *arena, struct span *rest, enum expression_end end,
@@ -35,7 +60,7 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
     size_t depth = 0;
     for (struct token previous = {0};; previous = lexer_next(rest)) {
         struct token token = lexer_peek(*rest);
-        if (!depth && ends_here(previous, token, end)) {
+        if (!depth && ends_here(previous, *rest, end)) {
             *expected = "an expression";
             bool whole = completes_operand(previous) ||
                          (end == ENDS_AT_BRACKET && token_is_symbol(previous, '*'));
@@ -43,7 +68,8 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
         }
         int nesting = token_nesting(token);
         bool broken = token.kind == TOKEN_END || token.kind >= TOKEN_UNCLOSED ||
-                      token_is_symbol(token, ';') || memchr(token.text.data, 0, token.text.size);
+                      token_is_symbol(token, ';') || memchr(token.text.data, 0, token.text.size) ||
+                      starts_options(previous, *rest);
         if (broken || (nesting < 0 && depth && token.text.data[0] != closers[depth - 1])) {
             *expected = depth ? arena_printf(arena, "'%c'", closers[depth - 1]) : "an expression";
             return NULL;
