@@ -42,16 +42,47 @@ const char *glob_for_listing(struct arena *arena, const char *pattern)
     return has_glob(pattern) ? without_anchors(arena, pattern) : pattern;
 }
 
-/* Undoes what glob_for_listing lets in. */
-static bool has_anchors_of(const char *path, const char *pattern)
+/* What the braces around that text stand for. Nothing, if they are plain text. */
+static struct strings choices_of(struct arena *arena, const char *inside)
 {
-    for (const char *at = pattern; *at;) {
-        size_t size = strcspn(at, "*?{/");
-        if (strcspn(at, "$^") < size && !memmem(path, strlen(path), at, size))
+    struct strings choices = {0};
+    const char *dots = strstr(inside, "..");
+    int64_t first, last;
+    if (strchr(inside, ','))
+        return string_split(arena, inside, ',');
+    if (!dots || !string_to_count(arena_copy(arena, inside, (size_t)(dots - inside)), &first) ||
+        !string_to_count(dots + 2, &last))
+        return choices;
+    int width = (size_t)(dots - inside) == strlen(dots + 2) ? (int)strlen(dots + 2) : 0;
+    for (int64_t step = 0; step <= last - first && step <= MAX_PATHS_PER_READ; step++)
+        PUSH(arena, choices, arena_printf(arena, "%0*lld", width, (long long)first + step));
+    return choices;
+}
+
+bool glob_expand(struct arena *arena, const char *pattern, struct strings *expanded)
+{
+    struct strings heads = {0};
+    PUSH(arena, heads, "");
+    const char *rest = pattern;
+    for (const char *open = rest, *close; (open = strchr(open, '{')) && (close = strchr(open, '}'));
+         open = close) {
+        struct strings choices = choices_of(
+                           arena, arena_copy(arena, open + 1, (size_t)(close - open) - 1)),
+                       longer = {0};
+        if (!choices.count)
+            continue;
+        if (heads.count * choices.count > MAX_PATHS_PER_READ)
             return false;
-        at += size;
-        at += *at == '{' ? strcspn(at, "}") : *at != '\0';
+        EACH (head, heads)
+            EACH (choice, choices)
+                PUSH(arena, longer,
+                     arena_printf(arena, "%s%.*s%s", *head, (int)(open - rest), rest, *choice));
+        heads = longer;
+        rest = close + 1;
     }
+    EACH (head, heads)
+        *head = arena_printf(arena, "%s%s", *head, rest);
+    *expanded = heads;
     return true;
 }
 
@@ -139,7 +170,7 @@ const char *common_folder(struct arena *arena, struct strings paths)
     return arena_copy(arena, first, slash ? (size_t)(slash - first) + 1 : 0);
 }
 
-static const char *partition_of(struct arena *arena, const char *path)
+const char *path_partition(struct arena *arena, const char *path)
 {
     json_t *values = json_owned(arena, json_object());
     struct strings parts = string_split(arena, path, '/');
@@ -155,40 +186,6 @@ static const char *partition_of(struct arena *arena, const char *path)
             text ? text : json_string(url_encode(arena, value, "")));
     }
     return json_object_size(values) ? json_to_text(arena, values) : NULL;
-}
-
-struct listing {
-    struct file_session *session;
-    const char *pattern;
-    struct arena *scratch;
-    int64_t *matches;
-};
-
-static enum status add_row(void *context, struct strings row, struct error *err)
-{
-    struct listing *listing = context;
-    const char *path = row.items[0];
-    if (listing->pattern && !has_anchors_of(path, listing->pattern))
-        return ST_OK;
-    ++*listing->matches;
-    if (string_equal(row.items[2], "0") ||
-        (listing->pattern && path_is_hidden(path, listing->pattern)))
-        return ST_OK;
-    arena_reset(listing->scratch);
-    struct source_file file = {path, row.items[1], integer_of(row.items[2]), NULL,
-                               partition_of(listing->scratch, path)};
-    return listing->session->add_file(listing->session, &file, err);
-}
-
-enum status files_add_listed(struct file_session *session, const char *sql, const char *pattern,
-                             int64_t *matches, struct error *err)
-{
-    struct listing listing = {session, pattern, arena_child(session->arena), matches};
-    *matches = 0;
-    session->pattern = pattern;
-    return clickhouse_run(
-        session->clickhouse,
-        &(struct clickhouse_query){.sql = sql, .on_row = add_row, .context = &listing}, err);
 }
 
 enum status require_url_option(struct arena *arena, struct options options, struct error *err)
@@ -243,6 +240,13 @@ const char *table_function(struct arena *arena, const struct file_session *sessi
         text_add(&sql, ", 'none'");
     text_add(&sql, ")");
     return sql.data;
+}
+
+const char *function_with_authorization(struct arena *arena, const char *function,
+                                        const char *value)
+{
+    return arena_printf(arena, "%.*s, headers('Authorization' = %s))", (int)strlen(function) - 1,
+                        function, sql_string(arena, value));
 }
 
 const char *engine_of_function(struct arena *arena, const char *function)

@@ -7,6 +7,12 @@
 #include "connectors/connector.h"
 #include "rewriter/layout.h"
 
+/* Why a listed file is not loaded. */
+enum unused {
+    FILE_IS_EMPTY,
+    FILE_IS_PASSED_OVER, /* Hidden, or no data by its name. History must know that it is there. */
+};
+
 struct source_file {
     const char *path;    /* As the server's _path has it. */
     const char *version; /* Changes when the content does. */
@@ -35,15 +41,19 @@ struct file_session {
     void (*phase)(struct file_session *session, const char *phase);
     enum status (*add_file)(struct file_session *session, const struct source_file *file,
                             struct error *err);
+    enum status (*add_unused)(struct file_session *session, const struct source_file *file,
+                              enum unused why, struct error *err);
     /* Set in EXPLAIN: change nothing, and add here what would be done first. */
     struct strings *script;
 
     /* Set by list. */
     void *state;
-    const char *origin;     /* The host that paths are on. NULL if the source is a table. */
+    const char *origin; /* The host that paths are on, and any query string that they share. NULL
+                           for a table. */
     struct fields declared; /* The source's own schema, if it has one. */
     struct table_hints hints;
     const char *pattern; /* The glob that was listed, written as paths are. May be NULL. */
+    const char *root;    /* What paths have before a relative pattern. May be NULL. */
     bool where_is_spent; /* WHERE chose whole files, and has nothing to say about their rows. */
     bool knows_rows;     /* Then its Parquet files must hold expected_rows in all. */
     int64_t expected_rows;
@@ -123,6 +133,8 @@ struct file_source_ops {
 
 size_t glob_prefix_size(const char *pattern); /* Up to the first glob, or all of it. */
 bool has_glob(const char *pattern);
+/* Writes out a pattern's {a,b} and {1..9}. False if that makes more than MAX_PATHS_PER_READ. */
+bool glob_expand(struct arena *arena, const char *pattern, struct strings *expanded);
 /* A pattern that matches this path and next to nothing else. */
 const char *glob_for_path(struct arena *arena, const char *path);
 /* The same for use inside a glob, where the server takes $ and ^ for a regular expression's. */
@@ -137,11 +149,15 @@ const char *paths_filter(struct arena *arena, struct strings paths);
 
 /* Runs a query for (path, version, size) and adds the files, with their key=value folders as
  * columns. It leaves out empty files, and those such as _SUCCESS or .crc that the pattern, which
- * is written as paths are, does not ask for by name. A NULL pattern asks for all. */
+ * is written as paths are, does not ask for by name. Fails on a table format's folder. */
 MUST_CHECK enum status files_add_listed(struct file_session *session, const char *sql,
                                         const char *pattern, int64_t *matches, struct error *err);
 bool path_is_hidden(const char *path, const char *pattern);
 const char *path_is_hidden_sql(struct arena *arena, const char *pattern); /* The same, of _path. */
+/* Whether _path is a README, a picture or the like that the listing has passed over. */
+const char *path_is_stray_sql(const struct file_session *session);
+/* The key=value folders of a path, as source_file has them. */
+const char *path_partition(struct arena *arena, const char *path);
 /* What paths have in common, up to and with a slash. */
 const char *common_folder(struct arena *arena, struct strings paths);
 
@@ -158,6 +174,10 @@ MUST_CHECK enum status require_url_option(struct arena *arena, struct options op
 const char *table_function(struct arena *arena, const struct file_session *session,
                            const char *name, const char *arguments,
                            const struct read_request *request);
+
+/* The same function, sending that Authorization header. */
+const char *function_with_authorization(struct arena *arena, const char *function,
+                                        const char *value);
 
 /* S3(...) for s3(...), and so on. The function must have no structure. */
 const char *engine_of_function(struct arena *arena, const char *function);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jobs/active.h"
+#include "jobs/labels.h"
 #include "jobs/records.h"
 #include "jobs/sources.h"
 
@@ -37,6 +38,8 @@ static enum status attempt(struct attempts *attempts, struct arena *arena, enum 
         st = job.runner->run(&job, err);
     else if (st == ST_OK && job.runner->clean)
         st = job.runner->clean(&job, step == STEP_CLEAN_CANCELLED, err);
+    if (st == ST_OK && step == STEP_RUN)
+        st = labels_attach(&job, err);
     if (st == ST_OK)
         st = job_save(&job, err);
     job_release_target(&job);

@@ -6,6 +6,7 @@
 #include "jobs/scheduler.h"
 #include "jobs/sources.h"
 #include "jobs/statements.h"
+#include "rewriter/quote.h"
 
 /* What statements had under way when the last process died, before they became jobs. */
 static enum status sweep(struct gateway *gateway, struct arena *arena, struct error *err)
@@ -70,12 +71,33 @@ static enum status run_on_named_job(struct request *request, struct error *err)
     }
 }
 
+/* The server formats the answer, by when it would be too late to refuse. */
+static enum status check_format(struct request *request, struct error *err)
+{
+    const char *format = request->statement->tail.format, *known;
+    if (!format || !statement_changes_something(request->statement))
+        return ST_OK;
+    TRY(clickhouse_value(
+        request->clickhouse, request->arena,
+        arena_printf(request->arena,
+                     "SELECT 1 FROM system.formats WHERE is_output AND lower(name) = lower(%s)",
+                     sql_string(request->arena, format)),
+        &known, err));
+    if (known)
+        return ST_OK;
+    return error_set(err, CH_UNKNOWN_FORMAT,
+                     "Unknown output format %s. FORMAT is that of the answer; the files' goes in "
+                     "WITH (format = '...')",
+                     format);
+}
+
 static enum status run_statement(struct request *request, struct error *err)
 {
     if (request->read_only && statement_changes_something(request->statement))
         return error_set(err, CH_READONLY, "%s: Cannot execute query in readonly mode%s",
                          request->user,
                          request->caller->read_only ? ". Over HTTP, GET implies it: use POST" : "");
+    TRY(check_format(request, err));
     switch (request->statement->kind) {
     case STATEMENT_IMPORT:
     case STATEMENT_SYNC:

@@ -112,7 +112,7 @@ enum status show_job(struct request *request, const char *id, struct error *err)
         request->answer = ANSWER_WITH(files);
         return answer_from_store(request,
                                  "SELECT path, size, version, state FROM job_file WHERE " OF_JOB
-                                 " ORDER BY path",
+                                 " AND state NOT IN ('no bytes', 'passed over') ORDER BY path",
                                  id, err);
     case DETAIL_REJECTS:
         request->answer = ANSWER_WITH(rejects);

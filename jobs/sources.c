@@ -230,12 +230,13 @@ const char *source_mask(struct arena *arena, const struct source *source, const 
         else if (option_is_connection(option->name))
             url_mask(arena, option->text, &secrets);
     }
-    /* A connector may have traded its credentials for a token. */
-    static const char bearer[] = "'Bearer ";
-    for (const char *at = text; (at = strstr(at, bearer));) {
-        at += strlen(bearer);
-        PUSH(arena, secrets, arena_copy(arena, at, strcspn(at, "'\\ ")));
-    }
+    /* A connector may have turned its credentials into a header. */
+    static const char *const schemes[] = {"'Bearer ", "' = 'Basic "};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        for (const char *at = text; (at = strstr(at, schemes[i]));) {
+            at += strlen(schemes[i]);
+            PUSH(arena, secrets, arena_copy(arena, at, strcspn(at, "'\\ ")));
+        }
     EACH (secret, secrets) {
         if (strlen(*secret) < MIN_MASKED_SIZE)
             continue;

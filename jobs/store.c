@@ -17,6 +17,7 @@ static const char *const migrations[] = {
     "  number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, parent TEXT, kind TEXT NOT NULL,"
     "  owner TEXT NOT NULL, source TEXT NOT NULL, target TEXT NOT NULL,"
     "  target_database TEXT NOT NULL, target_table TEXT, fingerprint TEXT NOT NULL, label TEXT,"
+    "  labelled_identity TEXT," /* Of the table that the label holds for. */
     "  sealed_statement TEXT NOT NULL, sealed_login TEXT NOT NULL, server TEXT NOT NULL,"
     "  checkpoint TEXT NOT NULL DEFAULT '{}', state TEXT NOT NULL, phase TEXT NOT NULL DEFAULT '',"
     "  continuous INTEGER NOT NULL, needs_cleaning INTEGER NOT NULL DEFAULT 0,"
@@ -46,11 +47,18 @@ static const char *const migrations[] = {
     /* What each table holds. It outlives jobs. */
     "CREATE TABLE loaded_table ("
     "  target TEXT PRIMARY KEY, identity TEXT NOT NULL, rows INTEGER NOT NULL,"
-    "  publishing_job TEXT) WITHOUT ROWID;"
+    "  publishing_job TEXT, sampled_rows INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;"
+    /* The table's partitions, as a JSON array, that hold the rows of files loaded together. */
+    "CREATE TABLE loaded_batch ("
+    "  id INTEGER PRIMARY KEY, partitions TEXT NOT NULL,"
+    "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE);"
+    "CREATE INDEX loaded_batch_by_target ON loaded_batch (target);"
     "CREATE TABLE loaded_file ("
     "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE,"
     "  origin TEXT NOT NULL, path TEXT NOT NULL, version TEXT NOT NULL, location TEXT NOT NULL,"
-    "  shape TEXT NOT NULL, partition TEXT, PRIMARY KEY (target, origin, path)) WITHOUT ROWID;"
+    "  shape TEXT NOT NULL, partition TEXT, batch INTEGER,"
+    "  overwritten INTEGER NOT NULL DEFAULT 0," /* See history.c. */
+    "  PRIMARY KEY (target, origin, path)) WITHOUT ROWID;"
 
     "CREATE TABLE source ("
     "  name TEXT PRIMARY KEY, owner TEXT NOT NULL, sealed_statement TEXT NOT NULL) WITHOUT ROWID;",

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/labels.h"
 #include "jobs/records.h"
 #include "jobs/scheduler.h"
 #include "jobs/sources.h"
@@ -53,7 +54,13 @@ static enum status explain(struct request *request, struct job *job, struct erro
 {
     static const struct answer_column columns[] = {{"statement", "String"}};
     struct strings statements = {0};
-    TRY(job->runner->explain(job, &statements, err));
+    enum status st = job->runner->explain(job, &statements, err);
+    if (st == ST_FAILED && err->code == CH_READONLY)
+        return error_set(err, CH_READONLY,
+                         "%s: EXPLAIN has the server look at the source, with table functions and "
+                         "settings that readonly = 1 forbids. Use a user with readonly = 2 or 0",
+                         request->user);
+    TRY(st);
     request->answer = ANSWER_WITH(columns);
     EACH (statement, statements)
         PUSH(job->arena, request->answer.cells, source_mask(job->arena, &job->source, *statement));
@@ -76,6 +83,7 @@ static enum status find_or_add(struct request *request, struct job *job, const c
 {
     if (options_find(job->statement.options, "label"))
         TRY(require_insert_grant(request, job, err));
+    TRY(labels_expire(job, err));
     return scheduler_submit(job, NULL, id, err);
 }
 

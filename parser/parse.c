@@ -219,7 +219,8 @@ static enum status parse_call(struct arena *arena, const char *start, struct spa
     return st;
 }
 
-/* If the query is just SELECT * FROM chgate(...), hands the statement the query's SETTINGS. */
+/* If the query is just SELECT * FROM chgate(...), hands the statement the query's SETTINGS
+ * and FORMAT. */
 static bool adopt_whole_query(struct arena *arena, struct span text, struct call *call)
 {
     bool plain = token_is_word(lexer_next(&text), "SELECT") &&
@@ -233,6 +234,7 @@ static bool adopt_whole_query(struct arena *arena, struct span text, struct call
     struct error not_a_tail;
     if (run_grammar(arena, span_after(text, used), true, &outer, &not_a_tail) != ST_OK)
         return false;
+    call->statement.tail.format = outer.tail.format;
     EACH (setting, outer.tail.settings)
         PUSH(arena, call->statement.tail.settings, *setting);
     return true;

@@ -20,7 +20,7 @@ static const char pins[] =
     "use_structure_from_insertion_table_in_table_functions=0 use_hive_partitioning=0 "
     "input_format_allow_errors_num=0 input_format_allow_errors_ratio=0 "
     "s3_ignore_file_doesnt_exist=0 hdfs_ignore_file_doesnt_exist=0 "
-    "engine_file_empty_if_not_exists=0 "
+    "engine_file_empty_if_not_exists=0 http_skip_not_found_url_for_globs=0 "
     /* These caches go by a file's time in whole seconds. */
     "use_query_cache=0 use_cache_for_count_from_files=0 schema_inference_use_cache_for_file=0 "
     "schema_inference_use_cache_for_s3=0 schema_inference_use_cache_for_hdfs=0 "

@@ -1,5 +1,6 @@
 #include "rewriter/table.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "parser/expression.h"
 #include "parser/options.h"
@@ -51,6 +52,22 @@ static const char *guess_sort_key(struct arena *arena, struct columns columns)
     return "tuple()";
 }
 
+static const char *family_of(struct arena *arena, const char *engine)
+{
+    return arena_copy(arena, engine, strcspn(engine, " ("));
+}
+
+enum status table_require_key(struct arena *arena, const struct shape *shape, struct error *err)
+{
+    const char *family = family_of(arena, shape->engine ? shape->engine : "");
+    if (shape->order_by || !string_ends_with(family, "MergeTree") ||
+        string_in(family, "MergeTree ReplicatedMergeTree SharedMergeTree"))
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS,
+                     "%s merges the rows that have the same sort key, so give it one with ORDER BY",
+                     family);
+}
+
 /* A key may be written as a list without brackets. */
 static const char *key_sql(struct arena *arena, const char *key)
 {
@@ -62,7 +79,7 @@ const char *table_storage_sql(struct arena *arena, struct columns columns,
                               const char *table_settings)
 {
     const char *engine = shape->engine ? shape->engine : "MergeTree";
-    const char *family = arena_copy(arena, engine, strcspn(engine, " ("));
+    const char *family = family_of(arena, engine);
     bool merges = string_ends_with(family, "MergeTree");
     bool replicate = merges && shape->cluster && !string_starts_with(family, "Replicated") &&
                      !string_starts_with(family, "Shared");

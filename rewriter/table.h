@@ -53,6 +53,10 @@ struct table_hints {
 struct columns table_design(struct arena *arena, struct fields fields, const struct shape *shape,
                             const struct table_hints *hints);
 
+/* Fails if the engine merges rows by a sort key that would be a guess. */
+MUST_CHECK enum status table_require_key(struct arena *arena, const struct shape *shape,
+                                         struct error *err);
+
 /* "ENGINE = ... ORDER BY ... SETTINGS ...". With ON CLUSTER the engine is a Replicated one. */
 const char *table_storage_sql(struct arena *arena, struct columns columns,
                               const struct shape *shape, const struct table_hints *hints,

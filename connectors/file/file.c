@@ -25,6 +25,31 @@ static const char *listing_of(struct arena *arena, const char *pattern)
                         sql_string(arena, pattern));
 }
 
+static bool is_missing(enum status st, const struct error *err)
+{
+    return st == ST_FAILED && string_in(err->name, "FILE_DOESNT_EXIST CANNOT_STAT");
+}
+
+/* The server passes over a missing one among the names of a {a,b}. */
+static enum status require_named(struct file_session *session, const char *pattern, int64_t matches,
+                                 struct error *err)
+{
+    struct arena *arena = session->arena;
+    struct strings names;
+    if (strpbrk(pattern, "*?") || !strchr(pattern, ',') || !matches ||
+        !glob_expand(arena, pattern, &names) || (int64_t)names.count <= matches)
+        return ST_OK;
+    EACH (name, names) {
+        const char *found;
+        enum status st =
+            clickhouse_value(session->clickhouse, arena, listing_of(arena, *name), &found, err);
+        if (is_missing(st, err))
+            return error_set(err, CH_FILE_DOESNT_EXIST, "The file %s does not exist", *name);
+        TRY(st);
+    }
+    return ST_OK;
+}
+
 static enum status list(struct file_session *session, struct error *err)
 {
     struct arena *arena = session->arena;
@@ -36,7 +61,7 @@ static enum status list(struct file_session *session, struct error *err)
         enum status st = clickhouse_value(
             session->clickhouse, arena,
             arena_printf(arena, "%s LIMIT 1", listing_of(arena, pattern)), &first, err);
-        if (st == ST_FAILED && string_in(err->name, "FILE_DOESNT_EXIST CANNOT_STAT"))
+        if (is_missing(st, err))
             return ST_OK;
         TRY(st);
         const char *name = strrchr(pattern, '/');
@@ -49,7 +74,8 @@ static enum status list(struct file_session *session, struct error *err)
             &pattern, err));
     session->state = (void *)glob_for_listing(arena, pattern);
     int64_t matches;
-    return files_add_listed(session, listing_of(arena, session->state), pattern, &matches, err);
+    TRY(files_add_listed(session, listing_of(arena, session->state), pattern, &matches, err));
+    return require_named(session, pattern, matches, err);
 }
 
 static enum status read_files(struct file_session *session, struct arena *arena,

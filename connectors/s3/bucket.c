@@ -105,8 +105,8 @@ const char *bucket_function(struct arena *arena, const struct file_session *sess
         request);
     if (keys.count || !bucket->bearer_token)
         return sql;
-    return arena_printf(arena, "%.*s, headers('Authorization' = %s))", (int)strlen(sql) - 1, sql,
-                        sql_string(arena, arena_printf(arena, "Bearer %s", bucket->bearer_token)));
+    return function_with_authorization(arena, sql,
+                                       arena_printf(arena, "Bearer %s", bucket->bearer_token));
 }
 
 struct file_reader bucket_reader(struct arena *arena, const struct file_session *session,

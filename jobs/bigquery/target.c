@@ -25,7 +25,7 @@ enum status target_aim(struct job *job, struct sync_target *target, struct error
     TRY(window_fields(job, &fields, err));
     TRY(cursor_of(fields, job->source.options, &cursor, err));
     if (!key.count)
-        return ST_OK;
+        return table_require_key(arena, shape, err);
     if (synced_engine_of(arena, shape->engine) != SYNCED_VERSIONS)
         return error_set(err, CH_BAD_ARGUMENTS, "With key, the ENGINE must be ReplacingMergeTree");
     EACH (name, key) {

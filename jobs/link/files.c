@@ -233,7 +233,8 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
                                    &function, err));
     const char *table = sql_table(arena, link->engine_table);
     typed.visible = pattern && has_glob(pattern)
-                        ? sql_fill(arena, "NOT $x", path_is_hidden_sql(arena, pattern))
+                        ? arena_printf(arena, "NOT (%s OR %s)", path_is_hidden_sql(arena, pattern),
+                                       path_is_stray_sql(&load->session))
                         : "1";
     link->structure = group->layout.structure;
     link->settings = settings_of(arena, SKIP_EMPTY_FILES);

@@ -4,20 +4,43 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/files.h"
+#include "jobs/labels.h"
+#include "jobs/load/staging.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "rewriter/quote.h"
 
 #define TABLE_SOURCE "table"
-/* ?1 target, ?2 origin, ?3 job, ?4 location, ?5 shape */
-#define LISTED_AND_LOADED                                                                         \
+#define SCOPE_KEY "scope"
+/* loaded_file.overwritten: partitions that the file's batch had filled were replaced since. */
+#define PERHAPS "1"
+#define LIKELY "2"
+
+/* ?1 target, ?2 origin, ?3 job, ?4 location, ?5 shape, ?6 what follows each path, ?7 scope */
+#define LISTED_AND_LOADED(states)                                                                 \
     "FROM job_file AS listed JOIN loaded_file AS loaded ON loaded.target = ?1 AND loaded.origin " \
-    "= ?2 AND loaded.path = listed.path WHERE listed.job = ?3 AND listed.state = 'pending'"
-/* A partition that has expired, or that WHERE left out, has not been rewritten into another one. */
-#define VANISHED(states)                                                                        \
-    "target = ?1 AND origin = ?2 AND location = ?4 AND path NOT IN (SELECT path FROM job_file " \
-    "WHERE job = ?3) AND (partition IS NULL OR partition IN (SELECT partition FROM job_file "   \
-    "WHERE job = ?3 AND state IN (" states ")))"
+    "= ?2 AND loaded.path = listed.path || ?6 WHERE listed.job = ?3 AND listed.state IN (" states \
+    ")"
+#define SLASHES(text) "length(" text ") - length(replace(" text ", '/', ''))"
+/* The job's listing would have shown the file. SQLite's star also matches slashes. */
+#define IN_SCOPE                                                                              \
+    "(location = ?4 OR (path GLOB ?7 AND (instr(?7, '**') OR " SLASHES("path") " = " SLASHES( \
+        "?7") ")))"
+#define WITH_FOLDERS(states)                                                                     \
+    "WITH folder AS MATERIALIZED (SELECT keys, (SELECT count() FROM json_each(keys)) AS depth "  \
+    "FROM (SELECT DISTINCT partition AS keys FROM job_file WHERE job = ?3 AND state IN (" states \
+    "))), depths AS MATERIALIZED (SELECT DISTINCT depth FROM folder) "
+/* A key=value folder that has expired, or that WHERE left out, has not been rewritten into another
+ * one, unless that is above or below it. */
+#define VANISHED                                                                                   \
+    "target = ?1 AND origin = ?2 AND " IN_SCOPE                                                    \
+    " AND path NOT IN (SELECT path || ?6 FROM job_file "                                           \
+    "WHERE job = ?3) AND (partition IS NULL OR partition IN (SELECT keys FROM folder) OR EXISTS "  \
+    "(SELECT 1 FROM depths CROSS JOIN folder USING (depth) WHERE depths.depth != (SELECT count() " \
+    "FROM "                                                                                        \
+    "json_each(partition)) AND NOT EXISTS (SELECT 1 FROM json_each(keys) AS new JOIN "             \
+    "json_each(partition) AS old USING (key) WHERE new.value IS NOT old.value)))"
 
 static const char *target_key(struct arena *arena, const struct job *job)
 {
@@ -33,6 +56,20 @@ static void add_tokens(struct text *out, const char *sql)
     text_add(out, "\n");
 }
 
+/* A pattern that SQLite's GLOB cannot match exactly has no scope beyond its own location. */
+void history_listed(struct job *job, const char *pattern)
+{
+    json_object_del(job->checkpoint, SCOPE_KEY);
+    if (!pattern || strchr(pattern, '{'))
+        return;
+    const char *scope = string_replace(job->arena, pattern, "[", "[[]");
+    scope =
+        string_replace(job->arena, string_replace(job->arena, scope, "**/**", "**"), "**/*", "**");
+    const char *stars = strstr(scope, "**");
+    if (!stars || (stars == scope + glob_prefix_size(scope) && !strpbrk(stars + 2, "*?/")))
+        json_object_set_new(job->checkpoint, SCOPE_KEY, json_string(scope));
+}
+
 /* Hashed, since either may hold secrets. */
 static struct strings bindings(struct arena *arena, const struct job *job, const char *origin)
 {
@@ -43,7 +80,9 @@ static struct strings bindings(struct arena *arena, const struct job *job, const
     add_tokens(&shape, whole_files ? NULL : job->statement.shape.where);
     struct strings values = {0};
     PUSH(arena, values, target_key(arena, job));
-    PUSH(arena, values, origin ? url_mask(arena, origin, NULL) : TABLE_SOURCE);
+    const char *place = origin ? url_mask(arena, origin, NULL) : TABLE_SOURCE,
+               *query = strchrnul(place, '?');
+    PUSH(arena, values, arena_copy(arena, place, (size_t)(query - place)));
     PUSH(arena, values, job->id);
     PUSH(arena, values,
          vault_fingerprint(vault, arena,
@@ -51,6 +90,8 @@ static struct strings bindings(struct arena *arena, const struct job *job, const
                                         url_mask(arena, job->source.location, NULL),
                                         options_text(job->source.options, "query", ""))));
     PUSH(arena, values, vault_fingerprint(vault, arena, shape.data));
+    PUSH(arena, values, query);
+    PUSH(arena, values, json_text_at(job->checkpoint, SCOPE_KEY));
     return values;
 }
 
@@ -62,10 +103,12 @@ struct renaming {
 static enum status rename_in_store(void *context, struct error *err)
 {
     const struct renaming *renaming = context;
-    static const char *const steps[] = {"REPLACE INTO loaded_table SELECT ?2, identity, rows, NULL "
-                                        "FROM loaded_table WHERE target = ?1",
-                                        "UPDATE loaded_file SET target = ?2 WHERE target = ?1",
-                                        "DELETE FROM loaded_table WHERE target = ?1"};
+    static const char *const steps[] = {
+        "REPLACE INTO loaded_table SELECT ?2, identity, rows, NULL, sampled_rows "
+        "FROM loaded_table WHERE target = ?1",
+        "UPDATE loaded_file SET target = ?2 WHERE target = ?1",
+        "UPDATE loaded_batch SET target = ?2 WHERE target = ?1",
+        "DELETE FROM loaded_table WHERE target = ?1"};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         TRY(store_run(renaming->store, steps[i], renaming->keys, err));
     return ST_OK;
@@ -103,7 +146,7 @@ static enum status open_in(struct job *job, struct arena *arena, const struct ta
     struct rows rows;
     TRY(store_select(store, arena,
                      "SELECT target, identity, rows, (SELECT id FROM job WHERE id = publishing_job "
-                     "AND id != ?2) "
+                     "AND id != ?2), sampled_rows "
                      "FROM loaded_table WHERE target = ?1 OR (identity = ?3 AND identity != '') "
                      "ORDER BY target != ?1",
                      STRINGS(key, job->id, target->exists ? target->identity : ""), &rows, err));
@@ -130,7 +173,14 @@ static enum status open_in(struct job *job, struct arena *arena, const struct ta
         (table_is_merge_tree(target) ||
          string_in(target->engine, "Distributed Memory Log TinyLog StripeLog")))
         TRY(catalog_has_rows(job->clickhouse, arena, target->name, &has_rows, err));
-    return has_rows ? ST_OK : forget(job, arena, err);
+    if (!has_rows)
+        return forget(job, arena, err);
+    if (integer_of(own[4]) && publish_mode_of(job->source.options) == PUBLISH_APPEND)
+        job_note(job, "sampled",
+                 "the table already held a sample of %s rows (max_rows), which loading the same "
+                 "source repeats; mode = 'replace' does not",
+                 own[4]);
+    return ST_OK;
 }
 
 enum status history_open(struct job *job, const struct table *target, struct error *err)
@@ -158,28 +208,51 @@ static enum status refuse_if_found(struct job *job, struct arena *arena, struct 
     return ST_FAILED;
 }
 
+static enum status mind_overwritten(struct job *job, struct arena *arena, struct strings values,
+                                    struct error *err)
+{
+    const char *doubted;
+    TRY(refuse_if_found(job, arena, values,
+                        "SELECT listed.path " LISTED_AND_LOADED(
+                            "'pending'") " AND overwritten = " LIKELY " LIMIT 1",
+                        "The file %s was loaded into %s, but partitions that may have held its "
+                        "rows have been replaced since",
+                        err));
+    TRY(store_value(job->gateway->store, arena,
+                    "SELECT count() " LISTED_AND_LOADED("'pending'") " AND overwritten", values,
+                    &doubted, err));
+    if (integer_of(doubted))
+        job_note(
+            job, "overwritten",
+            "%s of the loaded files have lost any rows that they had in partitions replaced since",
+            doubted);
+    return ST_OK;
+}
+
 static enum status sort_in(struct job *job, struct arena *arena, const char *origin,
                            struct error *err)
 {
     struct strings values = bindings(arena, job, origin);
-    TRY(refuse_if_found(job, arena, values,
-                        "SELECT listed.path " LISTED_AND_LOADED
-                        " AND loaded.version != listed.version LIMIT 1",
-                        "The file %s has changed since it was loaded into %s", err));
-    TRY(refuse_if_found(job, arena, values,
-                        "SELECT listed.path " LISTED_AND_LOADED " AND loaded.shape != ?5 LIMIT 1",
-                        "The file %s was loaded into %s with another WHERE or COLUMNS", err));
+    TRY(refuse_if_found(
+        job, arena, values,
+        "SELECT listed.path " LISTED_AND_LOADED(
+            "'pending', 'no bytes'") " AND loaded.version != listed.version LIMIT 1",
+        "The file %s has changed since it was loaded into %s", err));
+    TRY(refuse_if_found(
+        job, arena, values,
+        "SELECT listed.path " LISTED_AND_LOADED("'pending'") " AND loaded.shape != ?5 LIMIT 1",
+        "The file %s was loaded into %s with another WHERE or COLUMNS", err));
+    TRY(mind_overwritten(job, arena, values, err));
     TRY(store_run(job->gateway->store,
                   "UPDATE job_file SET state = 'already loaded' WHERE job = ?3 AND path IN (SELECT "
-                  "listed.path " LISTED_AND_LOADED ")",
+                  "listed.path " LISTED_AND_LOADED("'pending'") ")",
                   values, err));
     return refuse_if_found(
         job, arena, values,
-        "SELECT path FROM loaded_file WHERE EXISTS (SELECT 1 FROM job_file WHERE job = ?3 AND "
-        "state = 'pending') AND " VANISHED("'pending'") " LIMIT 1",
-        "The file %s, which was loaded into %s, is gone and new files have "
-        "come. They may hold the same "
-        "rows, as after a rewrite or a compaction",
+        WITH_FOLDERS("'pending'") "SELECT path FROM loaded_file WHERE EXISTS (SELECT 1 FROM "
+                                  "folder) AND " VANISHED " LIMIT 1",
+        "The file %s, which was loaded into %s, is gone and new files have come. They may hold the "
+        "same rows, as after a rewrite or a compaction",
         err);
 }
 
@@ -215,8 +288,9 @@ enum status history_keep_loaded(struct job *job, const char *origin, struct erro
         "', 'another source table', path) FROM loaded_file AS loaded WHERE "
         "target = ?1 AND NOT (origin = ?2 AND shape = ?5 AND iif(origin = '" TABLE_SOURCE
         "', path = ?4, EXISTS (SELECT 1 "
-        "FROM job_file WHERE job = ?3 AND path = loaded.path AND version = loaded.version))) LIMIT "
-        "1",
+        "FROM job_file WHERE job = ?3 AND path = substr(loaded.path, 1, length(loaded.path) - "
+        "length(?6)) AND path || ?6 = loaded.path AND version = loaded.version AND state != "
+        "'passed over'))) LIMIT 1",
         values, &stray, err));
     if (stray)
         return error_set(err, CH_BAD_ARGUMENTS,
@@ -227,7 +301,7 @@ enum status history_keep_loaded(struct job *job, const char *origin, struct erro
     if (!origin)
         return ST_OK;
     return store_run(store,
-                     "DELETE FROM job_file WHERE job = ?3 AND path NOT IN (SELECT path FROM "
+                     "DELETE FROM job_file WHERE job = ?3 AND path || ?6 NOT IN (SELECT path FROM "
                      "loaded_file WHERE target = ?1 AND origin = ?2)",
                      values, err);
 }
@@ -237,45 +311,102 @@ enum status history_publishing(struct job *job, bool publishing, struct error *e
     struct arena *arena = arena_new();
     enum status st =
         store_run(job->gateway->store,
-                  "INSERT INTO loaded_table VALUES (?1, '', 0, ?2) ON CONFLICT DO UPDATE SET "
+                  "INSERT INTO loaded_table VALUES (?1, '', 0, ?2, 0) ON CONFLICT DO UPDATE SET "
                   "publishing_job = ?2",
                   STRINGS(target_key(arena, job), publishing ? job->id : NULL), err);
     arena_free(arena);
     return st;
 }
 
-static enum status record_in(struct job *job, struct arena *arena, const struct table *target,
-                             const char *origin, int64_t rows, struct error *err)
+/* Which file filled which partition is not known, only which batch did. Files, or key=value
+ * folders, that are loaded anew account for their share of the batch's partitions. If more than
+ * that was replaced, rows of the batch's other files went with it. ?3 is the replaced partitions.
+ */
+static enum status mark_overwritten(struct job *job, struct arena *arena, struct error *err)
+{
+    static const char *const steps[] = {
+        "WITH hit AS MATERIALIZED (SELECT id, json_array_length(partitions) AS total, (SELECT "
+        "count() FROM "
+        "json_each(partitions) WHERE value IN (SELECT value FROM json_each(?3))) AS lost FROM "
+        "loaded_batch WHERE target = ?1 AND lost), "
+        "unit AS (SELECT DISTINCT batch, coalesce(partition, path) AS name FROM loaded_file WHERE "
+        "target = ?1), "
+        "verdict AS MATERIALIZED (SELECT id, iif(lost < total AND total * sum(name IN (SELECT "
+        "coalesce(partition, path) FROM job_file WHERE job = ?2 AND state = 'publishing')) >= lost "
+        "* "
+        "count(), " PERHAPS ", " LIKELY ") AS doubt FROM unit JOIN hit ON id = batch GROUP BY id) "
+        "UPDATE loaded_file SET overwritten = max(overwritten, doubt) FROM verdict WHERE target = "
+        "?1 "
+        "AND batch = id",
+        "UPDATE loaded_batch SET partitions = (SELECT json_group_array(value) FROM "
+        "json_each(partitions) WHERE value NOT IN (SELECT value FROM json_each(?3))) WHERE target "
+        "= ?1"};
+    const struct file_source_ops *files = job->source.connector->files;
+    if (files && files->approve_replacing) /* It has made sure that no other file's rows go. */
+        return ST_OK;
+    struct strings values =
+        STRINGS(target_key(arena, job), job->id, staging_partitions(arena, job));
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        TRY(store_run(job->gateway->store, steps[i], values, err));
+    return ST_OK;
+}
+
+static enum status record_files(struct job *job, struct arena *arena, struct strings values,
+                                struct error *err)
 {
     struct store *store = job->gateway->store;
-    struct options options = job->source.options;
-    struct strings values = bindings(arena, job, origin);
-    if (options_is(options, "mode", "replace"))
-        TRY(store_run(store, "DELETE FROM loaded_table WHERE target = ?1", values, err));
-    TRY(store_run(store,
-                  "INSERT INTO loaded_table VALUES (?1, ?2, ?3, NULL) ON CONFLICT DO UPDATE SET "
-                  "identity = ?2, "
-                  "rows = rows + ?3, publishing_job = NULL",
-                  STRINGS(values.items[0], target->exists ? target->identity : "",
-                          string_of_integer(arena, rows)),
-                  err));
-    if (options_find(options, "max_rows"))
-        return ST_OK;
-    if (!origin) /* The version is the job, which may publish it in parts. */
-        return store_run(store, "REPLACE INTO loaded_file VALUES (?1, ?2, ?4, ?3, ?4, ?5, NULL)",
-                         values, err);
     const char *pending;
     TRY(store_value(store, arena,
                     "SELECT 1 FROM job_file WHERE job = ?3 AND state = 'pending' LIMIT 1", values,
                     &pending, err));
-    /* A mode answers for the files that are gone. Finding them reads the whole history, so it
-     * waits for the last batch. */
-    if (options_find(options, "mode") && !pending)
-        TRY(store_run(store, "DELETE FROM loaded_file WHERE " VANISHED("'publishing', 'loaded'"),
-                      values, err));
+    /* A mode answers for the files that are gone or emptied. Finding them reads the whole history,
+     * so it waits for the last batch. */
+    if (options_find(job->source.options, "mode") && !pending)
+        TRY(store_run(
+            store,
+            WITH_FOLDERS("'publishing', 'loaded'") "DELETE FROM loaded_file WHERE (" VANISHED
+                                                   ") OR (target = ?1 AND origin = ?2 AND path IN "
+                                                   "(SELECT path || ?6 FROM " JOB_FILES_BY_STATE
+                                                   " WHERE job = ?3 AND state = 'no bytes'))",
+            values, err));
+    TRY(store_run(store, "INSERT INTO loaded_batch (target, partitions) VALUES (?1, ?2)",
+                  STRINGS(values.items[0], staging_partitions(arena, job)), err));
+    return store_run(
+        store,
+        "REPLACE INTO loaded_file SELECT ?1, ?2, path || ?6, version, ?4, ?5, partition, "
+        "(SELECT max(id) FROM loaded_batch), 0 "
+        "FROM " JOB_FILES_BY_STATE " WHERE job = ?3 AND state = 'publishing'",
+        values, err);
+}
+
+static enum status record_in(struct job *job, struct arena *arena, const struct table *target,
+                             const char *origin, int64_t rows, struct error *err)
+{
+    struct store *store = job->gateway->store;
+    enum publish_mode mode = publish_mode_of(job->source.options);
+    bool is_sample = options_find(job->source.options, "max_rows") != NULL;
+    const char *identity = target->exists ? target->identity : "";
+    struct strings values = bindings(arena, job, origin);
+    if (mode == PUBLISH_REPLACE) {
+        TRY(labels_follow(job, staging_target_identity(job), identity, err));
+        TRY(store_run(store, "DELETE FROM loaded_table WHERE target = ?1", values, err));
+    }
+    if (mode == PUBLISH_REPLACE_PARTITIONS)
+        TRY(mark_overwritten(job, arena, err));
+    TRY(store_run(
+        store,
+        "INSERT INTO loaded_table VALUES (?1, ?2, ?3, NULL, ?3 * ?4) ON CONFLICT DO UPDATE SET "
+        "identity = ?2, rows = rows + ?3, publishing_job = NULL, "
+        "sampled_rows = (sampled_rows + ?3) * ?4",
+        STRINGS(values.items[0], identity, string_of_integer(arena, rows), is_sample ? "1" : "0"),
+        err));
+    if (is_sample)
+        return ST_OK;
+    if (origin)
+        return record_files(job, arena, values, err);
+    /* The version is the job, which may publish it in parts. */
     return store_run(store,
-                     "REPLACE INTO loaded_file SELECT ?1, ?2, path, version, ?4, ?5, partition "
-                     "FROM " JOB_FILES_BY_STATE " WHERE job = ?3 AND state = 'publishing'",
+                     "REPLACE INTO loaded_file VALUES (?1, ?2, ?4, ?3, ?4, ?5, NULL, NULL, 0)",
                      values, err);
 }
 

@@ -12,6 +12,9 @@
  * job has left a publication unfinished. */
 MUST_CHECK enum status history_open(struct job *job, const struct table *target, struct error *err);
 
+/* Says which glob the job's files were listed by, written as paths are. May be NULL. */
+void history_listed(struct job *job, const char *pattern);
+
 /* Marks as 'already loaded' the job's 'pending' files that the table holds, or fails with the mode
  * to choose. origin is where the paths are: the source's host. Does nothing if a mode is given. */
 MUST_CHECK enum status history_sort_files(struct job *job, const char *origin, struct error *err);

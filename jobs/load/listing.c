@@ -10,10 +10,15 @@
 #define MAX_CHUNK_BYTES (16LL << 30)
 #define MAX_CLUSTER_CHUNK_BYTES (256LL << 30)
 
+struct listed {
+    struct source_file file;
+    const char *state;
+};
+
 struct listing {
     struct arena *arena;
     struct {
-        struct source_file *items;
+        struct listed *items;
         size_t count;
     } files;
     int64_t added;
@@ -28,31 +33,46 @@ static enum status write_files(void *context, struct error *err)
 {
     struct load *load = context;
     struct listing *listing = load->listing;
-    EACH (file, listing->files)
-        TRY(store_run(
-            load->job->gateway->store,
-            "INSERT OR IGNORE INTO job_file VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, 'pending')",
-            STRINGS(load->job->id, file->path, file->version,
-                    string_of_integer(listing->arena, file->size), file->format, file->partition),
-            err));
+    EACH (listed, listing->files) {
+        const struct source_file *file = &listed->file;
+        TRY(store_run(load->job->gateway->store,
+                      "INSERT OR IGNORE INTO job_file VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, ?7)",
+                      STRINGS(load->job->id, file->path, file->version,
+                              string_of_integer(listing->arena, file->size), file->format,
+                              file->partition, listed->state),
+                      err));
+    }
     arena_reset(listing->arena);
     *listing = (struct listing){.arena = listing->arena, .added = listing->added};
     return ST_OK;
 }
 
-static enum status add_file(struct file_session *session, const struct source_file *file,
-                            struct error *err)
+static enum status add_in_state(struct file_session *session, const struct source_file *file,
+                                const char *state, struct error *err)
 {
     struct load *load = load_of(session);
     struct arena *arena = load->listing->arena;
     load->listing->added++;
     PUSH(arena, load->listing->files,
-         (struct source_file){arena_strdup(arena, file->path), arena_strdup(arena, file->version),
-                              file->size, arena_strdup(arena, file->format),
-                              arena_strdup(arena, file->partition)});
+         (struct listed){{arena_strdup(arena, file->path), arena_strdup(arena, file->version),
+                          file->size, arena_strdup(arena, file->format),
+                          arena_strdup(arena, file->partition)},
+                         state});
     if (load->listing->files.count < FILES_PER_WRITE)
         return ST_OK;
     return store_group(load->job->gateway->store, write_files, load, err);
+}
+
+static enum status add_file(struct file_session *session, const struct source_file *file,
+                            struct error *err)
+{
+    return add_in_state(session, file, "pending", err);
+}
+
+static enum status add_unused(struct file_session *session, const struct source_file *file,
+                              enum unused why, struct error *err)
+{
+    return add_in_state(session, file, why == FILE_IS_EMPTY ? "no bytes" : "passed over", err);
 }
 
 static enum status save(struct file_session *session, struct error *err)
@@ -93,7 +113,8 @@ void load_open(struct job *job, struct arena *arena, struct load *load)
         .save = save,
         .note = note,
         .phase = phase,
-        .add_file = add_file};
+        .add_file = add_file,
+        .add_unused = add_unused};
 }
 
 enum status load_list(struct load *load, struct error *err)
@@ -110,6 +131,10 @@ enum status load_list(struct load *load, struct error *err)
         json_object_set_new(job->checkpoint, HISTORY_WHOLE_FILES, json_true());
     else
         json_object_del(job->checkpoint, HISTORY_WHOLE_FILES);
+    const struct file_session *session = &load->session;
+    history_listed(job, session->root
+                            ? arena_printf(load->arena, "%s%s", session->root, session->pattern)
+                            : NULL);
     const char *distinct;
     TRY(store_group(job->gateway->store, write_files, load, err));
     TRY(store_value(job->gateway->store, load->arena, "SELECT count() FROM job_file WHERE job = ?1",

@@ -57,6 +57,7 @@ const char *step_publish_sql(struct arena *arena, const struct step *step, enum 
     case METHOD_COPY:
         return arena_printf(arena, "INSERT INTO %s SELECT * FROM %s", target, stage);
     case METHOD_NONE:
+    case METHOD_COUNT:
         break;
     }
     return NULL;
@@ -143,16 +144,18 @@ static enum status list_partitions(struct action *action, struct rows *partition
 
 static enum status note_partitions(struct action *action, struct error *err)
 {
-    if (action->step.method != METHOD_PARTITIONS)
+    bool moves = action->step.method == METHOD_PARTITIONS;
+    if (!moves && !json_is_true(json_object_get(action->step.notes, "partitioned")))
         return ST_OK;
     struct rows partitions;
     TRY(list_partitions(action, &partitions, err));
     json_t *own = json_object();
     EACH (row, partitions)
         json_object_set_new(own, row->items[0], json_true());
-    json_object_update(action->total, own);
+    if (action->step.counts)
+        json_object_update(action->total, own);
     json_object_set_new(action->step.notes, "partitions", own);
-    return action->mode == PUBLISH_APPEND
+    return moves && action->mode == PUBLISH_APPEND
                ? torn_move_prepare(action->ch, action->arena, &action->step, own, err)
                : ST_OK;
 }
@@ -162,10 +165,30 @@ enum status staging_seal(struct job *job, struct error *err)
     json_t *plan = plan_of(job), *all = json_object();
     json_object_set_new(plan, "partitions", all);
     TRY(each_step(job, note_partitions, all, false, err));
-    if (json_integer_at(plan, "mode") == PUBLISH_REPLACE) /* Of a table without a partition key. */
+    if (json_integer_at(plan, "mode") == PUBLISH_REPLACE &&
+        !json_object_size(all)) /* It has no key. */
         json_object_set_new(all, "all", json_true());
     json_object_set_new(plan, "sealed", json_true());
     return ST_OK;
+}
+
+const char *staging_partitions(struct arena *arena, const struct job *job)
+{
+    json_t *ids = json_owned(arena, json_array()), *unused;
+    const char *id;
+    json_object_foreach (json_object_get(plan_of(job), "partitions"), id, unused)
+        json_array_append_new(ids, json_string(id));
+    /* An unpartitioned table that is published by name is not asked. */
+    enum method method = plan_step(job, 0).method;
+    if (!json_array_size(ids) && method == METHOD_RENAME &&
+        !json_is_true(json_object_get(plan_step(job, 0).notes, "partitioned")))
+        json_array_append_new(ids, json_string("all"));
+    return json_to_text(arena, ids);
+}
+
+const char *staging_target_identity(const struct job *job)
+{
+    return json_text_at(plan_step(job, 0).notes, "identity");
 }
 
 bool staging_is_sealed(const struct job *job)
@@ -293,6 +316,7 @@ static enum status publish_step(struct action *action, struct error *err)
     case METHOD_COPY:
         return publish_by_copy(action, &publication->touched, err);
     case METHOD_NONE:
+    case METHOD_COUNT:
         break;
     }
     return ST_OK;

@@ -29,7 +29,7 @@ static enum status check_mode(struct load *load, struct error *err)
     const struct shape *shape = &job->statement.shape;
     bool has_rows = false;
     if (!load->target.exists)
-        return ST_OK;
+        return table_require_key(load->arena, shape, err);
     if (shape->engine || shape->partition_by || shape->order_by || shape->ttl ||
         options_find(job->source.options, "table_settings"))
         if (!job->counts.files && job->statement.kind == STATEMENT_IMPORT)
@@ -49,15 +49,15 @@ static enum status sort_files(struct load *load, struct pending *pending, struct
     struct job *job = load->job;
     struct pending listed, loaded;
     TRY(load_count(load, "pending", &listed, err));
+    if (load->judge)
+        TRY(history_keep_loaded(job, load->session.origin, err));
+    else if (load->session.origin)
+        TRY(history_sort_files(job, load->session.origin, err));
     bool is_empty_table = load->session.declared.count > 0;
     if (!listed.files && !job->counts.files && !is_empty_table && !load->session.allows_empty)
         return error_set(err, CH_FILE_DOESNT_EXIST,
                          "No file with data matches %s. If that is fine, choose allow_empty = true",
                          job->source.location);
-    if (load->judge)
-        TRY(history_keep_loaded(job, load->session.origin, err));
-    else if (load->session.origin)
-        TRY(history_sort_files(job, load->session.origin, err));
     TRY(load_count(load, "already loaded", &loaded, err));
     if (loaded.files && job->statement.kind == STATEMENT_IMPORT)
         job_note(job, "known", "%lld of the files were already in the table",

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/files.h"
 #include "parser/options.h"
 #include "rewriter/clone.h"
 #include "rewriter/quote.h"
@@ -15,6 +16,7 @@ struct planned {
     struct step step;
     const char *create_sql;
     const char *identity;
+    bool is_partitioned;
 };
 
 struct planner {
@@ -210,6 +212,46 @@ static const char *replicated_engine(struct planner *planner, const struct table
     return engine_with_arguments(arena, table, arguments);
 }
 
+/* Such a table is one partition. A source that approves each replacement knows better. */
+static enum status refuse_replacing_all(struct planner *planner, struct place place,
+                                        const struct table *table, struct error *err)
+{
+    const struct job *job = planner->job;
+    const struct file_source_ops *files = job->source.connector->files;
+    bool has_rows = false;
+    if (planner->mode == PUBLISH_REPLACE_PARTITIONS && job->statement.shape.where &&
+        job->statement.kind == STATEMENT_IMPORT && !(files && files->approve_replacing) &&
+        (!*table->partition_key || string_equal(table->partition_key, "tuple()")))
+        TRY(catalog_has_rows(place.ch, planner->arena, table->name, &has_rows, err));
+    if (!has_rows)
+        return ST_OK;
+    return error_set(
+        err, CH_BAD_ARGUMENTS,
+        "%s has no partition key, so mode = 'replace_partitions' would also remove the "
+        "rows that the WHERE does not select. Delete the rows to be replaced and use "
+        "mode = 'append', or truncate the table first",
+        plain_table(planner->arena, table->name));
+}
+
+/* An insert's written_rows would count the views' rows too. */
+static void plan_count(struct planner *planner, struct step staged)
+{
+    struct arena *arena = planner->arena;
+    struct planned counter = {.step = staged}, view = {.step = staged};
+    counter.step.stage.table = next_name(planner);
+    counter.step.method = METHOD_COUNT;
+    counter.create_sql =
+        arena_printf(arena, "CREATE TABLE %s (one UInt8) ENGINE = MergeTree ORDER BY tuple()",
+                     sql_table(arena, counter.step.stage));
+    view.step.stage.table = next_name(planner);
+    view.create_sql =
+        arena_printf(arena, "CREATE MATERIALIZED VIEW %s TO %s AS SELECT 1 AS one FROM %s",
+                     sql_table(arena, view.step.stage), sql_table(arena, counter.step.stage),
+                     sql_table(arena, staged.stage));
+    PUSH(arena, planner->steps, counter);
+    PUSH(arena, planner->steps, view);
+}
+
 static enum status choose_method(struct planner *planner, struct place place,
                                  const struct table *table, struct planned *planned,
                                  const char **engine, struct error *err)
@@ -238,6 +280,7 @@ static enum status choose_method(struct planner *planner, struct place place,
             shown, *table->partition_key ? " partitioned" : "", table->engine);
     } else if (table_is_merge_tree(table)) {
         planned->step.method = METHOD_PARTITIONS;
+        return refuse_replacing_all(planner, place, table, err);
     } else if (planner->mode == PUBLISH_APPEND) {
         planned->step.method = METHOD_COPY;
         *engine = "ENGINE = MergeTree ORDER BY tuple()";
@@ -255,7 +298,8 @@ static enum status plan_table(struct planner *planner, struct place place,
     struct planned planned = {
         {place.node, {table->name.database, name}, table->name, METHOD_NONE, place.counts, NULL},
         NULL,
-        table->identity};
+        table->identity,
+        table_is_merge_tree(table) && *table->partition_key};
     const char *engine = "";
     if (planner->steps.count + planner->names_used > MAX_STEPS)
         return error_set(err, CH_LIMIT_EXCEEDED,
@@ -265,6 +309,8 @@ static enum status plan_table(struct planner *planner, struct place place,
         arena_printf(arena, "CREATE TABLE %s AS %s%s%s", sql_table(arena, planned.step.stage),
                      sql_table(arena, table->name), *engine ? " " : "", engine);
     PUSH(arena, planner->steps, planned);
+    if (place.counts && table->views.count && string_equal(table->engine, "Null"))
+        plan_count(planner, planned.step);
     if (planned.step.method != METHOD_COPY) /* A copy is an insert, and fires the real views. */
         EACH (view, table->views)
             TRY(plan_view(planner, place, *view, table->name, planned.step.stage, err));
@@ -303,10 +349,11 @@ static enum status carry_out(const struct planner *planner, struct staging_scrip
     EACH (planned, planner->steps) {
         const struct step *step = &planned->step;
         json_array_append_new(steps,
-                              json_pack("{ss* ss ss ss si sb ss*}", "node", step->node, "database",
-                                        step->stage.database, "stage", step->stage.table, "target",
-                                        step->target.table, "method", step->method, "counts",
-                                        step->counts, "identity", planned->identity));
+                              json_pack("{ss* ss ss ss si sb ss* sb}", "node", step->node,
+                                        "database", step->stage.database, "stage",
+                                        step->stage.table, "target", step->target.table, "method",
+                                        step->method, "counts", step->counts, "identity",
+                                        planned->identity, "partitioned", planned->is_partitioned));
     }
     json_object_set_new(job->checkpoint, PLAN_KEY,
                         json_pack("{si so}", "mode", planner->mode, "steps", steps));
@@ -353,7 +400,8 @@ enum status staging_begin_table(struct job *job, struct columns columns, const c
     struct planned planned = {
         {NULL, staging->entry, target, METHOD_RENAME, true, NULL},
         table_create_sql(job->arena, staging->entry, NULL, columns, storage, comment),
-        NULL};
+        NULL,
+        strstr(storage, "MergeTree") && strstr(storage, " PARTITION BY ")};
     PUSH(job->arena, planner.steps, planned);
     return carry_out(&planner, script, err);
 }

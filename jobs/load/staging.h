@@ -46,6 +46,12 @@ MUST_CHECK enum status staging_rows(struct job *job, int64_t *rows, struct error
 MUST_CHECK enum status staging_seal(struct job *job, struct error *err);
 bool staging_is_sealed(const struct job *job);
 
+/* Of a staging that was sealed: the ids of the target's partitions that get rows, as a JSON array.
+ */
+const char *staging_partitions(struct arena *arena, const struct job *job);
+/* The identity that the target had when the staging began. May be NULL. */
+const char *staging_target_identity(const struct job *job);
+
 /* Does not heed the job's stop. If the target refuses while it has none of the rows, as after an
  * ALTER, the staging is unsealed in the checkpoint, and the caller may commit that and load again.
  */

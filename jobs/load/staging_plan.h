@@ -13,7 +13,8 @@ enum method {
     METHOD_PARTITIONS = 1,
     METHOD_RENAME = 2,
     METHOD_EXCHANGE = 3,
-    METHOD_COPY = 4, /* INSERT ... SELECT, for engines without partitions. */
+    METHOD_COPY = 4,  /* INSERT ... SELECT, for engines without partitions. */
+    METHOD_COUNT = 5, /* Not published: it has a row for each one that a Null table took. */
 };
 
 struct step {

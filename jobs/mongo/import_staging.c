@@ -53,6 +53,8 @@ enum status import_stage(struct import *import, struct staging_script *script, s
     TRY(sink_outputs(import->sink, import->hands[0], &outputs, err));
     struct table_hints hints = {
         .order_by = fields_find_exact(outputs, "_id") && import->sink->schema->key ? "_id" : NULL};
+    if (!hints.order_by)
+        TRY(table_require_key(arena, shape, err));
     struct columns columns = table_design(arena, outputs, shape, &hints);
     const char *storage = table_storage_sql(
         arena, columns, shape, &hints, options_text(job->source.options, "table_settings", NULL));

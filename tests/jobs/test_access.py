@@ -101,6 +101,11 @@ def test_every_query_runs_as_the_caller(sql, user, data):
     assert sql.value("SELECT * FROM u") == "ann"
 
 
+def test_answer_format_needs_no_grant(user):
+    assert "Nope" in user("loader").error("DROP SOURCE IF EXISTS s FORMAT Nope").message
+    assert user("loader").text("DROP SOURCE IF EXISTS s FORMAT Null") == ""
+
+
 def test_get_and_readonly_change_nothing(sql, user, gateway, data, db):
     statement = f"IMPORT FROM s3 '{data}/' INTO {db}.t WITH ({KEYS})"
     for text in (statement, f"SELECT * FROM chgate({quote(statement)})", "DROP SOURCE IF EXISTS s"):
@@ -114,6 +119,8 @@ def test_get_and_readonly_change_nothing(sql, user, gateway, data, db):
         assert sql.error(text, readonly=1).code == 164
     sql.text("SET readonly = 2", session_id=db)
     assert sql.error(statement, session_id=db).code == 164
+    assert "readonly = 1 forbids" in user("readonly_user").error(f"EXPLAIN {statement}").message
+    assert "INSERT INTO" in sql.text(f"EXPLAIN {statement}", session_id=db)
     assert user("readonly_user").rows("SHOW JOBS") == sql.rows("SHOW JOBS") == []
 
 
