@@ -151,7 +151,7 @@ soak: tools
 tsan: tools
 	@$(MAKE) --no-print-directory all
 	@$(MAKE) --no-print-directory BUILD=build/tsan CFLAGS='-O1 -g -fsanitize=thread' all
-	CHGATE_PROGRAM=$(CURDIR)/build/tsan/chgate $(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)')
+	CHGATE_PROGRAM=$(CURDIR)/build/tsan/chgate $(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses=2)
 
 $(BUILD)/chgate.1: conf/chgate.1.in $(BUILD)/chgate
 	$(BUILD)/chgate --help | sed -n '/^  --config/,$$ { s/-/\\-/g; s/^  \\-/.TP\n.B \\-/; s/^ *//; p }' >$@.options

@@ -7,7 +7,7 @@ from harness.packages import ROOT
 from harness.service import Service, free_port
 from harness.sql import Sql
 
-SANITIZED = ROOT / "build" / "sanitized" / "chgate"
+TESTED = Path(os.environ.get("CHGATE_PROGRAM", ROOT / "build" / "sanitized" / "chgate"))
 OPTIMIZED = ROOT / "build" / "chgate"
 
 
@@ -36,7 +36,7 @@ class Gateway(Service):
             "TSAN_OPTIONS": "halt_on_error=1",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         }
-        program = program or Path(os.environ.get("CHGATE_PROGRAM", SANITIZED))
+        program = program or TESTED
         super().__init__(folder, port, [program, *flags], environment)
         self.url = f"http://127.0.0.1:{port}"
         self.sql = Sql(port)

@@ -8,11 +8,10 @@ import signal
 import socket
 import subprocess
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -92,24 +91,6 @@ class Service:
         if process.poll() is not None:
             raise RuntimeError(f"{self.command[0]} ended at once:\n{self.log()[-4000:]}")
         return self
-
-    @contextmanager
-    def revived(self) -> Iterator[None]:
-        """Meanwhile, the server is started again if it dies."""
-        over = threading.Event()
-
-        def watch() -> None:
-            while not over.wait(0.05):
-                if self.process and self.process.poll() is not None:
-                    self.start()
-
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            yield
-        finally:
-            over.set()
-            watcher.join()
 
     def kill(self) -> None:
         if self.process:

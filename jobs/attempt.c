@@ -51,7 +51,8 @@ static enum status attempt(struct attempts *attempts, struct arena *arena, enum 
     if (step != STEP_RUN || statement_is_continuous(&job.statement))
         attempts->patience = INFINITY;
     else if (!json_object_size(job.checkpoint) && job.source.connector &&
-             !string_starts_with(err->message, "ClickHouse at "))
+             !string_starts_with(err->message, "ClickHouse at ") &&
+             !string_equal(err->name, "ALL_CONNECTION_TRIES_FAILED"))
         attempts->patience = FIRST_CONTACT_SECONDS;
     return st;
 }

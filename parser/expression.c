@@ -109,6 +109,27 @@ bool expression_mentions(struct arena *arena, const char *sql, const char *name)
     return false;
 }
 
+struct strings expression_exceptions(struct arena *arena, const char *sql)
+{
+    struct strings names = {0};
+    struct span rest = span_of(sql ? sql : "");
+    int depth = 0;
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        depth += token_nesting(token);
+        if (depth || !token_is_word(token, "EXCEPT"))
+            continue;
+        if (token_is_word(lexer_peek(rest), "STRICT"))
+            lexer_next(&rest);
+        do {
+            token = lexer_next(&rest);
+            depth += token_nesting(token);
+            if (token_is_name(token))
+                PUSH(arena, names, token_value(arena, token).data);
+        } while (depth > 0 && token.kind != TOKEN_END);
+    }
+    return names;
+}
+
 bool expression_has_wildcard(const char *select_list)
 {
     struct span rest = span_of(select_list);

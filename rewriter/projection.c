@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/expression.h"
+#include "parser/spelling.h"
 #include "rewriter/quote.h"
 
 #define MAX_SHOWN_VALUE 400
@@ -49,6 +50,26 @@ static const struct input *find_input(const struct projection *projection, const
         if (string_equal(input->name, name))
             return input;
     return NULL;
+}
+
+enum status exceptions_check(struct arena *arena, const char *columns, struct fields inputs,
+                             struct error *err)
+{
+    struct strings left_out = expression_exceptions(arena, columns), kept = {0};
+    EACH (input, inputs)
+        if (!strings_contain(left_out, input->name))
+            PUSH(arena, kept, string_lower(arena, input->name));
+    EACH (name, left_out) {
+        const char *meant = fields_find_exact(inputs, *name)
+                                ? NULL
+                                : spelling_suggest(arena, string_lower(arena, *name), kept);
+        const struct field *column = meant ? fields_find(inputs, meant) : NULL;
+        if (column)
+            return error_set(err, CH_THERE_IS_NO_COLUMN,
+                             "EXCEPT names %s, which is no column. Did you mean %s?", *name,
+                             column->name);
+    }
+    return ST_OK;
 }
 
 /* The input of `input AS name` among the items of COLUMNS. */

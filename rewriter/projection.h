@@ -76,6 +76,11 @@ MUST_CHECK enum status projection_outputs(const struct projection *projection,
                                           struct fields described, struct fields *outputs,
                                           struct error *err);
 
+/* The server passes over a name after EXCEPT that is no column's, and keeps the column that was
+ * meant. This fails if one of inputs differs from such a name only in case, or by a slip. */
+MUST_CHECK enum status exceptions_check(struct arena *arena, const char *columns,
+                                        struct fields inputs, struct error *err);
+
 /* Matches by name, ignoring case. Fails if a column of the table would be left without a value. */
 MUST_CHECK enum status projection_match(struct projection *projection, struct converter *converter,
                                         struct fields outputs, struct columns table,

@@ -139,6 +139,10 @@ static enum status select_rows(struct exporter *exporter, struct strings *key_na
     if (!table.exists)
         return error_set(err, CH_UNKNOWN_TABLE, "There is no table %s",
                          plain_table(arena, statement->target));
+    struct fields inputs = {0};
+    EACH (column, table.columns)
+        PUSH(arena, inputs, (struct field){column->name, column->type});
+    TRY(exceptions_check(arena, columns, inputs, err));
     struct text computed = text_new(arena), keys = text_new(arena);
     EACH (column, table.columns)
         if (column->computed && (expression_mentions(arena, columns, column->name) ||
@@ -206,6 +210,39 @@ static enum status convert_field(struct exporter *exporter, const struct field *
     return ST_OK;
 }
 
+static const char *folder_text(struct arena *arena, const char *name, const char *value)
+{
+    return guarded_value(arena, sql_fill(arena, "ifNull(toString($x), '" HIVE_NULL "')", value),
+                         type_parse(arena, "String"),
+                         sql_fill(arena, "ifNull(toString($x) = '" HIVE_NULL "', 0)", value),
+                         arena_printf(arena,
+                                      "chgate: the key %s has the text " HIVE_NULL
+                                      ", which a folder cannot tell from NULL",
+                                      name));
+}
+
+/* Readers of CSV skip a row of only empty cells. A lone "" is a value to them. */
+static const char *without_blank_rows(const struct exporter *exporter, const char *relation)
+{
+    struct arena *arena = exporter->arena;
+    struct text blank = text_new(arena);
+    bool nulls_are_empty = options_find(exporter->settings, "format_csv_null_representation");
+    for (size_t i = 0; i < exporter->columns.count; i++) {
+        const struct type *type = exporter->columns.items[i].type;
+        bool may_be_empty = type_is_string(type) && exporter->columns.count > 1;
+        if (!may_be_empty && !(type->nullable && nulls_are_empty))
+            return relation;
+        text_item(&blank, " AND ", may_be_empty ? "ifNull(empty(%s), %d)" : "(isNull(%s) AND %d)",
+                  export_column(arena, i), nulls_are_empty);
+    }
+    const char *first = export_column(arena, 0);
+    const char *guarded = guarded_value(arena, first, exporter->columns.items[0].type, blank.data,
+                                        "chgate: a row has only empty cells, and readers of CSV "
+                                        "would skip it. Choose another format, "
+                                        "or add a column");
+    return arena_printf(arena, "(SELECT * REPLACE (%s AS %s) FROM %s)", guarded, first, relation);
+}
+
 enum status export_plan(struct exporter *exporter, struct error *err)
 {
     struct arena *arena = exporter->arena;
@@ -224,7 +261,7 @@ enum status export_plan(struct exporter *exporter, struct error *err)
             if (type_is_container(field->type))
                 return error_set(err, CH_TYPE_MISMATCH, "The key %s cannot name a folder", name);
             TRY(convert_field(exporter, field, name, &exporter->keys, &value, err));
-            text_item(&list, ", ", "ifNull(toString(%s), '" HIVE_NULL "') AS %s", value,
+            text_item(&list, ", ", "%s AS %s", folder_text(arena, name, value),
                       export_key(arena, i - first_key));
         } else if (!strings_contain(key_names, string_lower(arena, name))) {
             TRY(convert_field(exporter, field, name, &exporter->columns, &value, err));
@@ -235,6 +272,8 @@ enum status export_plan(struct exporter *exporter, struct error *err)
     if (!exporter->columns.count)
         return error_set(err, CH_BAD_ARGUMENTS, "PARTITION BY leaves no column for the files");
     exporter->converted = arena_printf(arena, "(SELECT %s FROM %s)", list.data, exporter->selected);
+    if (writes(exporter, "csv"))
+        exporter->converted = without_blank_rows(exporter, exporter->converted);
     return ST_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "parser/options.h"
 
 /* In the checkpoint. */
@@ -55,11 +56,34 @@ static struct strings success_path(const struct exporter *exporter)
     return paths;
 }
 
+/* Files in folders of other keys would stay, with the rows that the new ones hold too. */
+static enum status check_same_keys(const struct exporter *exporter, struct strings others,
+                                   struct error *err)
+{
+    struct arena *arena = arena_child(exporter->arena);
+    EACH (path, others) {
+        arena_reset(arena);
+        struct strings parts = string_split(arena, *path + strlen(exporter->folder), '/');
+        bool is_alike = parts.count > exporter->keys.count;
+        for (size_t i = 0; is_alike && i < exporter->keys.count; i++)
+            is_alike = string_starts_with(url_decode(arena, span_of(parts.items[i]), false),
+                                          arena_printf(arena, "%s=", exporter->keys.items[i].name));
+        if (!is_alike)
+            return error_set(
+                err, CH_BAD_ARGUMENTS,
+                "The destination is partitioned otherwise: it holds %s. Choose mode = 'replace'",
+                *path);
+    }
+    return ST_OK;
+}
+
 static enum status write_data(struct exporter *exporter, const struct contents *before,
                               struct error *err)
 {
     struct job *job = exporter->job;
     TRY(export_plan(exporter, err));
+    if (options_is(job->source.options, "mode", "replace_partitions"))
+        TRY(check_same_keys(exporter, before->others, err));
     job_note(job, "hive", "%s", export_hive_table(exporter));
     if (before->has_success)
         json_object_set_new(job->checkpoint, MARKED_KEY, json_true());

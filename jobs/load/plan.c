@@ -328,6 +328,7 @@ enum status load_plan(struct load *load, struct error *err)
     struct fields fields, outputs;
     struct group none = {0}; /* A declared source may have no files, and still makes its table. */
     TRY(source_fields(load, &fields, err));
+    TRY(exceptions_check(arena, job->statement.shape.columns, fields, err));
     EACH (group, load->groups)
         TRY(plan_inputs(load, *group, fields, err));
     if (!load->groups.count)

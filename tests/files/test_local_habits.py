@@ -85,6 +85,15 @@ def test_a_renamed_decimal_is_not_rounded(sql, folder):
     assert "1.005" in str(sql.error(folder.into("t COLUMNS (z AS r)")))
 
 
+def test_a_mistyped_exception_stores_nothing(sql, folder):
+    folder.write("a.csv", "id,card\n1,4111\n")
+    for typed in ("Card", "crad"):
+        error = sql.error(folder.into(f"t COLUMNS (* EXCEPT ({typed}))"))
+        assert "Did you mean card" in error.message
+    sql.text(folder.into("t COLUMNS (* EXCEPT (card, password))"))
+    assert list(sql.types("t")) == ["id"]
+
+
 def test_a_later_file_may_lack_an_inferred_column(sql, folder):
     folder.write("a.jsonl", '{"id": 1, "v": 2, "tags": ["a"]}')
     sql.text(folder.into())

@@ -202,6 +202,11 @@ def test_modes(sql, hdfs, tmp_path):
         ("PARTITION BY substring('a', 1, id) AS k", "empty string"),
         ("COLUMNS (id, id AS ID)", "ignore case"),
         ("COLUMNS (nope)", "nope"),
+        ("COLUMNS (* EXCEPT (Id), 1 AS one)", "Did you mean id"),
+        (
+            "PARTITION BY if(id > 0, '__HIVE_DEFAULT_PARTITION__', 'a') AS k",
+            "cannot tell from NULL",
+        ),
     ],
 )
 def test_failed_replace_leaves_the_destination_as_it_was(sql, hdfs, rest, reason):
@@ -213,6 +218,17 @@ def test_failed_replace_leaves_the_destination_as_it_was(sql, hdfs, rest, reason
     eventually(lambda: all(job["phase"] != "cleaning up" for job in sql.rows("SHOW JOBS")))
     assert set(hdfs.files()) == before
     assert sql.text("SHOW TABLES") == "t"
+
+
+def test_what_would_not_read_back_is_refused(sql, hdfs):
+    create(sql, "number AS id, number % 2 AS k, if(id > 0, 'a', NULL) AS s FROM numbers(2)")
+    export = f"EXPORT TABLE t TO {hdfs.source()}"
+    for columns in ["s", "s, '' AS e"]:
+        error = sql.error(f"{export} COLUMNS ({columns}) WITH (format = 'CSV')")
+        assert "only empty cells" in error.message
+    assert sql.row(f"{export} COLUMNS (s, id) PARTITION BY k WITH (format = 'CSV')")["rows"] == 2
+    error = sql.error(f"{export} PARTITION BY (k, id) WITH (mode = 'replace_partitions')")
+    assert "partitioned otherwise" in error.message
 
 
 def test_folders_are_made_as_the_locations_user(sql, hdfs, warehouse):

@@ -22,8 +22,6 @@ def shards(tmp_path_factory):
         ClickHouse(folder / "first", users, config, ports[0]) as first,
         ClickHouse(folder / "second", users, config, ports[1]) as second,
         Gateway(folder / "chgate", first.url) as gateway,
-        # The embedded build aborts when an idle connection is reset, as after a read with LIMIT.
-        second.revived(),
     ):
         yield gateway.sql, [first.sql, second.sql]
 

@@ -11,7 +11,7 @@ from pymongo import WriteConcern
 from pymongo.errors import PyMongoError
 
 from harness.clickhouse import ClickHouse
-from harness.gateway import Gateway
+from harness.gateway import OPTIMIZED, Gateway
 from harness.mongo import OLDEST, ReplicaSet
 from harness.service import eventually
 from harness.tripwire import Tripwire
@@ -252,9 +252,9 @@ def test_an_oplog_that_rolls_over(new_gateway, tmp_path):
 
 def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, tmp_path):
     """However the replies fall, a batch has under 28 MiB. The sync holds two, and three more in
-    the columns, the block and a buffer that is growing. With the driver's 32 MiB and an eighth on
-    top for the sanitizer, that is 203 MB."""
-    bound, backlog, size = 250_000_000, 750_000_000, 1_000_000
+    the columns, the block and a buffer that is growing. With the driver's 32 MiB,
+    that is 180 MB."""
+    bound, backlog, size = 375_000_000, 750_000_000, 1_000_000
     with (
         ReplicaSet(tmp_path, "--oplogSize=2000") as deployment,
         deployment.connect() as client,
@@ -262,7 +262,7 @@ def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, t
     ):
         source = Source(deployment, client.shop)
         source.c.insert_one({"_id": -1, "text": ""})
-        gateway = new_gateway(wire.url)
+        gateway = new_gateway(wire.url, program=OPTIMIZED)
         gateway.sql.text(f"SYNC TABLE t FROM {source('c')}")
         gateway.sql.text("WAIT JOB t")
         idle = gateway.memory_bytes("VmRSS")

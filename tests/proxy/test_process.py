@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import demo, packages
-from harness.gateway import OPTIMIZED, SANITIZED, Gateway
+from harness.gateway import OPTIMIZED, TESTED, Gateway
 from harness.service import eventually, is_listening
 from harness.sql import QueryError
 from harness.wire import connect, read_head, read_response, request, scripted_server
@@ -19,7 +19,7 @@ from harness.wire import connect, read_head, read_response, request, scripted_se
 
 def chgate(*arguments, **environment):
     done = subprocess.run(
-        [SANITIZED, *map(str, arguments)],
+        [TESTED, *map(str, arguments)],
         capture_output=True,
         text=True,
         env={"MONGOC_DISABLE_SHM": "1", **environment},
