@@ -107,7 +107,14 @@ static enum status settle_misfit(struct block *block, struct span document,
     bool foreign = block->schema->rules.foreign;
     if ((block->teaches && !settled) || role == FIELD_UNUSED)
         return ST_OK;
-    if (role == FIELD_KEPT && !foreign)
+    bool kept = role == FIELD_KEPT && !foreign;
+    if (block->misjudged && !(kept && strings_contain(block->schema->rules.tested, "_rest")))
+        return error_set(err, CH_TYPE_MISMATCH,
+                         "%s: the value %s does not fit the type of field %s, so WHERE cannot "
+                         "test it. Correct the document%s",
+                         name_document(block, document), element_describe(block->arena, field),
+                         field->name.data, kept ? ", or let WHERE decide by _rest" : "");
+    if (kept)
         keep_in_rest(block, field);
     else if (block->lost && role != FIELD_TESTED)
         return error_set(err, CH_TYPE_MISMATCH,
@@ -130,6 +137,7 @@ static enum status put_fields(struct block *block, struct span document, bool se
             continue;
         const struct node *node = node_find(root, field.name, &next);
         block->misfit = block->lost = !node || block->lanes[node->number].rows != rows;
+        block->misjudged = false;
         if (!node) {
             block->teaches |= schema_admits(schema, root, field.name);
         } else if (!block->misfit && node->kind != NODE_SKIPPED) {

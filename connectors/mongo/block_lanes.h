@@ -24,7 +24,8 @@ struct block {
     /* Of the document or the top-level field being converted. */
     size_t cells;
     bool misfit;
-    bool lost; /* A misfit other than null or {}. */
+    bool lost;      /* A misfit other than null or {}. */
+    bool misjudged; /* WHERE reads what was lost. */
     bool teaches;
     bool broken;
 };

@@ -217,6 +217,7 @@ static void put_tuple(struct block *block, const struct node *node, struct span 
             seen++;
         } else {
             note_misfit(block, true, !child && schema_admits(block->schema, node, member.name));
+            block->misjudged |= node->tested == TESTED_WHOLLY;
         }
     }
     /* Its row would not tell {} from an absent field. */
@@ -234,6 +235,7 @@ static void put_elements(struct block *block, const struct node *node, struct sp
     for (struct element element; walk_next(&walk, &element);) {
         if (child->hollow || block->cells > MAX_ABSENT_CELLS_PER_DOCUMENT) {
             note_misfit(block, true, child->hollow);
+            block->misjudged |= node->tested != TESTED_NOT;
             break;
         }
         if (node->kind == NODE_MAP)
@@ -252,6 +254,8 @@ static void put_unfit(struct block *block, const struct node *node, const struct
         block->findings->out_of_range++;
     else if (value->type != BSON_TYPE_NULL || (node->kind >= NODE_ARRAY && !node->drops_null))
         note_misfit(block, node_kind_of(value) != NODE_UNKNOWN, false);
+    block->misjudged |=
+        node->tested != TESTED_NOT && !nulled && node_kind_of(value) != NODE_UNKNOWN;
     put_absent(block, node);
 }
 

@@ -164,6 +164,50 @@ enum status collection_sample_field(struct mongo *mongo, struct arena *arena, co
     return cursor_collect(cursor_on(mongo, name), arena, command, sample, err);
 }
 
+/* The document's own spelling of the path, or NULL if it has nothing there in any case. */
+static const char *find_spelling(struct arena *arena, struct span document, bool is_array,
+                                 const char *path)
+{
+    size_t size = strcspn(path, ".");
+    struct element member;
+    for (struct walk walk = walk_of(document); walk_next(&walk, &member);) {
+        if (!is_array &&
+            (member.name.size != size || strncasecmp(member.name.data, path, size) != 0))
+            continue;
+        if (!is_array && !path[size])
+            return member.name.data;
+        if (member.type != BSON_TYPE_DOCUMENT && member.type != BSON_TYPE_ARRAY)
+            continue;
+        const char *inner = find_spelling(arena, member.value, member.type == BSON_TYPE_ARRAY,
+                                          is_array ? path : path + size + 1);
+        if (inner)
+            return is_array ? inner : arena_printf(arena, "%s.%s", member.name.data, inner);
+    }
+    return NULL;
+}
+
+enum status collection_check_excluded(struct mongo *mongo, struct arena *arena, const char *name,
+                                      struct documents sample, struct error *err)
+{
+    EACH (path, mongo->excluded) {
+        const char *spelling = NULL;
+        struct documents found = {0};
+        for (size_t i = 0; i < sample.count && !spelling; i++)
+            spelling = find_spelling(arena, sample.items[i], false, *path);
+        if (!spelling)
+            continue;
+        bson_t *command = find_command(mongo, name, (struct read_point){0});
+        BCON_APPEND(command, "filter", "{", *path, "{", "$exists", BCON_BOOL(true), "}", "}",
+                    "limit", BCON_INT32(1));
+        TRY(cursor_collect(cursor_on(mongo, name), arena, command, &found, err));
+        if (!found.count)
+            return error_set(err, CH_BAD_ARGUMENTS,
+                             "exclude_fields names %s, but in %s the field is spelled %s", *path,
+                             name, spelling);
+    }
+    return ST_OK;
+}
+
 enum status collection_split(struct mongo *mongo, struct arena *arena,
                              const struct collection *collection, size_t count,
                              struct ranges *ranges, struct error *err)

@@ -65,6 +65,10 @@ MUST_CHECK enum status collection_require(struct mongo *mongo, struct arena *are
 MUST_CHECK enum status collection_sample(struct mongo *mongo, struct arena *arena,
                                          const struct collection *collection,
                                          struct documents *sample, struct error *err);
+/* Fails if exclude_fields names no field, but would name one of the sample in another case. */
+MUST_CHECK enum status collection_check_excluded(struct mongo *mongo, struct arena *arena,
+                                                 const char *name, struct documents sample,
+                                                 struct error *err);
 /* Adds a document that has this top-level field, if there is one. It may read them all. */
 MUST_CHECK enum status collection_sample_field(struct mongo *mongo, struct arena *arena,
                                                const char *name, const char *field,

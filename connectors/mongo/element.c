@@ -1,6 +1,5 @@
 #include "connectors/mongo/element.h"
 
-#define DECIMAL_BIAS 6176
 #define DECIMAL_DIGITS_LIMIT ((__uint128_t)100000000000000000 * 100000000000000000)
 
 static size_t regex_size(const char *value, size_t room)

@@ -9,6 +9,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "BSON and Native are copied as they are");
 
 #define EMPTY_DOCUMENT_SIZE 5
+#define DECIMAL_BIAS 6176
+#define DECIMAL_MAX_EXPONENT 6111
 #define OBJECT_ID_SIZE 12
 #define UUID_SIZE 16
 

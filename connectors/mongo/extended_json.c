@@ -1,5 +1,6 @@
 #include "connectors/mongo/extended_json.h"
 
+#include <float.h>
 #include <math.h>
 
 #define MAX_DEPTH 256 /* The server stops at 200. */
@@ -83,12 +84,17 @@ static void date_write(struct buffer *out, int64_t milliseconds)
                   day.tm_mday, day.tm_hour, day.tm_min, day.tm_sec, fraction);
 }
 
-static void decimal_write(struct buffer *out, const struct element *value)
+static void decimal_print(const struct element *value, char text[BSON_DECIMAL128_STRING])
 {
-    char text[BSON_DECIMAL128_STRING];
     bson_decimal128_t decimal;
     memcpy(&decimal, value->value.data, sizeof decimal);
     bson_decimal128_to_string(&decimal, text);
+}
+
+static void decimal_write(struct buffer *out, const struct element *value)
+{
+    char text[BSON_DECIMAL128_STRING];
+    decimal_print(value, text);
     buffer_append_string(out, text);
 }
 
@@ -166,6 +172,40 @@ static bool write_long(struct buffer *out, int64_t number, bool bare)
     return write_tagged(out, "numberLong", &value, bare);
 }
 
+/* Whether a double has exactly this value, which is not zero. */
+static bool decimal_is_double(struct decimal decimal)
+{
+    const __uint128_t limit = (__uint128_t)1 << DBL_MANT_DIG;
+    __uint128_t odd = decimal.coefficient;
+    while (odd % 2 == 0)
+        odd /= 2;
+    for (; decimal.exponent < 0 && odd % 5 == 0; decimal.exponent++)
+        odd /= 5;
+    for (; decimal.exponent > 0 && odd < limit; decimal.exponent--)
+        odd *= 5;
+    return decimal.exponent == 0 && odd < limit;
+}
+
+/* As the double that equals it, or else without trailing zeros. */
+static bool write_decimal_key(struct buffer *out, const struct element *value)
+{
+    struct decimal decimal;
+    if (!element_decimal(value, &decimal) || decimal_is_double(decimal)) {
+        char text[BSON_DECIMAL128_STRING];
+        decimal_print(value, text);
+        double real = strtod(text, NULL);
+        struct element same = {.type = BSON_TYPE_DOUBLE, .value = {(char *)&real, sizeof real}};
+        return write_tagged(out, "numberDouble", &same, false);
+    }
+    for (; decimal.coefficient % 10 == 0 && decimal.exponent < DECIMAL_MAX_EXPONENT;
+         decimal.exponent++)
+        decimal.coefficient /= 10;
+    __uint128_t bits = (__uint128_t)decimal.negative << 127 |
+                       (__uint128_t)(decimal.exponent + DECIMAL_BIAS) << 113 | decimal.coefficient;
+    struct element same = {.type = BSON_TYPE_DECIMAL128, .value = {(char *)&bits, sizeof bits}};
+    return write_tagged(out, "numberDecimal", &same, false);
+}
+
 static bool write_date(struct buffer *out, const struct element *value, enum json_style style)
 {
     int64_t date = read_int64(value->value.data);
@@ -235,7 +275,8 @@ static bool write_value(struct buffer *out, const struct element *value, enum js
         return write_tagged(out, "numberDouble", value,
                             plain && isfinite(read_double(value->value.data)));
     case BSON_TYPE_DECIMAL128:
-        return write_tagged(out, "numberDecimal", value, false);
+        return style == JSON_KEY ? write_decimal_key(out, value)
+                                 : write_tagged(out, "numberDecimal", value, false);
     case BSON_TYPE_OID:
         return write_tagged(out, "oid", value, false);
     case BSON_TYPE_DATE_TIME:

@@ -11,7 +11,7 @@
 enum json_style {
     JSON_CANONICAL,
     JSON_PLAIN, /* Bare numbers and ISO dates, wherever they read back as the same type. */
-    JSON_KEY,   /* Canonical, with equal whole numbers spelled alike whatever their type. */
+    JSON_KEY,   /* Canonical, with equal numbers spelled alike whatever their type. */
 };
 
 /* These return false if the value is damaged. */

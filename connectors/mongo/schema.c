@@ -92,6 +92,7 @@ static void index_node(struct schema *schema, struct node *node)
 {
     node->number = schema->numbered++;
     node->hollow = node_is_hollow(node);
+    node->tested = TESTED_NOT;
     schema->size += node->kind != NODE_SKIPPED && node != &schema->root;
     EACH (child, node->children) {
         (*child)->position = (size_t)(child - node->children.items);
@@ -101,12 +102,29 @@ static void index_node(struct schema *schema, struct node *node)
         index_children(schema, node);
 }
 
+/* path is what remains to be followed below the node. */
+static void mark_tested(struct node *node, const char *path)
+{
+    if (node->tested != TESTED_WHOLLY)
+        node->tested = *path ? TESTED_IN_PART : TESTED_WHOLLY;
+    size_t size = strcspn(path, ".");
+    EACH (child, node->children) {
+        if (!*path || node->kind != NODE_TUPLE)
+            mark_tested(*child, node->kind == NODE_MAP ? "" : path);
+        else if (spans_equal((*child)->name, (struct span){path, size}))
+            mark_tested(*child, path + size + (path[size] == '.'));
+    }
+}
+
 void schema_index(struct schema *schema)
 {
     schema->numbered = schema->size = 0;
     index_node(schema, &schema->root);
     EACH (field, schema->root.children)
         (*field)->role = schema_role(schema, (*field)->name.data);
+    EACH (path, schema->rules.tested)
+        if (**path)
+            mark_tested(&schema->root, *path);
 }
 
 struct node *node_child(const struct node *tuple, struct span name)

@@ -39,9 +39,12 @@ enum node_kind {
 enum field_role {
     FIELD_KEPT,     /* Stored as it is, so what does not fit may go to _rest. */
     FIELD_COMPUTED, /* Only feeds an expression, so what does not fit is an error. */
-    FIELD_TESTED,   /* Only WHERE reads it. What does not fit is NULL. */
+    FIELD_TESTED,   /* Only WHERE reads it. */
     FIELD_UNUSED,
 };
+
+/* How much of a value WHERE reads. A misfit there is an error: as NULL it would be misjudged. */
+enum tested { TESTED_NOT, TESTED_IN_PART, TESTED_WHOLLY };
 
 struct nodes {
     struct node **items;
@@ -59,6 +62,7 @@ struct node {
 
     /* Set by schema_index. */
     enum field_role role;
+    enum tested tested;
     bool hollow;     /* Nothing in it has a type yet. */
     size_t number;   /* Unique in the schema. */
     size_t position; /* Among its siblings. */
@@ -74,6 +78,7 @@ struct schema_rules {
     const char *zone;
     const char *out_of_range; /* For dates: "clamp", "null" or neither. */
     struct fields hints;      /* The columns that fields of the same name must go into. */
+    struct strings tested;    /* The paths that WHERE reads. */
     enum field_role (*role_of)(const void *context, const char *name); /* NULL keeps all. */
     const void *context;
 };

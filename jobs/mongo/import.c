@@ -44,14 +44,18 @@ static enum status look(struct import *import, struct error *err)
     TRY(collection_require(hand->mongo, hand->scratch, hand->mongo->place.collection, collection,
                            err));
     const json_t *saved = json_object_get(job->checkpoint, IMPORT_SINK_KEY);
+    if (!saved)
+        TRY(collection_sample(hand->mongo, hand->scratch, collection, &sample, err));
+    struct table typed = import->target;
+    if (typed.exists && table_is_own(&typed) && import->mode == PUBLISH_APPEND)
+        TRY(sink_forget_blanks(hand, sample, &typed, err));
     if (saved) {
-        sink_load(import->sink, saved, &import->target);
+        sink_load(import->sink, saved, &typed);
         return ST_OK;
     }
-    TRY(collection_sample(hand->mongo, hand->scratch, collection, &sample, err));
     import->copy.document_size = sample.count ? documents_size(sample) / sample.count : 0;
     return sink_learn(import->sink, hand, collection, sample, choose_key(import, sample),
-                      import->target.exists ? &import->target : NULL, err);
+                      typed.exists ? &typed : NULL, err);
 }
 
 static enum status write_chunk(void *context, struct hand *hand, struct documents documents,

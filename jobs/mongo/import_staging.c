@@ -161,6 +161,9 @@ enum status import_seal(struct import *import, struct error *err)
     if (import->sink->plan.skipped)
         job_note(job, "skipped", "skipped fields that the table lacks: %s",
                  import->sink->plan.skipped);
+    json_object_del(job->notes, "unseen");
+    if (import->sink->plan.unseen)
+        job_note(job, "unseen", "%s", import->sink->plan.unseen);
     json_object_set_new(job->checkpoint, "round",
                         json_pack("{sI sI sI so so}", "rows", (json_int_t)rows, "bytes",
                                   (json_int_t)import->live.bytes, "documents",

@@ -24,6 +24,26 @@ struct strings names_in(struct arena *arena, const char *sql)
     return names;
 }
 
+static struct strings paths_in(struct arena *arena, const char *sql)
+{
+    struct strings paths = {0};
+    struct span rest = span_of(sql ? sql : "");
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        if (!token_is_name(token))
+            continue;
+        const char *path = token_value(arena, token).data;
+        while (token_is_symbol(lexer_peek(rest), '.')) {
+            lexer_next(&rest);
+            if (!token_is_name(lexer_peek(rest)))
+                break;
+            path = arena_printf(arena, "%s.%s", path, token_value(arena, lexer_next(&rest)).data);
+        }
+        if (!token_is_symbol(lexer_peek(rest), '('))
+            PUSH(arena, paths, path);
+    }
+    return paths;
+}
+
 /* Takes "AS name" off the end of an item, and returns that name or NULL. */
 static const char *take_alias(struct arena *arena, const char **item)
 {
@@ -47,6 +67,8 @@ static const char *add_item(struct arena *arena, struct selection *selection, co
     add_names(arena, item, bare ? &selection->kept : &selection->computed);
     if (alias)
         PUSH(arena, selection->defined, option_of(alias, item));
+    if (alias && !(bare && string_equal(alias, token_value(arena, first).data)))
+        PUSH(arena, selection->shadowed, alias);
     return alias;
 }
 
@@ -87,6 +109,8 @@ static void add_wildcard(struct arena *arena, struct selection *selection, const
                 name = token_value(arena, first).data;
             if (name)
                 PUSH(arena, selection->withheld, name);
+            if (name && token_is_word(word, "REPLACE"))
+                PUSH(arena, selection->replaced, name);
             selection->opaque |= !name;
         }
     }
@@ -94,7 +118,8 @@ static void add_wildcard(struct arena *arena, struct selection *selection, const
 
 struct selection selection_of(struct arena *arena, const struct shape *shape)
 {
-    struct selection selection = {.tested = names_in(arena, shape->where)};
+    struct selection selection = {.tested = names_in(arena, shape->where),
+                                  .paths = paths_in(arena, shape->where)};
     struct strings items = expression_split(arena, shape->columns ? shape->columns : "*");
     EACH (item, items) {
         if (expression_has_wildcard(*item))
@@ -120,12 +145,19 @@ static bool is_accepted(const struct selection *selection, const char *name)
 enum field_role selection_role(const void *context, const char *name)
 {
     const struct selection *selection = context;
-    if (strings_contain(selection->kept, name))
+    bool listed = strings_contain(selection->kept, name);
+    if (listed && !strings_contain(selection->shadowed, name))
         return FIELD_KEPT;
     if (selection->has_wildcard && !strings_contain(selection->withheld, name) &&
         is_accepted(selection, name))
         return selection->opaque ? FIELD_COMPUTED : FIELD_KEPT;
-    if (strings_contain(selection->computed, name))
+    if (listed || strings_contain(selection->computed, name))
         return FIELD_COMPUTED;
     return strings_contain(selection->tested, name) ? FIELD_TESTED : FIELD_UNUSED;
+}
+
+bool selection_masks(const struct selection *selection, const char *name)
+{
+    return strings_contain(selection->replaced, name) &&
+           selection_role(selection, name) == FIELD_UNUSED;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "parser/expression.h"
 #include "parser/options.h"
 #include "rewriter/quote.h"
 #include "rewriter/widen.h"
@@ -43,6 +44,7 @@ static struct schema_rules make_rules(struct sink *sink, const struct table *exi
                                  .foreign = foreign,
                                  .zone = options_text(sink->options, "timezone", NULL),
                                  .out_of_range = options_text(sink->options, "out_of_range", NULL),
+                                 .tested = selection->paths,
                                  .role_of = selection_role,
                                  .context = selection};
     struct columns *columns = ARENA_NEW(arena, struct columns);
@@ -77,6 +79,56 @@ void sink_load(struct sink *sink, const json_t *saved, const struct table *exist
                                json_object_get(saved, "schema"));
 }
 
+static bool was_seen(const struct sink *sink, struct fields own, const char *name)
+{
+    return fields_find_exact(own, name) || node_child(&sink->schema->root, span_of(name));
+}
+
+/* What EXCEPT or REPLACE was meant to keep out must not get in for want of a column to act on. */
+static enum status check_withheld(const struct sink *sink, struct fields own, struct error *err)
+{
+    EACH (name, sink->selection.withheld) {
+        if (was_seen(sink, own, *name))
+            continue;
+        if (sink->schema->rules.whole_document)
+            return error_set(err, CH_BAD_ARGUMENTS,
+                             "With layout = 'document', COLUMNS sees only _id and doc, and cannot "
+                             "take %s out of doc. Name it in exclude_fields",
+                             *name);
+        EACH (field, own) /* In the form that unknown_field reads. */
+            if (string_equal_nocase(field->name, *name) &&
+                !strings_contain(sink->selection.withheld, field->name))
+                return error_set(err, CH_UNKNOWN_IDENTIFIER,
+                                 "COLUMNS names '%s', but the field is spelled %s", *name,
+                                 field->name);
+    }
+    return ST_OK;
+}
+
+/* REPLACE needs a column to replace, also where the field is never read. */
+static void add_inputs(const struct sink *sink, struct fields own, struct projection *projection)
+{
+    struct arena *arena = projection->arena;
+    struct strings names = {0};
+    if (sink->schema->key)
+        PUSH(arena, names, "_id");
+    EACH (node, sink->schema->root.children)
+        if (selection_masks(&sink->selection, (*node)->name.data) || (*node)->kind != NODE_SKIPPED)
+            PUSH(arena, names, (*node)->name.data);
+    EACH (name, sink->selection.replaced)
+        if (selection_masks(&sink->selection, *name) && !was_seen(sink, own, *name))
+            PUSH(arena, names, *name);
+    EACH (field, own)
+        if (!strings_contain(names, field->name))
+            PUSH(arena, names, field->name);
+    EACH (name, names) {
+        const struct field *field = fields_find_exact(own, *name);
+        PUSH(arena, projection->inputs,
+             field ? (struct input){*name, field->type, .sql = sql_name(arena, *name)}
+                   : (struct input){*name, type_parse(arena, "Nullable(Nothing)"), .sql = "NULL"});
+    }
+}
+
 static enum status describe(struct sink *sink, struct hand *hand, struct arena *arena,
                             struct projection *projection, struct fields *outputs,
                             struct error *err)
@@ -84,9 +136,8 @@ static enum status describe(struct sink *sink, struct hand *hand, struct arena *
     struct fields own = schema_fields(arena, sink->schema), described = {0};
     *projection = (struct projection){
         .arena = arena, .columns = sink->shape.columns, .where = sink->shape.where};
-    EACH (field, own)
-        PUSH(arena, projection->inputs,
-             (struct input){field->name, field->type, .sql = sql_name(arena, field->name)});
+    TRY(check_withheld(sink, own, err));
+    add_inputs(sink, own, projection);
     const char *probe = projection_probe(projection);
     if (probe)
         TRY(catalog_describe(hand->clickhouse, arena, probe, (struct options){0}, &described, err));
@@ -150,6 +201,7 @@ enum status sink_learn(struct sink *sink, struct hand *hand, const struct collec
     sink->schema->has_rest =
         !rules.foreign && !rules.whole_document &&
         (sink->selection.has_wildcard || strings_contain(sink->selection.kept, "_rest"));
+    TRY(collection_check_excluded(hand->mongo, hand->scratch, collection->name, sample, err));
     schema_learn(sink->schema, sample);
     for (;;) {
         struct fields outputs;
@@ -167,6 +219,47 @@ enum status sink_learn(struct sink *sink, struct hand *hand, const struct collec
     }
 }
 
+static enum status is_blank(struct hand *hand, struct arena *arena, const struct table *table,
+                            const struct column *column, bool *blank, struct error *err)
+{
+    const char *found;
+    TRY(clickhouse_value(hand->clickhouse, arena,
+                         arena_printf(arena, "SELECT 1 FROM %s WHERE %s(%s) LIMIT 1",
+                                      sql_table(arena, table->name),
+                                      column->type->nullable ? "isNotNull" : "notEmpty",
+                                      sql_name(arena, column->name)),
+                         &found, err));
+    *blank = !found;
+    return ST_OK;
+}
+
+static bool starts_as_string(struct documents sample, const char *name)
+{
+    EACH (document, sample) {
+        bson_type_t type = member_of(*document, name).type;
+        if (type != BSON_TYPE_EOD && type != BSON_TYPE_NULL)
+            return type == BSON_TYPE_UTF8;
+    }
+    return false;
+}
+
+enum status sink_forget_blanks(struct hand *hand, struct documents sample, struct table *table,
+                               struct error *err)
+{
+    struct arena *arena = hand->scratch;
+    struct columns typed = {0};
+    EACH (column, table->columns) {
+        bool blank = false;
+        if (type_is_placeholder(arena, column->type) && !starts_as_string(sample, column->name) &&
+            !expression_mentions(arena, table->engine_full, column->name))
+            TRY(is_blank(hand, arena, table, column, &blank, err));
+        if (!blank)
+            PUSH(arena, typed, *column);
+    }
+    table->columns = typed;
+    return ST_OK;
+}
+
 /* A column that got its type before the source had shown any can take another while it is blank. */
 static enum status find_blank_columns(struct hand *hand, struct arena *arena,
                                       const struct table *table, struct fields outputs,
@@ -177,14 +270,9 @@ static enum status find_blank_columns(struct hand *hand, struct arena *arena,
         if (!column || !type_is_placeholder(arena, column->type) ||
             type_takes_exactly(arena, column->type, output->type) || type_is_string(output->type))
             continue;
-        const char *found;
-        TRY(clickhouse_value(hand->clickhouse, arena,
-                             arena_printf(arena, "SELECT 1 FROM %s WHERE %s(%s) LIMIT 1",
-                                          sql_table(arena, table->name),
-                                          column->type->nullable ? "isNotNull" : "notEmpty",
-                                          sql_name(arena, column->name)),
-                             &found, err));
-        if (!found)
+        bool unused;
+        TRY(is_blank(hand, arena, table, column, &unused, err));
+        if (unused)
             PUSH(arena, *blank, column->name);
     }
     return ST_OK;
@@ -203,6 +291,17 @@ static const char *name_skipped(const struct sink *sink, struct arena *arena)
     return names.count
                ? arena_printf(arena, "%s%s", strings_join(arena, names, ", "), cut ? ", ..." : "")
                : NULL;
+}
+
+static const char *name_unseen(const struct sink *sink, struct arena *arena)
+{
+    struct strings names = {0};
+    EACH (name, sink->selection.withheld)
+        if (!was_seen(sink, sink->plan.inputs, *name))
+            PUSH(arena, names, *name);
+    return names.count ? arena_printf(arena, "EXCEPT or REPLACE names what no document has had: %s",
+                                      strings_join(arena, names, ", "))
+                       : NULL;
 }
 
 static enum status match(struct sink *sink, struct hand *hand, struct fields outputs,
@@ -239,6 +338,7 @@ static enum status match(struct sink *sink, struct hand *hand, struct fields out
     }
     TRY(projection_match(&plan->projection, &converter, outputs, columns, err));
     plan->skipped = name_skipped(sink, arena);
+    plan->unseen = name_unseen(sink, arena);
     return ST_OK;
 }
 

@@ -32,6 +32,7 @@ struct sink_plan {
     struct projection projection;
     bool direct; /* A block goes in as it is. */
     const char *skipped;
+    const char *unseen; /* A note on what COLUMNS leaves out though no document has had it. */
 };
 
 struct sink {
@@ -74,6 +75,10 @@ const char *sink_comment(struct arena *arena, const char *database, const char *
 MUST_CHECK enum status sink_learn(struct sink *sink, struct hand *hand,
                                   const struct collection *collection, struct documents sample,
                                   unsigned key, const struct table *existing, struct error *err);
+/* For sink_learn and sink_load: takes the columns that still wait for their first value out of a
+ * table's description, so that their stand-in types are not imposed on the fields. */
+MUST_CHECK enum status sink_forget_blanks(struct hand *hand, struct documents sample,
+                                          struct table *table, struct error *err);
 json_t *sink_save(const struct sink *sink); /* A new reference. */
 void sink_load(struct sink *sink, const json_t *saved, const struct table *existing);
 

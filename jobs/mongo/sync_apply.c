@@ -122,6 +122,9 @@ void target_account(struct target *target, struct hand *hand, int64_t rows, int6
         sync_note(sync, target->name.table,
                   arena_printf(hand->scratch, "skipped fields that %s lacks: %s",
                                target->name.table, skipped));
+    const char *unseen = target->sink->plan.unseen;
+    sync_note(sync, arena_printf(hand->scratch, "unseen in %s", target->name.table),
+              unseen ? arena_printf(hand->scratch, "%s: %s", target->name.table, unseen) : NULL);
     pthread_rwlock_unlock(&target->sink->lock);
     pthread_mutex_lock(&sync->mutex);
     sync->job->counts.rows += rows;
