@@ -192,6 +192,30 @@ static const char *unknown_field(struct arena *arena, const struct error *err)
     return arena_copy(arena, quote + 1, strcspn(quote + 1, "`'"));
 }
 
+static enum status check_exceptions(const struct sink *sink, struct arena *arena, struct error *err)
+{
+    struct fields fields = schema_fields(arena, sink->schema);
+    struct strings skipped = schema_skipped(arena, sink->schema);
+    EACH (name, skipped)
+        PUSH(arena, fields, (struct field){*name, NULL});
+    return sink->shape.columns ? exceptions_check(arena, sink->shape.columns, fields, err) : ST_OK;
+}
+
+/* What looks like a slip of the pen may be a rare field, so the collection is asked. */
+static enum status refuse_misspelling(struct sink *sink, struct hand *hand, const char *collection,
+                                      struct error *err)
+{
+    struct documents found = {0};
+    if (!collection || check_exceptions(sink, hand->scratch, err) == ST_OK)
+        return ST_OK;
+    EACH (name, sink->selection.withheld)
+        if (!node_child(&sink->schema->root, span_of(*name)))
+            TRY(collection_sample_field(hand->mongo, hand->scratch, collection, *name, &found,
+                                        err));
+    schema_learn(sink->schema, found);
+    return check_exceptions(sink, hand->scratch, err);
+}
+
 enum status sink_learn(struct sink *sink, struct hand *hand, const struct collection *collection,
                        struct documents sample, unsigned key, const struct table *existing,
                        struct error *err)
@@ -203,6 +227,8 @@ enum status sink_learn(struct sink *sink, struct hand *hand, const struct collec
         (sink->selection.has_wildcard || strings_contain(sink->selection.kept, "_rest"));
     TRY(collection_check_excluded(hand->mongo, hand->scratch, collection->name, sample, err));
     schema_learn(sink->schema, sample);
+    if (!rules.whole_document)
+        TRY(refuse_misspelling(sink, hand, collection->name, err));
     for (;;) {
         struct fields outputs;
         struct documents found = {0};

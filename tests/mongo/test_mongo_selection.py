@@ -12,7 +12,8 @@ pytestmark = pytest.mark.xdist_group("mongo")
     ("rest", "reason"),
     [
         ("COLUMNS (* EXCEPT (card)) WITH (layout = 'document')", "exclude_fields"),
-        ("COLUMNS (* EXCEPT (Card))", "spelled card"),
+        ("COLUMNS (* EXCEPT (Card))", "mean card"),
+        ("COLUMNS (* EXCEPT (crad))", "mean card"),
         ("COLUMNS (* REPLACE ('***' AS Card))", "spelled card"),
         ("WITH (exclude_fields = ['Card'])", "spelled card"),
         ("WITH (exclude_fields = ['people.SSN'])", "spelled people.ssn"),
@@ -30,6 +31,13 @@ def test_one_of_two_spellings_can_be_left_out(sql, source):
     rest = "COLUMNS (* EXCEPT (A)) WITH (exclude_fields = ['B'])"
     assert sql.row(f"IMPORT FROM {source('c')} INTO t {rest}")["notes"] == ""
     assert sql.tuples("SELECT * FROM t") == [(1, 1, 3, "")]
+
+
+def test_a_rare_field_is_not_taken_for_a_misspelling(sql, source):
+    source.c.insert_many({"_id": n, "cart": n} for n in range(1100))
+    source.c.update_one({"_id": 550}, {"$set": {"card": "4111"}})
+    assert sql.row(f"IMPORT FROM {source('c')} INTO t COLUMNS (* EXCEPT (card))")["notes"] == ""
+    assert list(sql.types("t")) == ["_id", "cart", "_rest"]
 
 
 def test_a_name_that_no_document_has_is_noted(sql, source):
