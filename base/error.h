@@ -38,7 +38,8 @@
     X(FUNCTION_THROW_IF_VALUE_IS_NON_ZERO, 395, 500) \
     X(SYSTEM_ERROR, 425, 500)                        \
     X(ACCESS_DENIED, 497, 403)                       \
-    X(AUTHENTICATION_FAILED, 516, 403)
+    X(AUTHENTICATION_FAILED, 516, 403)               \
+    X(ALTER_OF_COLUMN_IS_FORBIDDEN, 524, 500)
 
 enum error_code {
 #define X(name, code, http_status) CH_##name = (code),

@@ -1,5 +1,6 @@
 #include "rewriter/synced.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "parser/expression.h"
 #include "rewriter/clone.h"
@@ -135,6 +136,30 @@ struct shape synced_shape(struct arena *arena, struct shape shape, struct string
                                 arguments.data);
     shape.ttl = shape.ttl ? guarded_ttl(arena, shape.ttl) : NULL;
     return shape;
+}
+
+static bool multiplies_rows(struct arena *arena, const char *sql)
+{
+    struct span rest = span_of(sql ? sql : "");
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        const char *name = token_is_name(token) ? token_value(arena, token).data : "";
+        if (token_is_word(token, "SELECT")) /* A subquery's rows are its own. */
+            expression_scan(arena, &rest, ENDS_AT_BRACKET, &(const char *){0});
+        else if ((string_equal_nocase(name, "arrayJoin") || string_equal_nocase(name, "unnest")) &&
+                 token_is_symbol(lexer_peek(rest), '('))
+            return true;
+    }
+    return false;
+}
+
+enum status synced_require_single_rows(struct arena *arena, const struct shape *shape,
+                                       struct error *err)
+{
+    if (!multiplies_rows(arena, shape->columns) && !multiplies_rows(arena, shape->where))
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS,
+                     "arrayJoin makes several rows of one, but a sync keeps one row for each key. "
+                     "Sync the array, and use ARRAY JOIN when you read it");
 }
 
 static bool has_column(struct arena *arena, const struct table *table, const char *name,

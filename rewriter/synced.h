@@ -21,6 +21,10 @@ enum synced_engine synced_engine_of(struct arena *arena, const char *engine);
 /* The statement's shape, completed so that versions of one key replace each other. */
 struct shape synced_shape(struct arena *arena, struct shape shape, struct strings key);
 
+/* Fails if COLUMNS or WHERE makes several rows of one, which would replace each other. */
+MUST_CHECK enum status synced_require_single_rows(struct arena *arena, const struct shape *shape,
+                                                  struct error *err);
+
 /* Why an existing table cannot hold versions by that key, or NULL if it can. */
 const char *synced_objection(struct arena *arena, const struct table *table, struct strings key);
 

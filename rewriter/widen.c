@@ -73,6 +73,19 @@ bool type_takes_exactly(struct arena *arena, const struct type *stored, const st
     return true;
 }
 
+bool type_changes_numbers(struct arena *arena, const struct type *before, const struct type *after)
+{
+    if (type_is_number(before))
+        return !string_equal(type_print(arena, before), type_print(arena, after));
+    EACH (field, before->fields) {
+        const struct field *other =
+            counterpart(after->fields, field, (size_t)(field - before->fields.items));
+        if (other && type_changes_numbers(arena, field->type, other->type))
+            return true;
+    }
+    return false;
+}
+
 bool type_is_placeholder(struct arena *arena, const struct type *type)
 {
     return string_in(type_print(arena, type), "Nullable(String) Array(Nullable(String))");

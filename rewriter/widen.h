@@ -7,6 +7,9 @@
 bool type_takes_exactly(struct arena *arena, const struct type *stored,
                         const struct type *arriving);
 
+/* Whether a number, at any depth, has another type than before. */
+bool type_changes_numbers(struct arena *arena, const struct type *before, const struct type *after);
+
 /* The arriving type, marked so that a string such as 007 or +47 fails where a number is stored. */
 const struct type *type_guard_codes(struct arena *arena, const struct type *stored,
                                     const struct type *arriving);

@@ -28,6 +28,7 @@ enum status target_aim(struct job *job, struct sync_target *target, struct error
         return table_require_key(arena, shape, err);
     if (synced_engine_of(arena, shape->engine) != SYNCED_VERSIONS)
         return error_set(err, CH_BAD_ARGUMENTS, "With key, the ENGINE must be ReplacingMergeTree");
+    TRY(synced_require_single_rows(arena, shape, err));
     EACH (name, key) {
         const struct bigquery_field *field = bigquery_field_find(fields, *name);
         PUSH(arena, target->key, field ? field->name : *name);
@@ -228,6 +229,8 @@ enum status target_widen(struct job *job, const struct sync_target *target, bool
                *on_cluster = on_cluster_sql(arena, job->statement.shape.cluster);
     if (!clauses)
         return ST_OK;
+    if (target->key.count)
+        TRY(check_vacant(&load, target, err));
     /* A key's column cannot be altered, so a table that is still empty is made anew. */
     TRY(catalog_has_rows(job->clickhouse, arena, stored.name, &has_rows, err));
     if (has_rows || *on_cluster || stored.views.count) {

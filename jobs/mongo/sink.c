@@ -129,6 +129,23 @@ static void add_inputs(const struct sink *sink, struct fields own, struct projec
     }
 }
 
+/* The server's own words for a name that comes out twice do not say which it is. */
+static enum status explain_clash(const struct sink *sink, struct arena *arena, struct fields own,
+                                 struct error *err)
+{
+    const struct selection *selection = &sink->selection;
+    EACH (field, own)
+        if (selection->has_wildcard && !selection->opaque &&
+            options_find(selection->defined, field->name) &&
+            !strings_contain(selection->withheld, field->name))
+            return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
+                             "COLUMNS gives two columns named %1$s, since a document has such a "
+                             "field too. Start the job anew with another name for yours, or with "
+                             "* REPLACE (... AS %1$s) to override the field",
+                             plain_name(arena, field->name));
+    return ST_FAILED;
+}
+
 static enum status describe(struct sink *sink, struct hand *hand, struct arena *arena,
                             struct projection *projection, struct fields *outputs,
                             struct error *err)
@@ -139,8 +156,13 @@ static enum status describe(struct sink *sink, struct hand *hand, struct arena *
     TRY(check_withheld(sink, own, err));
     add_inputs(sink, own, projection);
     const char *probe = projection_probe(projection);
-    if (probe)
-        TRY(catalog_describe(hand->clickhouse, arena, probe, (struct options){0}, &described, err));
+    enum status st = probe ? catalog_describe(hand->clickhouse, arena, probe, (struct options){0},
+                                              &described, err)
+                           : ST_OK;
+    if (st != ST_OK)
+        return st == ST_FAILED && err->code != CH_UNKNOWN_IDENTIFIER
+                   ? explain_clash(sink, arena, own, err)
+                   : st;
     TRY(projection_outputs(projection, described, outputs, err));
     if (sink->needs_key && !fields_find_exact(*outputs, "_id") &&
         !strings_contain(sink->selection.kept, "_id"))
@@ -393,6 +415,7 @@ enum status sink_refit(struct sink *sink, struct hand *hand, struct error *err)
             TRY(catalog_table(hand->clickhouse, arena, name, &sink->table, err));
         }
     }
+    sink->plan.outputs = outputs;
     if (sink->hooks.opened)
         TRY(sink->hooks.opened(sink->hooks.owner, hand, err));
     return match(sink, hand, outputs, err);

@@ -29,6 +29,7 @@ struct sink_hooks {
 /* How rows go into the table, as the schema stood. */
 struct sink_plan {
     struct fields inputs;
+    struct fields outputs;
     struct projection projection;
     bool direct; /* A block goes in as it is. */
     const char *skipped;
@@ -40,6 +41,8 @@ struct sink {
     struct shape shape;
     struct options options;
     struct sink_hooks hooks;
+    /* Called with the hooks' owner before the schema grows. Optional. */
+    enum status (*before_growth)(void *owner, struct hand *hand, struct error *err);
     struct bookkeeping columns; /* Which bookkeeping columns there are; not their values. */
     bool needs_key;             /* COLUMNS must keep _id, which is stored by that name. */
     bool frozen;                /* The schema must not outgrow the table. */
@@ -53,6 +56,7 @@ struct sink {
     uint64_t plans;
     atomic_bool needs_text_key; /* Why a write failed. */
     atomic_bool expects_changes;
+    bool computes_otherwise; /* A number that COLUMNS computes with has changed its type. */
 };
 
 struct write {

@@ -187,15 +187,31 @@ static enum status write_some(struct sink *sink, struct hand *hand, struct write
     return ST_OK;
 }
 
+static bool computes_otherwise(const struct sink *sink, struct arena *arena)
+{
+    struct fields now = schema_fields(arena, sink->schema);
+    EACH (input, sink->plan.inputs) {
+        const struct field *field = fields_find_exact(now, input->name);
+        if (field &&
+            (sink->selection.opaque || strings_contain(sink->selection.computed, input->name)) &&
+            type_changes_numbers(arena, input->type, field->type))
+            return true;
+    }
+    return false;
+}
+
 static enum status grow(struct sink *sink, struct hand *hand, const struct findings *findings,
                         bool *settled, struct error *err)
 {
+    if (sink->before_growth)
+        TRY(sink->before_growth(sink->hooks.owner, hand, err));
     bool changed = schema_learn(sink->schema, findings->lessons) || findings->needs_rest;
     sink->schema->has_rest |= findings->needs_rest;
     *settled |= !changed;
     if (!changed)
         return ST_OK;
     sink->plans++;
+    sink->computes_otherwise |= computes_otherwise(sink, hand->scratch);
     sink->plan.projection.values.count = 0;
     if (sink->hooks.save)
         TRY(sink->hooks.save(sink->hooks.owner, sink, err));

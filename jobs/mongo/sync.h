@@ -54,6 +54,10 @@ struct target {
     atomic_bool needs_build; /* Its members are to be copied anew, */
     bool needs_design;       /* into a table with a schema made anew, */
     bool needs_text_key;     /* whose _id is a String. */
+    bool keeps_schema;       /* The new table is made for the saved schema, not for a sample. */
+    atomic_bool spoiled;     /* Why something failed: the rows cannot be trusted, */
+    atomic_bool outgrown;    /* or the table cannot be altered to fit. */
+    bool has_rows;           /* When it was last looked at. */
     bool blank; /* Made for an empty collection, and made again at its first document. */
     bool versioned;
     bool twins;
@@ -151,6 +155,7 @@ MUST_CHECK enum status target_swap(struct target *target, struct hand *hand, str
 MUST_CHECK enum status target_open_sink(struct target *target, struct hand *hand,
                                         struct error *err);
 const char *drop_table_sql(struct arena *arena, struct table_name name, const char *cluster);
+bool target_is_foreign(const struct target *target); /* A user made the table last opened. */
 void target_record_sink(struct target *target);
 void target_new_sink(struct target *target);
 void target_load_sink(struct target *target, const struct table *table);
@@ -167,6 +172,21 @@ MUST_CHECK enum status member_bury(struct synced_member *member, struct hand *ha
                                    const char *condition, struct documents keys, uint64_t version,
                                    struct error *err);
 const char *member_condition(const struct synced_member *member, struct arena *arena);
+
+/* sync_drift.c. A check that finds the table spoiled fails, for target_settle to copy it anew. */
+MUST_CHECK enum status sync_check(struct sync *sync, struct hand *hand, struct error *err);
+/* These two need the target's turn. */
+MUST_CHECK enum status target_check(struct target *target, struct hand *hand, struct error *err);
+MUST_CHECK enum status target_check_rows(struct target *target, struct hand *hand,
+                                         struct error *err);
+/* Those of the columns that the sink fills are what the next check expects. */
+void target_record_columns(struct target *target, struct arena *arena, struct columns columns);
+MUST_CHECK enum status target_check_columns(struct target *target, struct clickhouse *ch,
+                                            struct arena *arena, struct table_name table,
+                                            struct error *err);
+/* Reads what has the view's name, and fails unless chgate may put its view there. */
+MUST_CHECK enum status target_claim_view(const struct target *target, struct hand *hand,
+                                         struct table *view, struct error *err);
 
 /* sync_design.c: what an existing table must be, and the one that would be made. */
 struct design {

@@ -105,6 +105,7 @@ static enum status deliver(struct synced_member *member, struct hand *hand, stru
         return ST_OK;
     }
     TRY(target_open(target, hand, err));
+    TRY(target_check(target, hand, err));
     TRY(target->versioned ? member_write_changes(member, hand, events, false, err)
                           : append_inserts(member, hand, events, err));
     member->rows += (int64_t)events.count;

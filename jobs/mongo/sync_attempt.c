@@ -101,6 +101,9 @@ static enum status apply_batches(struct sync *sync, struct hand **hands, uint64_
         TRY(st);
         sync_set_position(sync, *position = through, false);
 
+        if (moment > NO_MOMENT && (!sync->reported || job_is_awaited(sync->job)) &&
+            sync_is_whole(sync))
+            TRY(sync_check(sync, hands[0], err));
         bool whole = sync_is_whole(sync);
         bool is_due =
             (whole && job_is_awaited(sync->job)) || clock_steady() - saved_at >= SAVE_SECONDS;

@@ -111,8 +111,10 @@ enum status target_build(struct target *target, struct hand *hand, struct string
     if (script)
         return explain_build(target, hand, &design, ddl, script, err);
 
+    target->spoiled = target->outgrown = target->has_rows = false;
     /* Saved first, so that a shadow is always known to whoever cleans up. */
     target_record(target);
+    target_record_columns(target, hand->scratch, (struct columns){0});
     if (target->shadowed)
         TRY(sync_save(target->sync, err));
     if (!design.stored.exists)

@@ -83,6 +83,8 @@ enum status design_inspect(struct target *target, struct hand *hand, struct desi
     if (design->local.exists && !target->shape.engine && !target->in_versions &&
         columns_find(design->local.columns, "_version"))
         target->versioned = synced_engine_of(arena, design->local.engine) != SYNCED_APPENDS;
+    if (target->versioned)
+        TRY(synced_require_single_rows(arena, &target->shape, err));
     target->twins = target->versioned && target->sync->server.deployment == DEPLOYMENT_SHARDED;
     return ST_OK;
 }
@@ -120,13 +122,20 @@ static enum status design_learn(struct target *target, struct hand *hand, struct
         filled = sample.count > before ? collection : filled;
         sampled += sample.count > before;
     }
-    target->blank = !sample.count;
-    target_new_sink(target);
+    bool learns = !target->keeps_schema || !target->needs_design;
+    if (learns) {
+        target->blank = !sample.count;
+        target_new_sink(target);
+    } else {
+        target_load_sink(target, adopted);
+    }
     struct sink *sink = target->sink;
     if (options_find(sink->selection.defined, "_id"))
         return error_set(err, CH_BAD_ARGUMENTS,
                          "COLUMNS cannot change _id, by which changes find their rows");
-    TRY(sink_learn(sink, hand, &filled, sample, choose_key(target, sample, adopted), adopted, err));
+    if (learns)
+        TRY(sink_learn(sink, hand, &filled, sample, choose_key(target, sample, adopted), adopted,
+                       err));
 
     struct fields outputs;
     TRY(sink_outputs(sink, hand, &outputs, err));
@@ -223,13 +232,16 @@ static enum status check_rows(struct target *target, struct hand *hand, const st
     struct job *job = target->sync->job;
     const char *earlier, *state;
     bool has_rows;
-    if ((target->identity && *target->identity) ||
+    /* The identity is then the shadow's, or one replica's. An own table has its comment. */
+    bool lacks_identity = target->shadowed || (target->clustered && target_is_foreign(target));
+    bool was_built = target->identity && *target->identity;
+    if ((was_built && (lacks_identity || string_equal(target->identity, stored->identity))) ||
         string_equal(stored->comment, target_comment(target, arena)))
         return ST_OK;
     TRY(catalog_has_rows(hand->clickhouse, arena, stored->name, &has_rows, err));
     TRY(find_filling_job(job->gateway, arena, target->name, "sync", job->id, &earlier, &state,
                          err));
-    if (!has_rows || (earlier && !table_is_own(stored)))
+    if (!has_rows || (earlier && !was_built && !table_is_own(stored)))
         return ST_OK;
     return error_set(err, CH_BAD_ARGUMENTS,
                      "%s has rows that are not from this collection, and a sync would remove them. "

@@ -85,6 +85,7 @@ static enum status record_round(struct keeper *keeper, struct error *err)
         return error_stopped(err);
     if (keeper->copy.done) {
         TRY(tidy_copy(member, hand, err));
+        TRY(target_check_rows(member->target, hand, err));
         TRY(sync_now(keeper->sync, hand, &member->ahead_until, err));
         member->state = MEMBER_LIVE;
     }

@@ -108,6 +108,7 @@ static enum status purge_if_worthwhile(struct target *target, struct hand *hand,
                 err));
     pthread_mutex_lock(&target->turn);
     target->purged_at = clock_wall();
+    target->has_rows &= !dead; /* Those may have been all. */
     target_record(target);
     pthread_mutex_unlock(&target->turn);
     sync_note(target->sync, "purge", NULL);

@@ -34,6 +34,7 @@ void target_rebuild(struct target *target, bool redesign)
 {
     target->needs_build = true;
     target->needs_design |= redesign || target->blank;
+    target->keeps_schema &= !redesign && !target->blank;
     EACH (member, target->members)
         reset_member(*member);
     target_record(target);
@@ -61,6 +62,14 @@ enum status target_settle(struct target *target, enum status status, struct erro
         !target->needs_text_key) {
         target->needs_text_key = true;
         target_rebuild(target, true);
+        return ST_OK;
+    }
+    if (target->spoiled || target->outgrown) {
+        /* A new sample might lack what the schema has learnt, and the copy would never end. */
+        target->keeps_schema = true;
+        target->needs_design |= target->outgrown;
+        target->spoiled = target->outgrown = false;
+        target_rebuild(target, false);
         return ST_OK;
     }
     bool concerns_all = err->code == CH_AUTHENTICATION_FAILED ||

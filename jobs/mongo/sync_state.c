@@ -105,7 +105,7 @@ static struct synced_member *add_member(struct sync *sync, struct target *target
 /* clang-format off */
 #define TARGET_FLAGS(X) \
     X(merges) X(needs_build) X(needs_design) X(needs_text_key) X(blank) X(versioned) X(twins) \
-    X(has_view) X(clustered) X(in_versions) X(shadowed)
+    X(has_view) X(clustered) X(in_versions) X(shadowed) X(keeps_schema) X(spoiled) X(has_rows)
 /* clang-format on */
 
 static void record(struct target *target)

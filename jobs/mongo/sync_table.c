@@ -69,15 +69,14 @@ const char *target_view_sql(const struct target *target, struct arena *arena,
                            target_comment(target, arena));
 }
 
-static enum status match_view(void *owner, struct hand *hand, struct error *err)
+static enum status match_view(struct target *target, struct hand *hand, struct error *err)
 {
-    struct target *target = owner;
     struct arena *arena = hand->scratch;
     struct text has = text_new(arena), needs = text_new(arena);
     struct table view;
     if (!target->has_view || target->shadowed)
         return ST_OK;
-    TRY(catalog_table(hand->clickhouse, arena, target->name, &view, err));
+    TRY(target_claim_view(target, hand, &view, err));
     visible_columns(arena, view.columns, &has);
     visible_columns(arena, target->sink->table.columns, &needs);
     if (string_equal(has.data, needs.data) && !target->needs_design)
@@ -86,13 +85,39 @@ static enum status match_view(void *owner, struct hand *hand, struct error *err)
         hand, STRINGS(target_view_sql(target, arena, target->sink->table.columns)), err);
 }
 
+static enum status follow_table(void *owner, struct hand *hand, struct error *err)
+{
+    struct target *target = owner;
+    target_record_columns(target, hand->scratch, target->sink->table.columns);
+    return match_view(target, hand, err);
+}
+
 static enum status alter_table(void *owner, struct hand *hand, const char *clauses,
                                struct error *err)
 {
     struct target *target = owner;
-    return hand_run_script(
+    enum status st = hand_run_script(
         hand, alter_script(hand->scratch, &target->sink->table, target->shape.cluster, clauses),
         err);
+    if (st != ST_FAILED || err->code != CH_ALTER_OF_COLUMN_IS_FORBIDDEN)
+        return st;
+    if (target->clustered || (target->needs_build && target->needs_design))
+        error_prefix(err,
+                     "A document needs a wider type in a key column of %s. Cancel the job, drop "
+                     "its tables, and sync again with that column cast in COLUMNS: ",
+                     plain_table(hand->scratch, target->name));
+    else
+        target->outgrown = true;
+    return st;
+}
+
+bool target_is_foreign(const struct target *target)
+{
+    pthread_mutex_lock(&target->sync->mutex);
+    bool foreign =
+        json_is_true(json_object_get(json_object_get(target_saved(target), "sink"), "foreign"));
+    pthread_mutex_unlock(&target->sync->mutex);
+    return foreign;
 }
 
 void target_record_sink(struct target *target)
@@ -102,12 +127,28 @@ void target_record_sink(struct target *target)
     pthread_mutex_unlock(&target->sync->mutex);
 }
 
+static enum status check_table(void *owner, struct hand *hand, struct error *err)
+{
+    struct target *target = owner;
+    return target_check_columns(target, hand->clickhouse, hand->scratch, target->sink->table.name,
+                                err);
+}
+
 static enum status save_sink(void *owner, struct sink *sink, struct error *err)
 {
     struct target *target = owner;
-    (void)sink;
+    pthread_mutex_lock(&target->sync->mutex);
+    json_object_del(target_saved(target), "columns"); /* They are about to change. */
+    if (sink->computes_otherwise) {
+        target->spoiled = true;
+        json_object_set_new(target_saved(target), "spoiled", json_true());
+    }
+    pthread_mutex_unlock(&target->sync->mutex);
     target_record_sink(target);
-    return sync_save(target->sync, err);
+    TRY(sync_save(target->sync, err));
+    return sink->computes_otherwise
+               ? error_set(err, CH_INCORRECT_DATA, "A field that COLUMNS reads has widened")
+               : ST_OK;
 }
 
 void target_new_sink(struct target *target)
@@ -117,7 +158,8 @@ void target_new_sink(struct target *target)
     arena_reset(target->arena);
     target->sink = sink_new(target->arena, target->blank ? bare : target->shape,
                             target->sync->job->source.options,
-                            (struct sink_hooks){save_sink, alter_table, match_view, target});
+                            (struct sink_hooks){save_sink, alter_table, follow_table, target});
+    target->sink->before_growth = check_table;
     target->sink->needs_key = true;
     target->sink->columns =
         (struct bookkeeping){target->merges ? "" : NULL, target->twins, target->versioned, 0};
@@ -171,7 +213,9 @@ enum status target_swap(struct target *target, struct hand *hand, struct error *
 {
     struct arena *arena = hand->scratch;
     struct table_name shadow = target_shadow(target, arena);
-    struct table stored;
+    struct table stored, view;
+    if (target->has_view)
+        TRY(target_claim_view(target, hand, &view, err));
     TRY(catalog_table(hand->clickhouse, arena, target_storage(target, arena), &stored, err));
     if (!stored.exists || !string_equal(stored.identity, target->identity))
         TRY(hand_run_script(
@@ -206,6 +250,7 @@ enum status target_open(struct target *target, struct hand *hand, struct error *
     if (!table.exists || (!target->clustered && !string_equal(table.identity, target->identity)))
         return error_set(err, CH_UNKNOWN_TABLE, "Table %s was dropped or replaced",
                          plain_table(arena, table.name));
+    TRY(target_check_columns(target, hand->clickhouse, arena, table.name, err));
     target_load_sink(target, &table);
     enum status st = (swapped ? target_swap : target_open_sink)(target, hand, err);
     if (st != ST_OK)

@@ -75,6 +75,8 @@ static enum status describe_synced(struct comparison *comparison, struct table_n
     }
     *epoch = copies.data;
     *stored = target_storage(target, arena);
+    if (!comparison->is_live)
+        TRY(target_check_columns(target, comparison->job->clickhouse, arena, *stored, err));
     comparison->shape = target->shape;
     comparison->columns =
         (struct bookkeeping){target->merges ? "" : NULL, target->twins, target->versioned, 0};

@@ -122,7 +122,8 @@ def test_ids_of_every_type_stay_apart_and_equal_numbers_meet(sql, source, captur
     source.c.update_many({}, {"$inc": {"n": 100}})
     source.c.replace_one({"_id": 20}, {"_id": 20.0, "n": 1000})
     assert settled(sql, "SELECT count(), min(n) FROM t") == [(len(ODD_IDS) + 1, 100)]
-    sql.text("TRUNCATE TABLE t_versions")
+    sql.text("INSERT INTO t_versions (_id, _version, _deleted) VALUES ('gone', 1, 1)")
+    sql.text("ALTER TABLE t_versions DELETE WHERE _id != 'gone' SETTINGS mutations_sync = 1")
     assert differences(sql, "t", "REPAIR") == (len(ODD_IDS) + 1, 0, 0)
     assert differences(sql, "t") == (0, 0, 0)
     source.c.delete_many({})
