@@ -116,14 +116,16 @@ struct strings expression_exceptions(struct arena *arena, const char *sql)
     int depth = 0;
     for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
         depth += token_nesting(token);
-        if (depth || !token_is_word(token, "EXCEPT"))
+        if (depth || !token_is_word(token, "EXCEPT REPLACE"))
             continue;
+        bool replaces = token_is_word(token, "REPLACE");
         if (token_is_word(lexer_peek(rest), "STRICT"))
             lexer_next(&rest);
         do {
+            bool is_target = !replaces || (depth == 1 && token_is_word(token, "AS"));
             token = lexer_next(&rest);
             depth += token_nesting(token);
-            if (token_is_name(token))
+            if (is_target && token_is_name(token))
                 PUSH(arena, names, token_value(arena, token).data);
         } while (depth > 0 && token.kind != TOKEN_END);
     }

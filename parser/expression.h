@@ -21,7 +21,7 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
  * Accepts NULL. */
 bool expression_mentions(struct arena *arena, const char *sql, const char *name);
 
-/* The names that follow an EXCEPT. Accepts NULL. */
+/* The columns that an EXCEPT leaves out, or a REPLACE replaces. Accepts NULL. */
 struct strings expression_exceptions(struct arena *arena, const char *sql);
 
 /* Whether a select list takes in columns that it does not name, as * does. */

@@ -66,8 +66,8 @@ enum status exceptions_check(struct arena *arena, const char *columns, struct fi
         const struct field *column = meant ? fields_find(inputs, meant) : NULL;
         if (column)
             return error_set(err, CH_THERE_IS_NO_COLUMN,
-                             "EXCEPT names %s, which is no column. Did you mean %s?", *name,
-                             column->name);
+                             "EXCEPT or REPLACE names %s, which is no column. Did you mean %s?",
+                             *name, column->name);
     }
     return ST_OK;
 }

@@ -87,8 +87,8 @@ def test_a_renamed_decimal_is_not_rounded(sql, folder):
 
 def test_a_mistyped_exception_stores_nothing(sql, folder):
     folder.write("a.csv", "id,card\n1,4111\n")
-    for typed in ("Card", "crad"):
-        error = sql.error(folder.into(f"t COLUMNS (* EXCEPT ({typed}))"))
+    for typed in ("EXCEPT (Card)", "EXCEPT crad", "REPLACE (CAST(0 AS String) AS crad)"):
+        error = sql.error(folder.into(f"t COLUMNS (* {typed})"))
         assert "Did you mean card" in error.message
     sql.text(folder.into("t COLUMNS (* EXCEPT (card, password))"))
     assert list(sql.types("t")) == ["id"]

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("mongo")
         ("COLUMNS (* EXCEPT (card)) WITH (layout = 'document')", "exclude_fields"),
         ("COLUMNS (* EXCEPT (Card))", "mean card"),
         ("COLUMNS (* EXCEPT (crad))", "mean card"),
-        ("COLUMNS (* REPLACE ('***' AS Card))", "spelled card"),
+        ("COLUMNS (* REPLACE ('***' AS Card))", "Did you mean card"),
         ("WITH (exclude_fields = ['Card'])", "spelled card"),
         ("WITH (exclude_fields = ['people.SSN'])", "spelled people.ssn"),
         ("COLUMNS (_id, cityHash64(card) AS card, card AS copy)", "Document 3"),
