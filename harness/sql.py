@@ -48,6 +48,9 @@ class Sql:
                 {"X-ClickHouse-User": self.user, "X-ClickHouse-Key": self.password},
             )
             response = connection.getresponse()
+            # A gateway that is killed among its headers leaves what reads as an empty success.
+            if response.length is None and not response.chunked:
+                raise http.client.IncompleteRead(b"")
             body = response.read()
         finally:
             connection.close()

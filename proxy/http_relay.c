@@ -53,7 +53,7 @@ void relay_forward(struct http_session *session)
 static enum step upstream_failed(struct http_session *session, const struct error *err)
 {
     struct exchange *exchange = session->exchange;
-    if (exchange->response.in_body || exchange->response.in_head)
+    if (exchange->response.in_body)
         return http_session_linger(session); /* Cut on that side, so cut on this one. */
     http_session_fail(session, 502, err);
     return STEP_AGAIN;
@@ -112,8 +112,9 @@ static enum step move_response(struct http_session *session)
         return STEP_WAIT;
     if (io == IO_MOVED && response_parse(exchange))
         return response->complete ? end_relay(session) : STEP_AGAIN;
-    if (io == IO_BROKEN && response->ends_at_close) {
-        channel_reset(&session->client); /* A plain close would pass for the body's end. */
+    /* A plain close would pass for the body's end and, with some clients, for the head's. */
+    if (response->in_head || (io == IO_BROKEN && response->ends_at_close)) {
+        channel_reset(&session->client);
         return STEP_CLOSE;
     }
     error_fill(&err, CH_NETWORK_ERROR, "ClickHouse at %s %s. The query may or may not have run",

@@ -105,6 +105,17 @@ def test_a_cut_answer_stays_cut(in_front_of, cut):
     assert (response.body, response.is_whole) == (b"abc", False)
 
 
+def test_half_of_the_headers_cannot_pass_for_a_success(in_front_of):
+    def serve(connection, stream):
+        read_request(stream)
+        connection.sendall(b"HTTP/1.1 200 OK\r\nX-ClickHouse-Query-Id: 1\r\n")
+
+    with scripted_server(serve) as port, connect(in_front_of(port).port) as (client, stream):
+        client.sendall(request(b"SELECT 1"))
+        with pytest.raises(ConnectionResetError):
+            stream.read()
+
+
 def test_a_cut_request_stays_cut(in_front_of):
     seen = []
     whole = request([b"1,2\n", b"3,4\n"], query=INSERT)
