@@ -72,7 +72,7 @@ $(BUILD)/generated/grammar.c: parser/grammar.y
 	lemon -q -c -d$(@D) $<
 
 $(BUILD)/parser/parse.o: $(BUILD)/generated/grammar.c
-$(BUILD)/proxy/http_own.o: $(wildcard proxy/page/*)
+$(BUILD)/proxy/http/own_paths.o: $(wildcard proxy/console/*)
 
 $(BUILD)/generated/grammar.o: $(BUILD)/generated/grammar.c
 	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

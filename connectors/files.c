@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #include <ctype.h>
 

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "connectors/clickhouse/client.h"
 #include "connectors/connector.h"
-#include "rewriter/layout.h"
+#include "rewriter/formats/read_plan.h"
 
 /* Why a listed file is not loaded. */
 enum unused {
@@ -25,7 +25,7 @@ struct source_file {
 struct file_session {
     struct arena *arena;
     const struct source *source;
-    const struct shape *shape;
+    const struct table_clauses *clauses;
     const struct table *target;
     struct clickhouse *clickhouse;
     const struct stop *stop;
@@ -52,10 +52,10 @@ struct file_session {
                            for a table. */
     struct fields declared; /* The source's own schema, if it has one. */
     struct table_hints hints;
-    const char *pattern; /* The glob that was listed, written as paths are. May be NULL. */
-    const char *root;    /* What paths have before a relative pattern. May be NULL. */
-    bool where_is_spent; /* WHERE chose whole files, and has nothing to say about their rows. */
-    bool knows_rows;     /* Then its Parquet files must hold expected_rows in all. */
+    const char *pattern;    /* The glob that was listed, written as paths are. May be NULL. */
+    const char *root;       /* What paths have before a relative pattern. May be NULL. */
+    bool where_pushed_down; /* WHERE chose whole files, and has nothing to say about their rows. */
+    bool knows_rows;        /* Then its Parquet files must hold expected_rows in all. */
     int64_t expected_rows;
 };
 
@@ -108,10 +108,11 @@ struct file_source_ops {
                         const struct read_request *request, struct file_reader *reader,
                         struct error *err);
     /* Optional: for a format that only the source knows, leaves the layout's format set. */
-    enum status (*layout)(struct file_session *session, struct arena *arena,
-                          const struct source_file *file, struct layout *layout, struct error *err);
+    enum status (*read_plan)(struct file_session *session, struct arena *arena,
+                             const struct source_file *file, struct read_plan *read_plan,
+                             struct error *err);
     /* Optional: mends the layout that a typed file's own schema gave. */
-    void (*adjust)(struct file_session *session, struct arena *arena, struct layout *layout);
+    void (*adjust)(struct file_session *session, struct arena *arena, struct read_plan *read_plan);
     /* Optional: may refuse the staged rows, before they take the place of their partitions. */
     enum status (*approve_replacing)(struct file_session *session, struct table_name staged,
                                      struct error *err);

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from harness import packages
-from harness.cushion import cushioned
+from harness.reset_shield import shielded
 from harness.service import Service, free_port
 from harness.sql import Sql
 
@@ -26,7 +26,7 @@ def cluster_config(name: str, native_ports: Sequence[int]) -> str:
     """A cluster with one shard on each port."""
     shards = "".join(
         f"<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"
-        for port in map(cushioned, native_ports)
+        for port in map(shielded, native_ports)
     )
     return f"<remote_servers><{name}>{shards}</{name}></remote_servers>"
 

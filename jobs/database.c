@@ -35,16 +35,16 @@ static const char *either(const char *own, const char *common)
     return own ? own : common;
 }
 
-struct shape member_shape(const struct member *member, struct shape common)
+struct table_clauses member_shape(const struct member *member, struct table_clauses common)
 {
-    const struct shape *own = &member->shape;
-    return (struct shape){either(own->cluster, common.cluster),
-                          either(own->columns, common.columns),
-                          either(own->where, common.where),
-                          either(own->engine, common.engine),
-                          either(own->partition_by, common.partition_by),
-                          either(own->order_by, common.order_by),
-                          either(own->ttl, common.ttl)};
+    const struct table_clauses *own = &member->clauses;
+    return (struct table_clauses){either(own->cluster, common.cluster),
+                                  either(own->columns, common.columns),
+                                  either(own->where, common.where),
+                                  either(own->engine, common.engine),
+                                  either(own->partition_by, common.partition_by),
+                                  either(own->order_by, common.order_by),
+                                  either(own->ttl, common.ttl)};
 }
 
 enum status members_choose(struct arena *arena, const struct statement *statement,
@@ -103,7 +103,7 @@ static enum status draft_member(struct job *job, struct arena *arena, const stru
                              ? connector->member_location(arena, statement.location, member->name)
                              : arena_printf(arena, "%s.%s", statement.location, member->name);
     statement.target.table = member_table(arena, member, job->source.options);
-    statement.shape = member_shape(member, statement.shape);
+    statement.clauses = member_shape(member, statement.clauses);
     statement.members = (struct members){0};
     statement.options = (struct options){0};
     EACH (option, job->statement.options)

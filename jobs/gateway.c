@@ -6,7 +6,7 @@
 #include "jobs/scheduler.h"
 #include "jobs/sources.h"
 #include "jobs/statements.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* What statements had under way when the last process died, before they became jobs. */
 static enum status sweep(struct gateway *gateway, struct arena *arena, struct error *err)

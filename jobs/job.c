@@ -73,7 +73,7 @@ void job_note(struct job *job, const char *key, const char *format, ...)
     arena_free(arena);
 }
 
-void job_tally(struct job *job, const char *what, int64_t count)
+void job_count_note(struct job *job, const char *what, int64_t count)
 {
     if (!count)
         return;

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "connectors/connector.h"
 #include "jobs/request.h"
-#include "jobs/store.h"
+#include "jobs/store/store.h"
 
 struct job_counts {
     int64_t rows;
@@ -84,7 +84,7 @@ void job_report(const struct job *job, struct job_counts live, double progress);
 /* A remark for the notes column; a later one with the same key replaces it. */
 void job_note(struct job *job, const char *key, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Adds to a remark of the form "<count> <what>". */
-void job_tally(struct job *job, const char *what, int64_t count);
+void job_count_note(struct job *job, const char *what, int64_t count);
 const char *job_notes_text(struct arena *arena, json_t *notes);
 
 /* For SHOW JOB ... REJECTS. Call it inside job_commit. row counts from 1; 0 is unknown. */

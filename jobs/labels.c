@@ -2,7 +2,7 @@
 
 #include "connectors/clickhouse/catalog.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define MISSING "missing"
 #define SAME_TARGET "target_database = ?1 AND target_table IS ?2"

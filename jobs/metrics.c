@@ -1,7 +1,7 @@
 /* The jobs' Prometheus metrics. Names of tables appear only after a login. */
 #include "base/clock.h"
 #include "jobs/request.h"
-#include "jobs/store.h"
+#include "jobs/store/store.h"
 
 /* ?1 is the time, and ?2 the user, or NULL for a manager. */
 #define LAG "max(?1 - current_as_of, 0)"

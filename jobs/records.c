@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "jobs/sources.h"
 #include "parser/options.h"
-#include "rewriter/pinned.h"
-#include "rewriter/print.h"
-#include "rewriter/quote.h"
+#include "parser/print.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
 
 #include <stdlib.h>
 
@@ -115,8 +115,8 @@ static const char *fingerprint(struct job *job)
                                           content ? content : ""));
 }
 
-enum status record_find_twin(struct job *job, const char *parent, const char **id,
-                             struct error *err)
+enum status record_find_duplicate(struct job *job, const char *parent, const char **id,
+                                  struct error *err)
 {
     const struct statement *statement = &job->statement;
     if (parent)
@@ -148,7 +148,7 @@ static enum status insert_row(void *context, struct error *err)
     struct job *job = addition->job;
     struct arena *arena = job->arena;
     const struct statement *statement = &job->statement;
-    TRY(record_find_twin(job, addition->parent, addition->id, err));
+    TRY(record_find_duplicate(job, addition->parent, addition->id, err));
     if (*addition->id)
         return ST_OK;
     *addition->id = job->id;

@@ -24,8 +24,8 @@ MUST_CHECK enum status record_bind(struct job *job, struct error *err);
 
 /* The job that makes this one needless: the same statement, still at work, or one that succeeded
  * under its label, or the same table of the same parent. NULL if there is none. */
-MUST_CHECK enum status record_find_twin(struct job *job, const char *parent, const char **id,
-                                        struct error *err);
+MUST_CHECK enum status record_find_duplicate(struct job *job, const char *parent, const char **id,
+                                             struct error *err);
 /* Stores the job as queued, unless it has a twin. id is whichever now stands. */
 MUST_CHECK enum status record_add(struct job *job, const char *parent, const char **id,
                                   struct error *err);

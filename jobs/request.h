@@ -2,8 +2,8 @@
 #ifndef JOBS_REQUEST_H
 #define JOBS_REQUEST_H
 #include "jobs/gateway.h"
-#include "jobs/vault.h"
-#include "rewriter/answer.h"
+#include "jobs/store/vault.h"
+#include "rewriter/sql/answer.h"
 
 struct gateway {
     const struct settings *settings;

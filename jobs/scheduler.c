@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "jobs/active.h"
 #include "jobs/records.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -146,7 +146,7 @@ void scheduler_poke(struct scheduler *scheduler)
 enum status scheduler_submit(struct job *draft, const char *parent, const char **id,
                              struct error *err)
 {
-    TRY(record_find_twin(draft, parent, id, err));
+    TRY(record_find_duplicate(draft, parent, id, err));
     if (*id)
         return ST_OK;
     if (draft->runner->prepare)

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "jobs/records.h"
 #include "jobs/statements.h"
-#include "rewriter/print.h"
-#include "rewriter/quote.h"
+#include "parser/print.h"
+#include "parser/quote.h"
 
 /* ?1 is the user, or NULL for a manager. */
 #define VISIBLE "(?1 IS NULL OR owner = ?1)"

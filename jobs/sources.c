@@ -3,10 +3,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "jobs/store.h"
+#include "jobs/store/store.h"
 #include "parser/options.h"
-#include "rewriter/print.h"
-#include "rewriter/quote.h"
+#include "parser/print.h"
+#include "parser/quote.h"
 
 /* Masking a shorter one would garble every message, and tell the secret by its gaps. */
 #define MIN_MASKED_SIZE 4

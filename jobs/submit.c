@@ -7,8 +7,8 @@
 #include "jobs/statements.h"
 #include "parser/expression.h"
 #include "parser/options.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
 
 static enum status check_settings(struct request *request, struct error *err)
 {

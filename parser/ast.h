@@ -46,7 +46,7 @@ struct options {
     size_t count;
 };
 
-struct shape {
+struct table_clauses {
     const char *cluster;
     const char *columns; /* Without the brackets. */
     const char *where;
@@ -59,7 +59,7 @@ struct shape {
 struct member {
     const char *name;
     const char *alias;
-    struct shape shape;
+    struct table_clauses clauses;
 };
 
 struct members {
@@ -84,7 +84,7 @@ struct statement {
     const char *location;
     struct table_name target; /* EXPORT: what is read. For a whole database, table is NULL. */
     struct members members;   /* TABLES (...), or the table that ALTER JOB names. */
-    struct shape shape;
+    struct table_clauses clauses;
     struct options options;
 
     const char *source_type; /* CREATE SOURCE's kind. */

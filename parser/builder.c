@@ -33,7 +33,7 @@ void builder_member(struct builder *builder, const char *name, const char *alias
 {
     struct members *members = &builder->statement->members;
     PUSH(builder->arena, *members, (struct member){.name = name, .alias = alias});
-    builder->shape = &members->items[members->count - 1].shape;
+    builder->clauses = &members->items[members->count - 1].clauses;
 }
 
 void builder_every(struct builder *builder, const char *count, const char *unit)

@@ -8,8 +8,8 @@
 struct builder {
     struct arena *arena;
     struct statement *statement;
-    struct shape *shape; /* Where the next clause goes. */
-    const char *problem; /* The first mistake that the grammar itself cannot see. */
+    struct table_clauses *clauses; /* Where the next clause goes. */
+    const char *problem;           /* The first mistake that the grammar itself cannot see. */
 };
 
 void builder_once(struct builder *builder, const char **slot, const char *clause,

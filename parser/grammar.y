@@ -72,12 +72,12 @@ settings ::= settings COMMA option(O). { PUSH(builder->arena, TREE->tail.setting
 statement ::= transfer.
 statement ::= EXPLAIN transfer. { TREE->explain = true; }
 
-transfer ::= IMPORT FROM source INTO table shape with async. { TREE->kind = STATEMENT_IMPORT; }
-transfer ::= IMPORT FROM source INTO database tables shape with async. {
+transfer ::= IMPORT FROM source INTO table clauses with async. { TREE->kind = STATEMENT_IMPORT; }
+transfer ::= IMPORT FROM source INTO database tables clauses with async. {
     TREE->kind = STATEMENT_IMPORT;
 }
-transfer ::= SYNC TABLE table FROM source shape with.     { TREE->kind = STATEMENT_SYNC; }
-transfer ::= SYNC database FROM source tables shape with. { TREE->kind = STATEMENT_SYNC; }
+transfer ::= SYNC TABLE table FROM source clauses with.     { TREE->kind = STATEMENT_SYNC; }
+transfer ::= SYNC database FROM source tables clauses with. { TREE->kind = STATEMENT_SYNC; }
 transfer ::= LINK TABLE table FROM source link_shape with. { TREE->kind = STATEMENT_LINK; }
 transfer ::= EXPORT TABLE table TO source export_shape with async. {
     TREE->kind = STATEMENT_EXPORT;
@@ -93,32 +93,32 @@ async ::= ASYNC.               { TREE->async = true; }
 table_name(A) ::= NAME(T).             { A = (struct table_name){NULL, T}; }
 table_name(A) ::= NAME(D) DOT NAME(T). { A = (struct table_name){D, T}; }
 
-// Clauses fill builder->shape: the statement's, or that of the member being read.
-shape ::= .
-shape ::= shape cluster.
-shape ::= shape export_clause.
-shape ::= shape ENGINE EQ EXPRESSION(E). {
-    builder_once(builder, &builder->shape->engine, "ENGINE", E);
+// Clauses fill builder->clauses: the statement's, or that of the member being read.
+clauses ::= .
+clauses ::= clauses cluster.
+clauses ::= clauses export_clause.
+clauses ::= clauses ENGINE EQ EXPRESSION(E). {
+    builder_once(builder, &builder->clauses->engine, "ENGINE", E);
 }
-shape ::= shape ORDER BY EXPRESSION(E). {
-    builder_once(builder, &builder->shape->order_by, "ORDER BY", E);
+clauses ::= clauses ORDER BY EXPRESSION(E). {
+    builder_once(builder, &builder->clauses->order_by, "ORDER BY", E);
 }
-shape ::= shape TTL EXPRESSION(E). { builder_once(builder, &builder->shape->ttl, "TTL", E); }
+clauses ::= clauses TTL EXPRESSION(E). { builder_once(builder, &builder->clauses->ttl, "TTL", E); }
 link_shape ::= .
 link_shape ::= cluster.
 export_shape ::= .
 export_shape ::= export_shape export_clause.
 cluster ::= ON CLUSTER name_or_string(C). {
-    builder_once(builder, &builder->shape->cluster, "ON CLUSTER", C);
+    builder_once(builder, &builder->clauses->cluster, "ON CLUSTER", C);
 }
 export_clause ::= COLUMNS LP SELECT_LIST(L) RP. {
-    builder_once(builder, &builder->shape->columns, "COLUMNS", L);
+    builder_once(builder, &builder->clauses->columns, "COLUMNS", L);
 }
 export_clause ::= WHERE EXPRESSION(E). {
-    builder_once(builder, &builder->shape->where, "WHERE", E);
+    builder_once(builder, &builder->clauses->where, "WHERE", E);
 }
 export_clause ::= PARTITION BY EXPRESSION(E). {
-    builder_once(builder, &builder->shape->partition_by, "PARTITION BY", E);
+    builder_once(builder, &builder->clauses->partition_by, "PARTITION BY", E);
 }
 
 %type name_or_string { const char * }
@@ -126,10 +126,10 @@ name_or_string(A) ::= NAME(N).   { A = N; }
 name_or_string(A) ::= STRING(S). { A = builder_name(builder, S); }
 
 tables ::= .
-tables ::= TABLES LP members RP. { builder->shape = &TREE->shape; }
+tables ::= TABLES LP members RP. { builder->clauses = &TREE->clauses; }
 members ::= member.
 members ::= members COMMA member.
-member ::= member_name shape.
+member ::= member_name clauses.
 member_name ::= name_or_string(N).            { builder_member(builder, N, NULL); }
 member_name ::= name_or_string(N) AS NAME(A). { builder_member(builder, N, A); }
 

@@ -27,7 +27,7 @@ struct token lexer_peek(struct span rest);
 bool token_is_symbol(struct token token, char symbol);
 bool token_is_word(struct token token, const char *words); /* Any of these, ignoring case. */
 bool token_is_name(struct token token);
-/* +1 for an opening bracket of any shape, -1 for a closing one. */
+/* +1 for an opening bracket of any clauses, -1 for a closing one. */
 int token_nesting(struct token token);
 
 /* What a name or string stands for, with quotes and escapes undone. Terminated. */

@@ -166,7 +166,7 @@ static enum status run_grammar(struct arena *arena, struct span text, bool tail_
                                struct statement *statement, struct error *err)
 {
     *statement = (struct statement){0};
-    struct parse parse = {.builder = {arena, statement, &statement->shape, NULL},
+    struct parse parse = {.builder = {arena, statement, &statement->clauses, NULL},
                           .parser = arena_alloc(arena, grammar_size()),
                           .text = text,
                           .rest = text,

@@ -57,7 +57,7 @@ static void on_timer(int fd, short events, void *context)
         ticker->tick(ticker);
     }
     loop->retire_idle_links(loop);
-    if (loop->phase != LOOP_SERVING && LIST_EMPTY(&loop->tickers) && !loop->errands)
+    if (loop->phase != LOOP_SERVING && LIST_EMPTY(&loop->tickers) && !loop->tasks)
         event_base_loopbreak(loop->base);
 }
 
@@ -115,7 +115,7 @@ void loop_begin_stop(struct loop *loop, double grace_seconds)
 void loop_join(struct loop *loop)
 {
     pthread_join(loop->thread, NULL);
-    pthread_mutex_lock(&loop->mail_mutex); /* The last errand's thread may still be inside. */
+    pthread_mutex_lock(&loop->mail_mutex); /* The last task's thread may still be inside. */
     pthread_mutex_unlock(&loop->mail_mutex);
     int doorbell = event_get_fd(loop->doorbell);
     event_free(loop->doorbell);

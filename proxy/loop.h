@@ -3,8 +3,8 @@
 #ifndef PROXY_LOOP_H
 #define PROXY_LOOP_H
 #include "base/buffer.h"
+#include "proxy/counters.h"
 #include "proxy/proxy.h"
-#include "proxy/tallies.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -37,8 +37,8 @@ struct loop {
     LIST_HEAD(, ticker) tickers;
     LIST_HEAD(, upstream_link) idle_links;
     void (*retire_idle_links)(struct loop *loop); /* Called at each tick. */
-    size_t errands;
-    struct tallies tallies;
+    size_t tasks;
+    struct counters counters;
     struct spare_buffers spares;
     struct buffer scratch; /* For use within one callback. */
 

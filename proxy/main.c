@@ -6,8 +6,8 @@
 #include "jobs/gateway.h"
 #include "proxy/embedded.h"
 #include "proxy/health.h"
-#include "proxy/http.h"
-#include "proxy/native.h"
+#include "proxy/http/http.h"
+#include "proxy/native/native.h"
 #include "proxy/upstream.h"
 
 #include <malloc.h>

@@ -85,7 +85,7 @@ enum io upstream_connect(struct upstream_link *link, struct error *err)
         io = shake_hands(link, &problem);
     link->connected = io == IO_MOVED;
     if (io == IO_BROKEN) {
-        tally(&link->loop->tallies, TALLY_UPSTREAM_ERRORS);
+        counter(&link->loop->counters, COUNTER_UPSTREAM_ERRORS);
         error_fill(err, CH_NETWORK_ERROR, "chgate cannot reach ClickHouse at %s: %s",
                    link->endpoint->name, problem);
     }

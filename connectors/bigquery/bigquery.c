@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define MAX_RERUNS 3
 
@@ -211,12 +211,12 @@ static enum status read_files(struct file_session *session, struct arena *arena,
     return ST_OK;
 }
 
-static enum status layout_of(struct file_session *session, struct arena *arena,
-                             const struct source_file *file, struct layout *layout,
-                             struct error *err)
+static enum status read_plan_of(struct file_session *session, struct arena *arena,
+                                const struct source_file *file, struct read_plan *read_plan,
+                                struct error *err)
 {
     (void)arena, (void)file, (void)err;
-    *layout = ((const struct bigquery_export *)session->state)->layout;
+    *read_plan = ((const struct bigquery_export *)session->state)->read_plan;
     return ST_OK;
 }
 
@@ -224,7 +224,7 @@ static const struct file_source_ops files = {.is_table = true,
                                              .describe = describe,
                                              .list = list,
                                              .read = read_files,
-                                             .layout = layout_of,
+                                             .read_plan = read_plan_of,
                                              .finish = finish};
 
 const struct connector bigquery_connector = {.kind = "bigquery",

@@ -9,8 +9,8 @@
 #define CONNECTORS_BIGQUERY_EXPORT_H
 #include "connectors/bigquery/api.h"
 #include "connectors/bigquery/place.h"
+#include "connectors/bigquery/schema.h"
 #include "connectors/s3/bucket.h"
-#include "rewriter/bigquery_schema.h"
 
 /* In the session's memory: "table", the "job", its "project" and when it "began". Later
  * "is_refused" or "has_ended", and then "is_spoilt", or "is_written" with the counts of "files" and
@@ -34,7 +34,7 @@ struct bigquery_export {
     json_t *table; /* What is kept of the table's resource. A query has the type QUERY. */
     struct bigquery_selection selection;
     struct bigquery_fields fields;
-    struct layout layout;
+    struct read_plan read_plan;
     const char *why_query; /* NULL if the table can be read as it is, for free. */
 
     bool is_staged;

@@ -6,7 +6,7 @@
 #include "base/url.h"
 #include "connectors/bigquery/rows.h"
 #include "connectors/clickhouse/catalog.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #include <endian.h>
 
@@ -48,7 +48,7 @@ static enum status create_scratch(struct bigquery_export *export, struct error *
         arena_printf(arena,
                      "CREATE OR REPLACE TABLE %s (%s, _row_number Int64, _path String "
                      "ALIAS %s) ENGINE = MergeTree ORDER BY tuple()",
-                     sql_table(arena, session->scratch), export->layout.structure,
+                     sql_table(arena, session->scratch), export->read_plan.structure,
                      sql_string(arena, session->source->location));
     return clickhouse_run(session->clickhouse,
                           &(struct clickhouse_query){.sql = sql, .id = session->job_id}, err);
@@ -60,7 +60,7 @@ static enum status store_rows(struct bigquery_export *export, struct arena *aren
     struct file_session *session = export->session;
     struct buffer *binary = buffer_in_arena(arena);
     for (size_t i = 0; i < json_array_size(rows); i++) {
-        TRY(bigquery_row_encode(export->fields, &export->layout, json_array_get(rows, i), binary,
+        TRY(bigquery_row_encode(export->fields, &export->read_plan, json_array_get(rows, i), binary,
                                 err));
         uint64_t number = htole64((uint64_t) export->rows++);
         buffer_append(binary, &number, sizeof number);

@@ -174,11 +174,11 @@ static enum status put_value(struct buffer *out, const struct bigquery_field *fi
     return text.data && put_scalar(out, field, text) ? ST_OK : refuse(field, value, err);
 }
 
-enum status bigquery_row_encode(struct bigquery_fields fields, const struct layout *layout,
+enum status bigquery_row_encode(struct bigquery_fields fields, const struct read_plan *read_plan,
                                 const json_t *row, struct buffer *out, struct error *err)
 {
     for (size_t i = 0; i < fields.count; i++)
-        TRY(put_value(out, &fields.items[i], layout->columns.items[i].type,
+        TRY(put_value(out, &fields.items[i], read_plan->columns.items[i].type,
                       cell_value(json_object_get(row, "f"), i), err));
     return ST_OK;
 }

@@ -2,10 +2,10 @@
 #ifndef CONNECTORS_BIGQUERY_ROWS_H
 #define CONNECTORS_BIGQUERY_ROWS_H
 #include "base/buffer.h"
-#include "rewriter/bigquery_schema.h"
+#include "connectors/bigquery/schema.h"
 
 /* row is {"f": [{"v": ...}]}, with timestamps in microseconds. layout is the fields' own. */
 MUST_CHECK enum status bigquery_row_encode(struct bigquery_fields fields,
-                                           const struct layout *layout, const json_t *row,
+                                           const struct read_plan *read_plan, const json_t *row,
                                            struct buffer *out, struct error *err);
 #endif

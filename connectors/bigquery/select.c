@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/convert.h"
+#include "rewriter/types/convert.h"
 
 #define ROW "chgate_row"
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 static enum status fetch_query(struct bigquery_export *export, const char *sql, json_t **table,
                                struct error *err)
@@ -144,7 +144,7 @@ enum status export_adopt_table(struct bigquery_export *export, struct error *err
                 arena_printf(arena, "not copied, since they were added later: %s", added.data));
     }
     export->why_query = why_query(export, is_narrowed);
-    export->layout = bigquery_parquet_layout(arena, export->fields);
+    export->read_plan = bigquery_parquet_read_plan(arena, export->fields);
     session->declared = bigquery_declared(arena, export->fields);
     session->hints = (struct table_hints){partition_sql(export), order_sql(export),
                                           json_text_at(export->table, "description"),

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/clone.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/tables/clone.h"
 
 /* The embedded server's default database hides UUIDs, but its data paths hold them. */
 #define TABLE_UUID "if(empty(uuid), extract(data_paths[1], '[0-9a-f-]{36}'), toString(uuid))"

@@ -3,7 +3,7 @@
 #ifndef CONNECTORS_CLICKHOUSE_CATALOG_H
 #define CONNECTORS_CLICKHOUSE_CATALOG_H
 #include "connectors/clickhouse/client.h"
-#include "rewriter/table.h"
+#include "rewriter/tables/table.h"
 
 /* A table that is missing, or that the user may not see, has exists == false. */
 MUST_CHECK enum status catalog_table(struct clickhouse *ch, struct arena *arena,

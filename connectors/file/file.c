@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* Where two stars and a slash match, the server doubles the slash in the path. */
 #define TIDY_PATH "replaceAll(_path, '//', '/')"

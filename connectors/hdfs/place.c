@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "connectors/hdfs/tcp.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 enum status hdfs_parse(struct arena *arena, const char *location, struct hdfs_place *place,
                        struct error *err)

@@ -3,13 +3,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/hive/text.h"
 #include "parser/options.h"
-#include "rewriter/far_times.h"
-#include "rewriter/hive_text.h"
-#include "rewriter/print.h"
+#include "parser/print.h"
+#include "rewriter/formats/out_of_range_dates.h"
 
 #define HIVE_IO "org.apache.hadoop.hive.ql.io."
-#define TEXT_FORMAT "HiveText " /* An index in text_layouts follows. */
+#define TEXT_FORMAT "HiveText " /* An index in text_read_plans follows. */
 
 enum status hive_check_table(const struct hive_table *table, struct error *err)
 {
@@ -44,13 +44,13 @@ static enum status text_format(struct hive *hive, const struct hive_storage *sto
     *format = json_text_at(hive->formats, key);
     if (*format)
         return ST_OK;
-    struct layout layout;
-    TRY(hive_text_layout(arena,
-                         options_merge(arena, storage->serde_parameters, hive->table.parameters),
-                         columns, &layout, err));
-    *format = arena_printf(arena, TEXT_FORMAT "%zu", hive->text_layouts.count);
+    struct read_plan read_plan;
+    TRY(hive_text_read_plan(arena,
+                            options_merge(arena, storage->serde_parameters, hive->table.parameters),
+                            columns, &read_plan, err));
+    *format = arena_printf(arena, TEXT_FORMAT "%zu", hive->text_read_plans.count);
     json_object_set_new_nocheck(hive->formats, key, json_string(*format));
-    PUSH(arena, hive->text_layouts, layout);
+    PUSH(arena, hive->text_read_plans, read_plan);
     return ST_OK;
 }
 
@@ -79,24 +79,25 @@ enum status hive_format(struct hive *hive, const struct hive_storage *storage, c
     return ST_OK;
 }
 
-enum status hive_layout(struct file_session *session, struct arena *arena,
-                        const struct source_file *file, struct layout *layout, struct error *err)
+enum status hive_read_plan(struct file_session *session, struct arena *arena,
+                           const struct source_file *file, struct read_plan *read_plan,
+                           struct error *err)
 {
     (void)arena;
     (void)err;
     const struct hive *hive = session->state;
     if (string_starts_with(file->format, TEXT_FORMAT))
-        *layout = hive->text_layouts.items[integer_of(file->format + strlen(TEXT_FORMAT))];
+        *read_plan = hive->text_read_plans.items[integer_of(file->format + strlen(TEXT_FORMAT))];
     return ST_OK;
 }
 
 /* Old versions of Hive named a file's columns _col0, _col1 and so on. */
-static bool goes_by_position(const struct hive *hive, const struct layout *layout)
+static bool goes_by_position(const struct hive *hive, const struct read_plan *read_plan)
 {
-    const char *property = string_equal(layout->format, "ORC") ? "orc.force.positional.evolution"
-                                                               : "parquet.column.index.access";
+    const char *property = string_equal(read_plan->format, "ORC") ? "orc.force.positional.evolution"
+                                                                  : "parquet.column.index.access";
     bool is_unnamed = true;
-    EACH (column, layout->columns)
+    EACH (column, read_plan->columns)
         is_unnamed &=
             string_starts_with(column->name, "_col") && !fields_find(hive->columns, column->name);
     const char *forced =
@@ -120,21 +121,21 @@ static const struct type *unfixed(struct arena *arena, const struct type *leaf, 
     return text;
 }
 
-void hive_adjust(struct file_session *session, struct arena *arena, struct layout *layout)
+void hive_adjust(struct file_session *session, struct arena *arena, struct read_plan *read_plan)
 {
     const struct hive *hive = session->state;
-    bool by_position = goes_by_position(hive, layout);
-    struct layout found = *layout;
+    bool by_position = goes_by_position(hive, read_plan);
+    struct read_plan found = *read_plan;
     struct fields structure = {0};
     struct leaves leaves = {0};
-    layout->columns.items = NULL;
-    layout->columns.count = 0;
+    read_plan->columns.items = NULL;
+    read_plan->columns.count = 0;
     for (size_t i = 0; i < found.columns.count; i++) {
         struct raw_column column = found.columns.items[i];
         column.type = type_map_leaves(arena, column.type, unfixed, &leaves);
         if (column.type->kind != TYPE_NOTHING)
             PUSH(arena, structure,
-                 (struct field){layout_read_name(arena, column.name), column.type});
+                 (struct field){read_plan_read_name(arena, column.name), column.type});
         /* What the table lacks is dropped, so a partition's value wins over a file's column. */
         const struct field *declared = !by_position ? fields_find(hive->columns, column.name)
                                        : i < hive->columns.count ? &hive->columns.items[i]
@@ -144,13 +145,13 @@ void hive_adjust(struct file_session *session, struct arena *arena, struct layou
         column.name = declared->name;
         if (string_equal(declared->type->name, "char") && column.type->kind == TYPE_STRING)
             column.sql = sql_fill(arena, "trimRight($x)", column.sql);
-        PUSH(arena, layout->columns, column);
+        PUSH(arena, read_plan->columns, column);
     }
-    layout->structure = fields_print(arena, structure);
-    layout_doubt_early_dates(arena, layout);
+    read_plan->structure = fields_print(arena, structure);
+    read_plan_doubt_early_dates(arena, read_plan);
     /* The usual ORC decoder fails on a char(n) of more than n bytes. The other one has no such
      * limit, but is not trusted with times. */
     if (leaves.has_char && !leaves.has_time)
-        layout->settings =
-            options_with(arena, layout->settings, "input_format_orc_use_fast_decoder", "0");
+        read_plan->settings =
+            options_with(arena, read_plan->settings, "input_format_orc_use_fast_decoder", "0");
 }

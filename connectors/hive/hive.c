@@ -3,9 +3,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/hive/type.h"
 #include "parser/options.h"
-#include "rewriter/hive_type.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* A MergeTree takes 100,000 parts, and each partition has several. */
 #define MAX_MIRRORED_PARTITIONS 20000
@@ -155,7 +155,7 @@ static enum status list(struct file_session *session, struct error *err)
 
 static const struct file_source_ops files = {.list = list,
                                              .read = hive_read,
-                                             .layout = hive_layout,
+                                             .read_plan = hive_read_plan,
                                              .adjust = hive_adjust,
                                              .approve_replacing = hive_approve_replacing};
 

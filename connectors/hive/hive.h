@@ -30,9 +30,9 @@ struct hive {
     struct strings pruned;        /* The names of the partitions that WHERE leaves out, */
     struct strings choosing_keys; /* and the keys by which it does. */
     struct {
-        struct layout *items;
+        struct read_plan *items;
         size_t count;
-    } text_layouts;
+    } text_read_plans;
     json_t *formats; /* Of the storages seen so far. */
     struct hive_files *files;
 };
@@ -49,10 +49,10 @@ MUST_CHECK enum status hive_approve_replacing(struct file_session *session,
 MUST_CHECK enum status hive_check_table(const struct hive_table *table, struct error *err);
 MUST_CHECK enum status hive_format(struct hive *hive, const struct hive_storage *storage,
                                    const char **format, struct error *err);
-MUST_CHECK enum status hive_layout(struct file_session *session, struct arena *arena,
-                                   const struct source_file *file, struct layout *layout,
-                                   struct error *err);
-void hive_adjust(struct file_session *session, struct arena *arena, struct layout *layout);
+MUST_CHECK enum status hive_read_plan(struct file_session *session, struct arena *arena,
+                                      const struct source_file *file, struct read_plan *read_plan,
+                                      struct error *err);
+void hive_adjust(struct file_session *session, struct arena *arena, struct read_plan *read_plan);
 
 /* folders.c */
 MUST_CHECK enum status hive_list_files(struct hive *hive, struct hive_folders folders,

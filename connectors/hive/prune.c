@@ -7,7 +7,7 @@
 #include "base/url.h"
 #include "parser/expression.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define NUMBER HIDDEN_PREFIX "number"
 #define CHOSEN HIDDEN_PREFIX "chosen"
@@ -66,14 +66,14 @@ static bool differs_by_row(const struct hive *hive, const char *sql)
 /* NULL if no part of WHERE is about partitions alone. */
 static const char *partition_condition(struct hive *hive)
 {
-    struct strings parts = split_conjunction(hive->arena, hive->session->shape->where);
+    struct strings parts = split_conjunction(hive->arena, hive->session->clauses->where);
     struct text condition = text_new(hive->arena);
-    hive->session->where_is_spent = true;
+    hive->session->where_pushed_down = true;
     EACH (part, parts) {
         if (mentions_any(hive->arena, *part, hive->keys) && !differs_by_row(hive, *part))
             text_item(&condition, " AND ", "(%s)", *part);
         else
-            hive->session->where_is_spent = false;
+            hive->session->where_pushed_down = false;
     }
     return condition.size ? condition.data : NULL;
 }
@@ -110,7 +110,7 @@ static enum status partitions_sql(struct hive *hive, struct strings names, const
             type->zone = options_text(options, "timezone", "UTC");
         struct converter converter = converter_of(arena, options, "UTC");
         struct conversion conversion;
-        TRY(convert(&converter, key->name, text, layout_text_type(arena, 0), type, &conversion,
+        TRY(convert(&converter, key->name, text, read_plan_text_type(arena, 0), type, &conversion,
                     err));
         text_printf(&typed, ", CAST(%s, %s) AS %s", conversion.value,
                     sql_string(arena, type_print(arena, type)), sql_name(arena, key->name));
@@ -137,7 +137,7 @@ static void blame_where(const struct hive *hive, struct error *err)
 enum status hive_prune(struct hive *hive, struct strings *names, struct error *err)
 {
     struct arena *arena = hive->arena;
-    const char *condition = hive->session->shape->where ? partition_condition(hive) : NULL;
+    const char *condition = hive->session->clauses->where ? partition_condition(hive) : NULL;
     if (!condition || !names->count)
         return ST_OK;
     EACH (key, hive->keys)

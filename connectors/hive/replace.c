@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* NULL if the target has no such column. */
 static const char *column_for(const struct table *target, const char *key)

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "connectors/mongo/key.h"
-#include "rewriter/projection.h"
+#include "rewriter/tables/projection.h"
 
 #define MAX_NAME_SIZE 128
 

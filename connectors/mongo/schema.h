@@ -6,7 +6,7 @@
 #define CONNECTORS_MONGO_SCHEMA_H
 #include "base/json.h"
 #include "connectors/mongo/element.h"
-#include "rewriter/types.h"
+#include "rewriter/types/types.h"
 
 #define MAX_SCHEMA_NODES 1000
 #define MAX_TUPLE_FIELDS 256

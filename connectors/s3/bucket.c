@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* Where the bucket's name ends in a host such as bucket.s3.eu-west-1.amazonaws.com, else 0. These
  * are the services whose hosts the server itself reads that way. */

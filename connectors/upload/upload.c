@@ -10,8 +10,8 @@
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/files.h"
 #include "parser/options.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "connectors/bigquery/place.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #include <math.h>
 #include <time.h>

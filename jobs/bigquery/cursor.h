@@ -2,7 +2,7 @@
  * for a date, and an integer as it is. No I/O. */
 #ifndef JOBS_BIGQUERY_CURSOR_H
 #define JOBS_BIGQUERY_CURSOR_H
-#include "rewriter/bigquery_schema.h"
+#include "connectors/bigquery/schema.h"
 
 struct cursor {
     struct bigquery_field field;

@@ -8,7 +8,7 @@
 #include "jobs/load/runner.h"
 #include "jobs/sources.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define INTERVAL_SECONDS 3600
 /* In the checkpoint. */
@@ -38,7 +38,7 @@ static enum status aim(const struct job *job, struct arena *arena, struct job *a
                                job->source.stored_name);
     aimed->source.stored_name = NULL;
     window_attach(aimed);
-    return target_aim(aimed, target, err);
+    return target_resolve(aimed, target, err);
 }
 
 static enum status set_up(struct job *job, struct job *aimed, struct strings *script,
@@ -91,7 +91,7 @@ static enum status catch_late_rows(struct job *job, const struct sync_target *ta
             "%lld of the source's rows came later than lookback allows, and the table "
             "lacks them. ALTER JOB %s RESYNC loads everything anew. Raise lookback too",
             (long long)missed, job->id);
-    job_tally(job, "rows came later than lookback, so the source was read again", missed);
+    job_count_note(job, "rows came later than lookback, so the source was read again", missed);
     window_rewind(job);
     return job_save(job, err);
 }
@@ -140,7 +140,7 @@ static enum status optimize_if_due(struct job *job, struct error *err)
         job->clickhouse,
         arena_printf(job->arena, "OPTIMIZE TABLE %s%s FINAL",
                      sql_table(job->arena, job->statement.target),
-                     on_cluster_sql(job->arena, job->statement.shape.cluster)),
+                     on_cluster_sql(job->arena, job->statement.clauses.cluster)),
         err);
 }
 

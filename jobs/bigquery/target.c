@@ -4,42 +4,42 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/bigquery/window.h"
-#include "jobs/load/create.h"
 #include "jobs/load/load.h"
+#include "jobs/target/create.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 #define VIEW_COMMENT "The newest row for each key, synced from BigQuery by chgate"
 #define CREATED_KEY "created" /* In the checkpoint: the identity of a table that this job made. */
 
-enum status target_aim(struct job *job, struct sync_target *target, struct error *err)
+enum status target_resolve(struct job *job, struct sync_target *target, struct error *err)
 {
     struct arena *arena = job->arena;
-    struct shape *shape = &job->statement.shape;
+    struct table_clauses *clauses = &job->statement.clauses;
     struct strings key = options_list(job->source.options, "key");
     struct bigquery_fields fields;
     struct cursor cursor;
-    *target = (struct sync_target){.view = job->statement.target, .given = *shape};
+    *target = (struct sync_target){.view = job->statement.target, .given = *clauses};
     TRY(window_fields(job, &fields, err));
     TRY(cursor_of(fields, job->source.options, &cursor, err));
     if (!key.count)
-        return table_require_key(arena, shape, err);
-    if (synced_engine_of(arena, shape->engine) != SYNCED_VERSIONS)
+        return table_require_key(arena, clauses, err);
+    if (synced_engine_of(arena, clauses->engine) != SYNCED_VERSIONS)
         return error_set(err, CH_BAD_ARGUMENTS, "With key, the ENGINE must be ReplacingMergeTree");
-    TRY(synced_require_single_rows(arena, shape, err));
+    TRY(synced_require_single_rows(arena, clauses, err));
     EACH (name, key) {
         const struct bigquery_field *field = bigquery_field_find(fields, *name);
         PUSH(arena, target->key, field ? field->name : *name);
     }
-    *shape = synced_shape(arena, *shape, target->key);
+    *clauses = synced_shape(arena, *clauses, target->key);
     /* A row that stops meeting the WHERE must hide its older versions. */
-    shape->columns =
+    clauses->columns =
         arena_printf(arena, "%s, %s AS _version, toUInt8(NOT ifNull((%s), 0)) AS _deleted",
-                     shape->columns ? shape->columns : "*", cursor_version_sql(arena, &cursor),
-                     shape->where ? shape->where : "1");
-    shape->where = NULL;
+                     clauses->columns ? clauses->columns : "*", cursor_version_sql(arena, &cursor),
+                     clauses->where ? clauses->where : "1");
+    clauses->where = NULL;
     /* Those two must see the source's columns, and not what COLUMNS gives the same names. */
     job->clickhouse->settings =
         options_with(arena, job->clickhouse->settings, "prefer_column_name_to_alias", "1");
@@ -51,7 +51,7 @@ static enum status check_key(struct load *load, const struct sync_target *target
 {
     struct job *job = load->job;
     const struct table *table = &load->target;
-    const struct shape *shape = &job->statement.shape;
+    const struct table_clauses *clauses = &job->statement.clauses;
     EACH (name, target->key)
         if (!columns_find(load->columns, *name))
             return error_set(err, CH_THERE_IS_NO_COLUMN, "The table has no column %s for the key",
@@ -62,8 +62,8 @@ static enum status check_key(struct load *load, const struct sync_target *target
         return error_set(err, CH_BAD_ARGUMENTS, "%s exists and cannot hold the sync's rows: %s",
                          plain_table(load->arena, table->name), objection);
     struct strings placing = synced_placement(
-        load->arena, load->columns, table->exists ? table->sorting_key : shape->order_by,
-        table->exists ? table->partition_key : shape->partition_by, target->key);
+        load->arena, load->columns, table->exists ? table->sorting_key : clauses->order_by,
+        table->exists ? table->partition_key : clauses->partition_by, target->key);
     EACH (name, placing)
         if (!strings_contain(options_list(job->source.options, "immutable"), *name))
             return error_set(err, CH_BAD_ARGUMENTS,
@@ -131,7 +131,7 @@ static enum status open_load(struct job *job, struct load *load, struct error *e
     load_open(job, job->arena, load);
     TRY(catalog_table(job->clickhouse, load->arena, job->statement.target, &load->target, err));
     TRY(load->source->describe(&load->session, err));
-    return load_aim(load, err);
+    return load_resolve_target(load, err);
 }
 
 enum status target_create(struct job *job, const struct sync_target *target, struct strings *script,
@@ -220,13 +220,13 @@ enum status target_widen(struct job *job, const struct sync_target *target, bool
         return ST_OK;
     load.target = (struct table){0}; /* What would a new table be like? */
     TRY(load_list(&load, err));
-    TRY(load_survey(&load, err));
+    TRY(load_scan_schemas(&load, err));
     TRY(load_guess(&load, err));
     TRY(load_refine(&load, &changed, err));
     TRY(load_plan(&load, err));
     const char *clauses = widening_clauses(arena, stored.columns, load.columns),
                *name = sql_table(arena, stored.name),
-               *on_cluster = on_cluster_sql(arena, job->statement.shape.cluster);
+               *on_cluster = on_cluster_sql(arena, job->statement.clauses.cluster);
     if (!clauses)
         return ST_OK;
     if (target->key.count)

@@ -7,11 +7,12 @@
 struct sync_target {
     struct strings key; /* Empty for a sync that only appends. */
     struct table_name view;
-    struct shape given; /* The statement's own. */
+    struct table_clauses given; /* The statement's own. */
 };
 
 /* Rewrites the job's statement to load that table. The statement must not be stored afterwards. */
-MUST_CHECK enum status target_aim(struct job *job, struct sync_target *target, struct error *err);
+MUST_CHECK enum status target_resolve(struct job *job, struct sync_target *target,
+                                      struct error *err);
 
 /* Creates what is missing, or with a script only adds the SQL. A table that exists must fit. */
 MUST_CHECK enum status target_create(struct job *job, const struct sync_target *target,

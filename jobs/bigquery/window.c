@@ -5,7 +5,7 @@
 #include "connectors/bigquery/bigquery.h"
 #include "jobs/load/load.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* In the source's memory: "schema", and "window" and "next", each {"ledger", "floor", "below"}. The
  * first round has no window, and there is no floor until a cursor value has been seen. "below" is
@@ -58,7 +58,7 @@ static enum status describe(struct file_session *session, struct error *err)
 
 struct round {
     struct file_session *session;
-    const struct layout *layout;
+    const struct read_plan *read_plan;
     const char *rows; /* All that was exported. */
     const char *hash;
     const char *ticks;
@@ -69,7 +69,7 @@ static enum status ask(const struct round *round, const char *sql, struct rows *
 {
     struct file_session *session = round->session;
     struct clickhouse_query query = {
-        .sql = sql, .settings = round->layout->settings, .id = session->job_id};
+        .sql = sql, .settings = round->read_plan->settings, .id = session->job_id};
     return clickhouse_collect(session->clickhouse, session->arena, query, rows, err);
 }
 
@@ -88,17 +88,17 @@ static enum status open_round(struct file_session *session, const struct cursor 
                               struct round *round, struct error *err)
 {
     struct arena *arena = session->arena;
-    const struct layout *layout = &((struct bigquery_export *)session->state)->layout;
+    const struct read_plan *read_plan = &((struct bigquery_export *)session->state)->read_plan;
     struct file_reader reader;
     struct text columns = text_new(arena);
     TRY(bigquery_connector.files->read(
         session, arena,
-        &(struct read_request){.format = layout->format, .structure = layout->structure}, &reader,
-        err));
-    EACH (column, layout->columns)
+        &(struct read_request){.format = read_plan->format, .structure = read_plan->structure},
+        &reader, err));
+    EACH (column, read_plan->columns)
         text_printf(&columns, ", %s", column->sql);
     *round = (struct round){
-        session, layout, reader.table,
+        session, read_plan, reader.table,
         arena_printf(arena, "sipHash128(formatRowNoNewline('RowBinary'%s))", columns.data),
         cursor_ticks_sql(arena, cursor)};
     return ST_OK;

@@ -2,9 +2,9 @@
 #include "jobs/export/export.h"
 
 #include "base/text.h"
-#include "jobs/load/staging.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "jobs/target/staging.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
 
 struct looking {
     const struct exporter *exporter;

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define MAX_FOLDERS 100000
 

@@ -4,12 +4,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/hive/type.h"
 #include "parser/expression.h"
 #include "parser/options.h"
-#include "rewriter/guard.h"
-#include "rewriter/hive_type.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/types/guard.h"
 
 #define DEFAULT_MAX_FILE_SIZE (1LL << 30)
 #define GIVEN_KEY HIDDEN_PREFIX "given"
@@ -133,7 +133,8 @@ static enum status select_rows(struct exporter *exporter, struct strings *key_na
 {
     struct arena *arena = exporter->arena;
     const struct statement *statement = &exporter->job->statement;
-    const char *partition_by = statement->shape.partition_by, *columns = statement->shape.columns;
+    const char *partition_by = statement->clauses.partition_by,
+               *columns = statement->clauses.columns;
     struct table table;
     TRY(catalog_table(exporter->job->clickhouse, arena, statement->target, &table, err));
     if (!table.exists)
@@ -160,7 +161,7 @@ static enum status select_rows(struct exporter *exporter, struct strings *key_na
     exporter->selected = arena_printf(arena, "(SELECT %s%s FROM (SELECT *%s FROM %s WHERE (%s)))",
                                       columns ? columns : "*", keys.data, computed.data,
                                       sql_table(arena, statement->target),
-                                      statement->shape.where ? statement->shape.where : "1");
+                                      statement->clauses.where ? statement->clauses.where : "1");
     return ST_OK;
 }
 

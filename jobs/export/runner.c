@@ -37,7 +37,7 @@ static enum status check_destination(const struct exporter *exporter,
                          "files, 'replace' to delete the others, or 'replace_partitions' to delete "
                          "those in the folders that get rows",
                          contents->others.items[0]);
-    if (string_equal(mode, "replace_partitions") && !job->statement.shape.partition_by)
+    if (string_equal(mode, "replace_partitions") && !job->statement.clauses.partition_by)
         return error_set(err, CH_BAD_ARGUMENTS, "mode = 'replace_partitions' needs PARTITION BY");
     EACH (path, contents->others)
         if (!string_equal(mode, "append") && has_glob(*path))

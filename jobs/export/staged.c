@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "connectors/clickhouse/catalog.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
 
 /* In the checkpoint: the copy is whole, and this many files are written. */
 #define STAGED_KEY "staged"

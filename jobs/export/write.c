@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #include <stdlib.h>
 

@@ -6,17 +6,18 @@
 #include "base/text.h"
 #include "jobs/link/kinds.h"
 #include "parser/options.h"
-#include "rewriter/guard.h"
-#include "rewriter/pinned.h"
-#include "rewriter/print.h"
-#include "rewriter/quote.h"
+#include "parser/print.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/types/guard.h"
 
 /* Up to here, types are told from every row and not from a sample. */
 #define SMALL_SOURCE_BYTES (64 * MIB)
 
 static bool carries_schema(const struct group *group)
 {
-    return !group->json && !group->layout.steps.count && !format_is_delimited(group->layout.format);
+    return !group->json && !group->read_plan.steps.count &&
+           !format_is_delimited(group->read_plan.format);
 }
 
 /* The server would wrap or zero what a later file holds and these types do not. */
@@ -42,13 +43,13 @@ static const struct type *text_for_nothing(struct arena *arena, const struct typ
     return leaf->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : leaf;
 }
 
-static struct layout unite_schemas(struct load *load, struct typed_files *typed)
+static struct read_plan unite_schemas(struct load *load, struct typed_files *typed)
 {
     struct arena *arena = load->arena;
     struct fields all = {0};
     EACH (group, load->groups) {
         struct fields own = {0};
-        EACH (column, (*group)->layout.columns) {
+        EACH (column, (*group)->read_plan.columns) {
             struct field field = {column->name, roomy(arena, column->type)};
             PUSH(arena, own, field);
             if (field.type->kind == TYPE_INTEGER && !fields_find(typed->integers, field.name))
@@ -58,22 +59,23 @@ static struct layout unite_schemas(struct load *load, struct typed_files *typed)
     }
     EACH (field, all)
         field->type = type_map_leaves(arena, field->type, text_for_nothing, NULL);
-    struct layout layout = layout_of_typed(arena, load->groups.items[0]->layout.format, all);
+    struct read_plan read_plan =
+        read_plan_of_typed(arena, load->groups.items[0]->read_plan.format, all);
     static const char *const formats[] = {"parquet", "orc", "arrow"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         const char *words = sql_fill(arena,
                                      "input_format_$x_allow_missing_columns=1 "
                                      "input_format_$x_case_insensitive_column_matching=1",
                                      formats[i]);
-        layout.settings = options_merge(arena, layout.settings, settings_of(arena, words));
+        read_plan.settings = options_merge(arena, read_plan.settings, settings_of(arena, words));
     }
     /* The ORC reader takes a column that has become a list or a struct for a missing one. */
     if (load->groups.count == 1)
-        layout.settings =
-            options_with(arena, layout.settings, "input_format_orc_allow_missing_columns", "0");
-    layout.settings =
-        options_with(arena, layout.settings, "input_format_avro_allow_missing_fields", "1");
-    return layout;
+        read_plan.settings =
+            options_with(arena, read_plan.settings, "input_format_orc_allow_missing_columns", "0");
+    read_plan.settings =
+        options_with(arena, read_plan.settings, "input_format_avro_allow_missing_fields", "1");
+    return read_plan;
 }
 
 /* An engine table reads all its files in one way. */
@@ -82,10 +84,11 @@ static enum status unite_groups(struct load *load, struct typed_files *typed, st
     struct arena *arena = load->arena;
     struct group *first = load->groups.items[0];
     EACH (group, load->groups) {
-        const struct layout *layout = &(*group)->layout;
-        if (!string_equal_nocase(layout->format, first->layout.format) ||
+        const struct read_plan *read_plan = &(*group)->read_plan;
+        if (!string_equal_nocase(read_plan->format, first->read_plan.format) ||
             (!carries_schema(first) &&
-             !string_equal_nocase(layout_key(arena, layout), layout_key(arena, &first->layout))))
+             !string_equal_nocase(read_plan_key(arena, read_plan),
+                                  read_plan_key(arena, &first->read_plan))))
             return error_set(err, CH_INCORRECT_DATA,
                              "The files at %s differ in format, separator or header, and a link "
                              "reads all in one way. Narrow the location, or use SYNC TABLE",
@@ -95,7 +98,7 @@ static enum status unite_groups(struct load *load, struct typed_files *typed, st
                 PUSH(arena, first->partition_keys, *key);
     }
     if (carries_schema(first))
-        first->layout = unite_schemas(load, typed);
+        first->read_plan = unite_schemas(load, typed);
     load->groups.count = 1;
     return store_run(load->job->gateway->store,
                      "UPDATE job_file SET layout = 0 WHERE job = ?1 AND layout > 0",
@@ -107,8 +110,8 @@ static enum status infer(struct load *load, struct typed_files *typed, struct er
     struct pending pending;
     bool changed = false;
     TRY(load_list(load, err));
-    TRY(load_aim(load, err));
-    TRY(load_survey(load, err));
+    TRY(load_resolve_target(load, err));
+    TRY(load_scan_schemas(load, err));
     if (!load->groups.count)
         return error_set(err, CH_FILE_DOESNT_EXIST,
                          "No file with data matches %s, and a link takes its columns from one",
@@ -125,12 +128,12 @@ static enum status infer(struct load *load, struct typed_files *typed, struct er
 static enum status header_check(struct load *load, const char **check, struct error *err)
 {
     struct arena *arena = load->arena;
-    const struct layout *layout = &load->groups.items[0]->layout;
+    const struct read_plan *read_plan = &load->groups.items[0]->read_plan;
     const char *path;
     struct file_reader reader;
     struct text cells = text_new(arena);
     struct rows rows;
-    EACH (column, layout->columns)
+    EACH (column, read_plan->columns)
         if (column->sql)
             text_item(&cells, ", ", "ifNull(%s, '')", column->sql);
     const char *header =
@@ -139,18 +142,18 @@ static enum status header_check(struct load *load, const char **check, struct er
                     "SELECT path FROM job_file WHERE job = ?1 AND layout = 0 LIMIT 1",
                     STRINGS(load->job->id), &path, err));
     struct read_request request = {.paths = STRINGS(path),
-                                   .format = layout->format,
-                                   .structure = layout->structure,
-                                   .settings = layout->settings,
+                                   .format = read_plan->format,
+                                   .structure = read_plan->structure,
+                                   .settings = read_plan->settings,
                                    .needed_rows = 100};
     TRY(load->source->read(&load->session, arena, &request, &reader, err));
     const char *sql = arena_printf(
         arena,
         "SELECT number, header, is_data FROM (SELECT _row_number AS number, %s AS header, "
         "toUInt8(%s) AS is_data FROM %s WHERE %s LIMIT 100) ORDER BY number",
-        header, layout->filter, reader.table, reader.filter ? reader.filter : "1");
+        header, read_plan->filter, reader.table, reader.filter ? reader.filter : "1");
     struct options settings =
-        options_merge(arena, layout->settings,
+        options_merge(arena, read_plan->settings,
                       settings_of(arena, "input_format_parallel_parsing=0 max_threads=1"));
     TRY(clickhouse_collect(load->job->clickhouse, arena,
                            (struct clickhouse_query){.sql = sql, .settings = settings}, &rows,
@@ -181,10 +184,10 @@ static enum status rows_sql(struct load *load, const char *table, const char *vi
 {
     struct arena *arena = load->arena;
     const struct group *group = load->groups.items[0];
-    const struct layout *layout = &group->layout;
+    const struct read_plan *read_plan = &group->read_plan;
     struct text list = text_new(arena);
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        const struct raw_column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < read_plan->columns.count; i++) {
+        const struct raw_column *column = &read_plan->columns.items[i];
         const char *raw = group->raw_sql.items[i];
         if (!column->sql)
             raw = sql_fill(arena, raw ? raw : "$x", folder_value_sql(arena, column->name));
@@ -193,16 +196,17 @@ static enum status rows_sql(struct load *load, const char *table, const char *vi
     EACH (column, group->folder_columns)
         text_item(&list, ", ", "%s AS %s",
                   sql_fill(arena, column->sql, folder_value_sql(arena, column->key)), column->name);
-    const char *filter = layout->filter ? layout->filter : "1", *malformed = NULL;
+    const char *filter = read_plan->filter ? read_plan->filter : "1", *malformed = NULL;
     const char *from = arena_printf(arena, "%s WHERE %s", table, visible);
-    if (layout->steps.count) {
-        from = layout_after_steps(arena, layout, arena_printf(arena, "%s AND %s", from, filter));
+    if (read_plan->steps.count) {
+        from =
+            read_plan_after_steps(arena, read_plan, arena_printf(arena, "%s AND %s", from, filter));
         filter = "1";
     }
-    if (format_is_delimited(layout->format))
+    if (format_is_delimited(read_plan->format))
         TRY(header_check(load, &malformed, err));
-    for (size_t i = 0; i < layout->checks.count; i++) {
-        const struct check *check = &layout->checks.items[i];
+    for (size_t i = 0; i < read_plan->checks.count; i++) {
+        const struct check *check = &read_plan->checks.items[i];
         if (*check->column)
             text_printf(&list, ", %s AS " HIDDEN_PREFIX "bad%zu", check->condition, i);
         else
@@ -229,14 +233,14 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
                          "The server finds no file by a folder or glob with $ or ^, so a link "
                          "would be empty. Write ? in their place");
     TRY(load->source->function_for(&load->session, arena, pattern,
-                                   &(struct read_request){.format = group->layout.format},
+                                   &(struct read_request){.format = group->read_plan.format},
                                    &function, err));
     const char *table = sql_table(arena, link->engine_table);
     typed.visible = pattern && has_glob(pattern)
                         ? arena_printf(arena, "NOT (%s OR %s)", path_is_hidden_sql(arena, pattern),
                                        path_is_stray_sql(&load->session))
                         : "1";
-    link->structure = group->layout.structure;
+    link->structure = group->read_plan.structure;
     link->settings = settings_of(arena, SKIP_EMPTY_FILES);
     TRY(link_check_kinds(load, link, typed, &table, err));
     TRY(rows_sql(load, table, typed.visible, &rows, err));
@@ -254,7 +258,7 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
     }
     /* An engine table keeps the format settings that it was made with. */
     struct options formats = {0};
-    EACH (setting, group->layout.settings) {
+    EACH (setting, group->read_plan.settings) {
         struct options *side = strstr(setting->name, "format_") ? &formats : &link->settings;
         *side = options_with(arena, *side, setting->name, setting->text);
     }

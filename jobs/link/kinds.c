@@ -5,11 +5,11 @@
 #include "jobs/link/kinds.h"
 
 #include "base/text.h"
-#include "rewriter/far_times.h"
-#include "rewriter/guard.h"
-#include "rewriter/leaves.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/formats/nested_predicate.h"
+#include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/types/guard.h"
 
 #define SHORT_INTEGERS "U?Int(8|16|32)"
 #define INTEGERS SHORT_INTEGERS "|Int64"
@@ -155,7 +155,7 @@ static const struct type *number_as_text(struct arena *arena, const struct type 
                                          void *context)
 {
     (void)context;
-    struct type *text = type_copy(arena, layout_text_type(arena, 0));
+    struct type *text = type_copy(arena, read_plan_text_type(arena, 0));
     text->nullable = leaf->nullable;
     return type_is_number(leaf) ? text : leaf;
 }
@@ -166,7 +166,8 @@ static enum status read_guarded(struct load *load, struct fields all, struct fie
                                 struct fields *structure, const char **value, struct error *err)
 {
     struct arena *arena = load->arena;
-    const char *format = load->groups.items[0]->layout.format, *sql = sql_name(arena, field.name);
+    const char *format = load->groups.items[0]->read_plan.format,
+               *sql = sql_name(arena, field.name);
     const char *message = link_misfit_message(load->job, field.name, field.type);
     const char *twin = twin_name(arena, field.name);
     if (string_in(format, "Native") || fields_find_exact(all, twin)) {
@@ -199,7 +200,7 @@ enum status link_check_kinds(struct load *load, struct link *link, struct typed_
                              const char **table, struct error *err)
 {
     struct arena *arena = load->arena;
-    const char *format = load->groups.items[0]->layout.format;
+    const char *format = load->groups.items[0]->read_plan.format;
     const struct schema_reading *reading = schema_reading_of(format);
     if (!reading && !string_in(format, "ORC Arrow ArrowStream Native"))
         return ST_OK;

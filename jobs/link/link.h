@@ -4,7 +4,7 @@
 #ifndef JOBS_LINK_LINK_H
 #define JOBS_LINK_LINK_H
 #include "jobs/job.h"
-#include "rewriter/types.h"
+#include "rewriter/types/types.h"
 
 struct link {
     struct table_name engine_table;

@@ -9,10 +9,10 @@
 #include "connectors/mongo/key.h"
 #include "connectors/mongo/schema.h"
 #include "parser/options.h"
-#include "rewriter/guard.h"
-#include "rewriter/layout.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/formats/read_plan.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/types/guard.h"
 
 #include <regex.h>
 

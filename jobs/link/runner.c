@@ -5,10 +5,10 @@
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/files.h"
-#include "jobs/load/create.h"
+#include "jobs/target/create.h"
 #include "parser/options.h"
-#include "rewriter/print.h"
-#include "rewriter/quote.h"
+#include "parser/print.h"
+#include "parser/quote.h"
 
 #define ENGINE_SUFFIX "_source"
 #define SCHEMAS_SUFFIX "_schemas"
@@ -69,7 +69,7 @@ static enum status add_engine_table(struct job *job, struct table_name name, con
                          plain_table(arena, name));
     PUSH(arena, *statements,
          arena_printf(arena, "CREATE OR REPLACE TABLE %s%s%s ENGINE = %s COMMENT %s",
-                      sql_table(arena, name), on_cluster_sql(arena, job->statement.shape.cluster),
+                      sql_table(arena, name), on_cluster_sql(arena, job->statement.clauses.cluster),
                       structure ? arena_printf(arena, " (%s)", structure) : "", engine,
                       sql_string(arena, comment)));
     return ST_OK;
@@ -97,8 +97,9 @@ static enum status explain(struct job *job, struct strings *statements, struct e
                              statements, err));
     PUSH(arena, *statements,
          arena_printf(arena, "CREATE OR REPLACE VIEW %s%s AS (%s SETTINGS %s) COMMENT %s",
-                      sql_table(arena, target), on_cluster_sql(arena, job->statement.shape.cluster),
-                      link.select, print_options(arena, link.settings, PRINT_WHOLE),
+                      sql_table(arena, target),
+                      on_cluster_sql(arena, job->statement.clauses.cluster), link.select,
+                      print_options(arena, link.settings, PRINT_WHOLE),
                       sql_string(arena, comment)));
     return ST_OK;
 }

@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
-#include "jobs/load/create.h"
-#include "jobs/load/history.h"
+#include "jobs/target/create.h"
+#include "jobs/target/history.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define BATCH_BYTES (32LL << 30)
 #define CLUSTER_BATCH_BYTES (1024LL << 30)
@@ -241,7 +241,7 @@ static enum status publish(struct load *load, bool is_resumed, struct error *err
 
     const char *what;
     json_object_foreach (json_object_get(batch, "tallies"), what, count)
-        job_tally(job, what, json_integer_value(count));
+        job_count_note(job, what, json_integer_value(count));
     job->counts.rows += json_integer_at(batch, "rows");
     job->counts.bytes += json_integer_at(batch, "bytes");
     job->counts.files += json_integer_at(batch, "files");
@@ -304,14 +304,14 @@ static bool can_rename(const struct load *load)
 {
     return !string_starts_with(load->storage, "ENGINE = Replicated") &&
            !string_starts_with(load->storage, "ENGINE = Shared") &&
-           !load->job->statement.shape.cluster;
+           !load->job->statement.clauses.cluster;
 }
 
-enum status load_rehearse(struct load *load, struct error *err)
+enum status load_preflight(struct load *load, struct error *err)
 {
     struct job *job = load->job;
     TRY(load->source->describe(&load->session, err));
-    TRY(load_aim(load, err));
+    TRY(load_resolve_target(load, err));
     TRY(load_plan(load, err));
     if (!job->active || job->counts.files || (!load->target.exists && !can_rename(load)))
         return ST_OK;

@@ -4,9 +4,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/far_times.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/sql/pinned.h"
 
 #define SAMPLED_JSON_ROWS 2000
 #define SAMPLED_ROWS 10100 /* The profile's sample, and the rows above a header. */
@@ -18,7 +18,7 @@ struct pass {
     bool is_sample;
     const struct group *last_group;
     bool changed;
-    struct json_shape *shape;
+    struct json_structure *clauses;
 };
 
 /* A sample takes the first few files of each group. */
@@ -37,7 +37,7 @@ static bool pick(struct pass *pass, const struct chunk *chunk, struct chunk *pic
 static enum status add_skeleton(void *context, struct strings row, struct error *err)
 {
     struct pass *pass = context;
-    return json_shape_add(pass->shape, row.items[0], &pass->changed, err);
+    return json_structure_add(pass->clauses, row.items[0], &pass->changed, err);
 }
 
 static enum status read_skeletons(struct load *load, struct arena *arena, const struct chunk *whole,
@@ -58,7 +58,7 @@ static enum status read_skeletons(struct load *load, struct arena *arena, const 
     const char *relation = arena_printf(
         arena, "(SELECT replaceOne(json, '\\xEF\\xBB\\xBF{', '{') AS json FROM %s%s)", from,
         pass->is_sample ? arena_printf(arena, " LIMIT %d", SAMPLED_JSON_ROWS) : "");
-    pass->shape = chunk.group->json;
+    pass->clauses = chunk.group->json;
     return clickhouse_run(load->job->clickhouse,
                           &(struct clickhouse_query){.sql = json_skeletons_sql(arena, relation),
                                                      .settings = request.settings,
@@ -73,21 +73,21 @@ static enum status read_traits(struct load *load, struct arena *arena, const str
 {
     struct pass *pass = context;
     struct chunk chunk;
-    struct profile *profile = whole->group->profile;
-    const char *(*write_sql)(struct arena *, const struct profile *, const char *) =
-        pass->is_sample ? profile_sample_sql : profile_misfits_sql;
-    if (!pick(pass, whole, &chunk) || !write_sql(arena, profile, ""))
+    struct inference *inference = whole->group->inference;
+    const char *(*write_sql)(struct arena *, const struct inference *, const char *) =
+        pass->is_sample ? inference_sample_sql : inference_misfits_sql;
+    if (!pick(pass, whole, &chunk) || !write_sql(arena, inference, ""))
         return ST_OK;
     const char *relation;
     TRY(load_relation(load, arena, &chunk, (struct strings){0}, pass->is_sample ? SAMPLED_ROWS : 0,
                       false, &relation, err));
     /* A row of the wrong shape is a reject, and says nothing of the types. */
-    for (size_t i = 0; i < chunk.group->layout.checks.count; i++)
+    for (size_t i = 0; i < chunk.group->read_plan.checks.count; i++)
         relation = arena_printf(arena, "(SELECT * FROM %s WHERE NOT " HIDDEN_PREFIX "bad%zu)",
                                 relation, i);
     for (bool again = true; again;) {
-        struct clickhouse_query query = {.sql = write_sql(arena, profile, relation),
-                                         .settings = chunk.group->layout.settings,
+        struct clickhouse_query query = {.sql = write_sql(arena, inference, relation),
+                                         .settings = chunk.group->read_plan.settings,
                                          .id = load->job->id};
         struct rows rows = {0};
         if (pass->is_sample)
@@ -95,32 +95,32 @@ static enum status read_traits(struct load *load, struct arena *arena, const str
                 options_merge(arena, query.settings, settings_of(arena, SAMPLING_SETTINGS));
         if (query.sql)
             TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
-        bool changed = profile_learn(profile, rows);
+        bool changed = inference_learn(inference, rows);
         pass->changed |= changed;
-        again = changed && (!pass->is_sample || profile_wants_sample(profile));
+        again = changed && (!pass->is_sample || inference_wants_sample(inference));
     }
     return ST_OK;
 }
 
-static void start_profile(struct load *load, struct group *group)
+static void start_inference(struct load *load, struct group *group)
 {
     struct arena *arena = load->arena;
-    struct layout *layout = &group->layout;
+    struct read_plan *read_plan = &group->read_plan;
     if (group->json)
-        *layout =
-            json_shape_layout(arena, group->json, load->destination.wanted, load->reads_by_line);
+        *read_plan = json_structure_read_plan(arena, group->json, load->destination.wanted,
+                                              load->reads_by_line);
     EACH (key, group->partition_keys) {
         bool taken = false;
-        EACH (column, layout->columns)
+        EACH (column, read_plan->columns)
             taken |= string_equal_nocase(column->name, *key);
         if (taken)
             job_note(load->job, arena_printf(arena, "folder %s", *key),
                      "column %s comes from the files, not from the folders %s=...", *key, *key);
         else
-            PUSH(arena, layout->columns,
-                 (struct raw_column){*key, NULL, layout_text_type(arena, TEXT_ANY)});
+            PUSH(arena, read_plan->columns,
+                 (struct raw_column){*key, NULL, read_plan_text_type(arena, TEXT_ANY)});
     }
-    group->profile = profile_new(arena, layout, &load->destination);
+    group->inference = inference_new(arena, read_plan, &load->destination);
 }
 
 static bool is_chunked(const struct load *load)
@@ -137,9 +137,9 @@ static enum status guess_in(struct load *load, bool is_sample, bool *changed, st
     struct pass shapes = {.is_sample = is_sample}, traits = {.is_sample = is_sample};
     TRY(load_each_chunk(load, state, read_skeletons, &shapes, err));
     EACH (group, load->groups) {
-        if (!(*group)->profile || ((*group)->json && (shapes.changed || load->reads_by_line)))
-            start_profile(load, *group);
-        if ((*group)->json && !*(*group)->layout.structure)
+        if (!(*group)->inference || ((*group)->json && (shapes.changed || load->reads_by_line)))
+            start_inference(load, *group);
+        if ((*group)->json && !*(*group)->read_plan.structure)
             return error_set(err, CH_INCORRECT_DATA, "The files hold no JSON object with a key");
     }
     TRY(load_each_chunk(load, state, read_traits, &traits, err));
@@ -181,12 +181,12 @@ static enum status prove_points(struct load *load, struct arena *arena, const st
     const char *relation;
     struct rows rows;
     bool is_one_file = group->file_count == 1;
-    if (!profile_unproven_points_sql(arena, group->profile, "", is_one_file))
+    if (!inference_unproven_points_sql(arena, group->inference, "", is_one_file))
         return ST_OK;
     TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
     struct clickhouse_query query = {
-        .sql = profile_unproven_points_sql(arena, group->profile, relation, is_one_file),
-        .settings = group->layout.settings,
+        .sql = inference_unproven_points_sql(arena, group->inference, relation, is_one_file),
+        .settings = group->read_plan.settings,
         .id = load->job->id};
     TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
     if (!rows.count)
@@ -216,18 +216,18 @@ static enum status read_times(struct load *load, struct arena *arena, const stru
                               void *context, struct error *err)
 {
     (void)context;
-    const struct layout *layout = &chunk->group->layout;
+    const struct read_plan *read_plan = &chunk->group->read_plan;
     struct text times = text_new(arena);
     const char *relation;
-    for (size_t i = 0; i < layout->columns.count; i++)
-        if (may_hold_far_times(arena, layout, layout->columns.items[i].type))
+    for (size_t i = 0; i < read_plan->columns.count; i++)
+        if (may_hold_far_times(arena, read_plan, read_plan->columns.items[i].type))
             text_item(&times, ", ", "%s", raw_name(arena, i));
     if (!times.size)
         return ST_OK;
     TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "SELECT sum(ignore(%s)) FROM %s", times.data, relation),
-        .settings = layout->settings,
+        .settings = read_plan->settings,
         .id = load->job->id};
     return clickhouse_run(load->job->clickhouse, &query, err);
 }

@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/print.h"
-#include "rewriter/quote.h"
+#include "parser/print.h"
+#include "parser/quote.h"
 
 #define MAX_KEPT_REJECTS 10000
 
@@ -40,7 +40,7 @@ static struct options insert_settings(struct load *load, struct arena *arena,
     int failures = load->job->failures < 4 ? load->job->failures : 4;
     int64_t interval = (200 + chunk->bytes / 4000000) << (2 * failures);
     struct options settings =
-        options_with(arena, chunk->group->layout.settings, "http_headers_progress_interval_ms",
+        options_with(arena, chunk->group->read_plan.settings, "http_headers_progress_interval_ms",
                      string_of_integer(arena, interval));
     settings = load_overlapping(load, arena, settings, chunk->paths.count, chunk->bytes);
     if (options_find(load->job->statement.tail.settings, "max_insert_threads"))
@@ -75,7 +75,7 @@ static enum status insert_chunk(struct load *load, struct arena *arena, const st
         .on_progress = on_progress,
         .context = inserting};
     if (inserting->script) {
-        const char *settings = print_options(arena, chunk->group->layout.settings, PRINT_WHOLE);
+        const char *settings = print_options(arena, chunk->group->read_plan.settings, PRINT_WHOLE);
         PUSH(load->job->arena, *inserting->script,
              arena_printf(load->job->arena, "%s SETTINGS %s", query.sql, settings));
         return ST_OK;
@@ -83,7 +83,7 @@ static enum status insert_chunk(struct load *load, struct arena *arena, const st
     inserting->chunk_bytes = chunk->bytes;
     enum status st = clickhouse_run(load->job->clickhouse, &query, err);
     if (st == ST_FAILED)
-        load_blame_file(load, arena, *chunk, err);
+        load_locate_error(load, arena, *chunk, err);
     TRY(st);
     inserting->outcome->rows += query.summary.written_rows;
     inserting->done.rows += query.summary.written_rows;
@@ -186,7 +186,7 @@ static enum status examine_chunk(struct load *load, struct arena *arena, const s
     struct clickhouse_query query = {
         .sql = projection_find(&projection, relation,
                                examining->allowed - examining->outcome->rejected + 1),
-        .settings = chunk->group->layout.settings,
+        .settings = chunk->group->read_plan.settings,
         .id = load->job->id,
         .on_row = take_reject,
         .context = examining};

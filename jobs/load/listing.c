@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "jobs/load/history.h"
+#include "jobs/target/history.h"
 #include "parser/options.h"
 
 #define FILES_PER_WRITE 5000
@@ -99,14 +99,14 @@ void load_open(struct job *job, struct arena *arena, struct load *load)
     load->session = (struct file_session){
         .arena = arena,
         .source = &job->source,
-        .shape = &job->statement.shape,
+        .clauses = &job->statement.clauses,
         .target = &load->target,
         .clickhouse = job->clickhouse,
         .stop = job->stop,
         .job_id = job->id,
         .allows_empty =
             options_flag(job->source.options, "allow_empty", job->statement.kind == STATEMENT_SYNC),
-        .cluster = options_text(job->source.options, "cluster", job->statement.shape.cluster),
+        .cluster = options_text(job->source.options, "cluster", job->statement.clauses.cluster),
         .scratch = {job->statement.target.database,
                     arena_printf(arena, "_chgate_%s_scratch", job->id)},
         .memory = json_owned(arena, memory ? json_incref(memory) : json_object()),
@@ -127,7 +127,7 @@ enum status load_list(struct load *load, struct error *err)
                   "DELETE FROM job_file WHERE job = ?1 AND (state != 'loaded' OR ?2 = 'all')",
                   STRINGS(job->id, job->statement.kind == STATEMENT_SYNC ? "all" : ""), err));
     TRY(load->source->list(&load->session, err));
-    if (load->session.where_is_spent)
+    if (load->session.where_pushed_down)
         json_object_set_new(job->checkpoint, HISTORY_WHOLE_FILES, json_true());
     else
         json_object_del(job->checkpoint, HISTORY_WHOLE_FILES);

@@ -7,10 +7,10 @@
  * worked out again at each attempt. */
 #ifndef JOBS_LOAD_LOAD_H
 #define JOBS_LOAD_LOAD_H
-#include "jobs/load/staging.h"
-#include "rewriter/bigquery_lines.h"
-#include "rewriter/json_shape.h"
-#include "rewriter/profile.h"
+#include "connectors/bigquery/lines.h"
+#include "jobs/target/staging.h"
+#include "rewriter/formats/inference.h"
+#include "rewriter/formats/json_structure.h"
 
 /* A column of the relation that is worked out once for each file, from a key=value folder. */
 struct folder_column {
@@ -22,11 +22,11 @@ struct folder_column {
 /* Files that are read the same way. */
 struct group {
     const char *key;
-    struct layout layout;
+    struct read_plan read_plan;
     struct strings partition_keys;
     int64_t file_count;
-    struct json_shape *json; /* NULL unless the layout comes from it. */
-    struct profile *profile;
+    struct json_structure *json; /* NULL unless the layout comes from it. */
+    struct inference *inference;
     struct strings ending_in_quote; /* The batch's files whose last row has an open quote. */
 
     /* Set by load_plan. */
@@ -58,8 +58,8 @@ struct load {
         struct group **items; /* job_file.layout is the index. */
         size_t count;
     } groups;
-    int64_t surveyed_rows; /* Of the Parquet files. */
-    bool is_refined;       /* The guesses hold for every row. */
+    int64_t scanned_rows; /* Of the Parquet files. */
+    bool is_refined;      /* The guesses hold for every row. */
     bool reads_by_line;
     bool reads_far_times;
     bool quotes_are_scanned; /* In this batch. */
@@ -102,7 +102,7 @@ MUST_CHECK enum status load_each_chunk(struct load *load, const char *state, chu
                                        void *context, struct error *err);
 
 /* survey.c: gives each pending file its group. */
-MUST_CHECK enum status load_survey(struct load *load, struct error *err);
+MUST_CHECK enum status load_scan_schemas(struct load *load, struct error *err);
 
 /* read.c */
 #define QUOTE_SUSPECTED "chgate: a quote may be open"
@@ -134,7 +134,7 @@ MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct erro
 MUST_CHECK enum status load_try_times(struct load *load, struct error *err);
 
 /* aim.c: looks up the target and the schema option. */
-MUST_CHECK enum status load_aim(struct load *load, struct error *err);
+MUST_CHECK enum status load_resolve_target(struct load *load, struct error *err);
 
 /* plan.c */
 /* Whether chgate chose the existing target's types, from earlier files. */
@@ -144,7 +144,7 @@ MUST_CHECK enum status load_plan(struct load *load, struct error *err);
 
 /* batch.c */
 /* For a source with describe(): plans from its schema alone, and tries the staging's DDL. */
-MUST_CHECK enum status load_rehearse(struct load *load, struct error *err);
+MUST_CHECK enum status load_preflight(struct load *load, struct error *err);
 /* Whether the source replaces the target's rows, even with none. */
 bool load_empties_target(const struct load *load);
 /* Loads and publishes the pending files. With a script, only adds the SQL that it would run. */
@@ -158,7 +158,8 @@ MUST_CHECK enum status load_recover(struct load *load, struct error *err);
 /* blame.c */
 bool error_is_about_data(const struct error *err);
 /* After the chunk's insert has failed: finds the file, if the error is one's and names none. */
-void load_blame_file(struct load *load, struct arena *arena, struct chunk chunk, struct error *err);
+void load_locate_error(struct load *load, struct arena *arena, struct chunk chunk,
+                       struct error *err);
 /* Puts the file and the row first. Call it once nothing else will read the error. */
 void load_tidy_error(struct arena *arena, struct error *err);
 

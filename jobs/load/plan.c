@@ -6,7 +6,7 @@
 #include "connectors/clickhouse/catalog.h"
 #include "parser/expression.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 /* Stored tables bear it, so it never changes. */
 #define GUESSED_TYPES_COMMENT "Column types inferred by chgate"
@@ -65,7 +65,7 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
     struct arena *arena = load->arena;
     struct fields found = {0};
     for (size_t i = 0; i < load->groups.count; i++) {
-        struct fields own = profile_fields(arena, load->groups.items[i]->profile);
+        struct fields own = inference_fields(arena, load->groups.items[i]->inference);
         found = i ? fields_union(arena, found, own) : own;
     }
     EACH (field, found)
@@ -143,14 +143,14 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
     const char *folder_text = NULL;
     if (match && group->raw_sql.count) {
         size_t index = (size_t)(match - own.items);
-        const char *sql = group->layout.columns.items[index].sql;
-        bool is_cell = sql && group->layout.is_delimited,
+        const char *sql = group->read_plan.columns.items[index].sql;
+        bool is_cell = sql && group->read_plan.is_delimited,
              fills = is_cell && takes_blank_as_empty(load, field->name);
         if (is_cell)
             sql = sql_fill(arena, fills ? "nullIf(ifNull($x, ''), '\\\\N')" : "nullIf($x, '\\\\N')",
                            sql);
         struct reading reading =
-            profile_reading(arena, group->profile, index, sql ? sql : "$x", field->type);
+            inference_reading(arena, group->inference, index, sql ? sql : "$x", field->type);
         group->raw_sql.items[index] = reading.sql;
         folder_text = sql ? NULL : reading.sql;
         from = reading.from;
@@ -203,7 +203,7 @@ static struct strings united_columns(struct load *load, const struct group *grou
     struct strings names = {0};
     if (load->groups.count < 2 || load->destination.is_declared)
         return names;
-    struct fields own = profile_fields(arena, group->profile);
+    struct fields own = inference_fields(arena, group->inference);
     EACH (field, all) {
         const struct field *match = fields_counterpart(all, field->name, own);
         if (match && !type_is_string(field->type) &&
@@ -218,20 +218,21 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
                                struct error *err)
 {
     struct arena *arena = load->arena;
-    const struct shape *shape = &load->job->statement.shape;
+    const struct table_clauses *clauses = &load->job->statement.clauses;
     struct projection *projection = &group->projection;
     struct fields own = {0};
-    *projection = (struct projection){.arena = arena,
-                                      .columns = shape->columns,
-                                      .where = load->session.where_is_spent ? NULL : shape->where};
+    *projection =
+        (struct projection){.arena = arena,
+                            .columns = clauses->columns,
+                            .where = load->session.where_pushed_down ? NULL : clauses->where};
     group->raw_sql = (struct strings){0};
     memset(&group->folder_columns, 0, sizeof group->folder_columns);
-    EACH (column, group->layout.columns) {
+    EACH (column, group->read_plan.columns) {
         PUSH(arena, own, (struct field){column->name, column->type});
         PUSH(arena, group->raw_sql, column->sql);
     }
-    for (size_t i = 0; i < group->layout.checks.count; i++) {
-        struct check check = group->layout.checks.items[i];
+    for (size_t i = 0; i < group->read_plan.checks.count; i++) {
+        struct check check = group->read_plan.checks.items[i];
         check.condition = arena_printf(arena, HIDDEN_PREFIX "bad%zu", i);
         check.value = arena_printf(arena, HIDDEN_PREFIX "shown%zu", i);
         PUSH(arena, projection->input_checks, check);
@@ -328,7 +329,7 @@ enum status load_plan(struct load *load, struct error *err)
     struct fields fields, outputs;
     struct group none = {0}; /* A declared source may have no files, and still makes its table. */
     TRY(source_fields(load, &fields, err));
-    TRY(exceptions_check(arena, job->statement.shape.columns, fields, err));
+    TRY(exceptions_check(arena, job->statement.clauses.columns, fields, err));
     EACH (group, load->groups)
         TRY(plan_inputs(load, *group, fields, err));
     if (!load->groups.count)
@@ -345,11 +346,11 @@ enum status load_plan(struct load *load, struct error *err)
             load->session.hints.comment = GUESSED_TYPES_COMMENT;
         /* A hint may name a column that COLUMNS leaves out. */
         struct table_hints hints = load->session.hints;
-        if (job->statement.shape.columns)
+        if (job->statement.clauses.columns)
             hints.partition_by = hints.order_by = NULL;
-        load->columns = table_design(arena, outputs, &job->statement.shape, &hints);
+        load->columns = table_design(arena, outputs, &job->statement.clauses, &hints);
         load->storage =
-            table_storage_sql(arena, load->columns, &job->statement.shape, &hints,
+            table_storage_sql(arena, load->columns, &job->statement.clauses, &hints,
                               options_text(job->source.options, "table_settings", NULL));
     }
     EACH (group, load->groups)

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "rewriter/open_quote.h"
+#include "rewriter/formats/open_quote.h"
 
 static enum status scan_chunk(struct load *load, struct arena *arena, const struct chunk *chunk,
                               void *context, struct error *err)
@@ -15,12 +15,12 @@ static enum status scan_chunk(struct load *load, struct arena *arena, const stru
         .paths = chunk->paths, .format = "LineAsString", .structure = "line String"};
     const char *lines;
     struct rows rows;
-    if (!group->layout.quoting.separator)
+    if (!group->read_plan.quoting.separator)
         return ST_OK;
     TRY(load_read(load, arena, &request, &lines, err));
     TRY(clickhouse_collect(
         load->job->clickhouse, arena,
-        (struct clickhouse_query){.sql = open_quote_scan_sql(arena, &group->layout, lines),
+        (struct clickhouse_query){.sql = open_quote_scan_sql(arena, &group->read_plan, lines),
                                   .id = load->job->id},
         &rows, err));
     EACH (row, rows) {

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/open_quote.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/formats/open_quote.h"
 
 #define OVERLAPPING_READS 16
 #define BRIEF_READ_BYTES (1LL << 20)
@@ -53,51 +53,51 @@ static const char *partition_sql(struct arena *arena, const struct chunk *chunk,
 /* The scan of the files takes the place of the layout's guess about open quotes. */
 static const char *check_sql(struct arena *arena, const struct group *group, size_t index)
 {
-    const struct layout *layout = &group->layout;
-    if (!layout->quoting.separator || index != layout->quoting.check)
-        return layout->checks.items[index].condition;
+    const struct read_plan *read_plan = &group->read_plan;
+    if (!read_plan->quoting.separator || index != read_plan->quoting.check)
+        return read_plan->checks.items[index].condition;
     if (!group->ending_in_quote.count)
         return "0";
     return sql_and(arena, paths_filter(arena, group->ending_in_quote),
-                   open_quote_suspect_sql(arena, layout));
+                   open_quote_suspect_sql(arena, read_plan));
 }
 
 enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
                           struct strings raw_sql, int64_t needed_rows, bool spread,
                           const char **relation, struct error *err)
 {
-    const struct layout *layout = &chunk->group->layout;
+    const struct read_plan *read_plan = &chunk->group->read_plan;
     struct read_request request = {.paths = chunk->paths,
-                                   .format = layout->format,
-                                   .structure = layout->structure,
-                                   .settings = layout->settings,
+                                   .format = read_plan->format,
+                                   .structure = read_plan->structure,
+                                   .settings = read_plan->settings,
                                    .needed_rows = needed_rows,
                                    .spread = spread};
     const char *from;
     TRY(load_read(load, arena, &request, &from, err));
     struct text list = text_new(arena);
-    for (size_t i = 0; i < layout->columns.count; i++) {
-        const struct raw_column *column = &layout->columns.items[i];
+    for (size_t i = 0; i < read_plan->columns.count; i++) {
+        const struct raw_column *column = &read_plan->columns.items[i];
         const char *sql = raw_sql.count ? raw_sql.items[i] : column->sql;
         if (!column->sql)
             sql = partition_sql(arena, chunk, column->name, sql ? sql : "$x");
-        else if (!raw_sql.count && layout->is_delimited)
+        else if (!raw_sql.count && read_plan->is_delimited)
             sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
         text_printf(&list, "%s AS %s, ", sql, raw_name(arena, i));
     }
     EACH (column, chunk->group->folder_columns)
         text_printf(&list, "%s AS %s, ", partition_sql(arena, chunk, column->key, column->sql),
                     column->name);
-    for (size_t i = 0; i < layout->checks.count; i++)
+    for (size_t i = 0; i < read_plan->checks.count; i++)
         text_printf(&list, "%s AS " HIDDEN_PREFIX "bad%zu, %s AS " HIDDEN_PREFIX "shown%zu, ",
-                    check_sql(arena, chunk->group, i), i, layout->checks.items[i].value, i);
-    if (layout->filter)
-        from = arena_printf(arena, "%s AND (%s)", from, layout->filter);
-    if (spread && layout->quoting.separator && !load->quotes_are_scanned)
+                    check_sql(arena, chunk->group, i), i, read_plan->checks.items[i].value, i);
+    if (read_plan->filter)
+        from = arena_printf(arena, "%s AND (%s)", from, read_plan->filter);
+    if (spread && read_plan->quoting.separator && !load->quotes_are_scanned)
         from = arena_printf(arena, "%s AND NOT throwIf(%s, '" QUOTE_SUSPECTED "')", from,
-                            open_quote_suspect_sql(arena, layout));
+                            open_quote_suspect_sql(arena, read_plan));
     *relation = arena_printf(
         arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number AS " HIDDEN_ROW " FROM %s)",
-        list.data, layout_after_steps(arena, layout, from));
+        list.data, read_plan_after_steps(arena, read_plan, from));
     return ST_OK;
 }

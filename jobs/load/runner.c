@@ -6,12 +6,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
-#include "jobs/load/history.h"
 #include "jobs/load/load.h"
 #include "jobs/sources.h"
+#include "jobs/target/history.h"
 #include "parser/options.h"
-#include "rewriter/far_times.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/formats/out_of_range_dates.h"
 
 #define SYNC_INTERVAL_SECONDS 30
 
@@ -26,15 +26,15 @@ static bool accepts(const struct statement *statement, const struct connector *c
 static enum status check_mode(struct load *load, struct error *err)
 {
     struct job *job = load->job;
-    const struct shape *shape = &job->statement.shape;
+    const struct table_clauses *clauses = &job->statement.clauses;
     bool has_rows = false;
     if (!load->target.exists)
-        return table_require_key(load->arena, shape, err);
-    if (shape->engine || shape->partition_by || shape->order_by || shape->ttl ||
+        return table_require_key(load->arena, clauses, err);
+    if (clauses->engine || clauses->partition_by || clauses->order_by || clauses->ttl ||
         options_find(job->source.options, "table_settings"))
         if (!job->counts.files && job->statement.kind == STATEMENT_IMPORT)
             job_note(job, "existing", "the table exists, so its definition stays as it is");
-    if (publish_mode_of(job->source.options) == PUBLISH_REPLACE && shape->where)
+    if (publish_mode_of(job->source.options) == PUBLISH_REPLACE && clauses->where)
         TRY(catalog_has_rows(job->clickhouse, load->arena, load->target.name, &has_rows, err));
     if (!has_rows)
         return ST_OK;
@@ -80,7 +80,7 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
     if (load->source->is_table && job->statement.kind == STATEMENT_IMPORT)
         TRY(history_refuse_repeat(job, err));
     if (load->source->describe)
-        TRY(load_rehearse(load, err));
+        TRY(load_preflight(load, err));
     job_phase(job, "listing");
     TRY(load_list(load, err));
     TRY(sort_files(load, &pending, err));
@@ -90,13 +90,13 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
 
     job_phase(job, "reading schemas");
     if (!load->source->describe)
-        TRY(load_aim(load, err));
-    TRY(load_survey(load, err));
+        TRY(load_resolve_target(load, err));
+    TRY(load_scan_schemas(load, err));
     if (load->session.knows_rows && (!job->counts.files || load->source->describe) &&
-        load->surveyed_rows != load->session.expected_rows)
+        load->scanned_rows != load->session.expected_rows)
         return error_set(err, CH_INCORRECT_DATA,
                          "The source has %lld rows, but its files hold %lld",
-                         (long long)load->session.expected_rows, (long long)load->surveyed_rows);
+                         (long long)load->session.expected_rows, (long long)load->scanned_rows);
     if (!load->groups.count && !load->session.declared.count) {
         *has_work = load_empties_target(load);
         return load->session.allows_empty

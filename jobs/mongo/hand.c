@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
-#include "rewriter/pinned.h"
+#include "rewriter/sql/pinned.h"
 
 #include <pthread.h>
 

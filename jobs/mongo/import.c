@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/mongo/key.h"
-#include "jobs/load/history.h"
+#include "jobs/target/history.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/widen.h"
 
 #define SAMPLE_CHUNK_DOCUMENTS 10000 /* For max_rows with a WHERE. */
 #define MANY_DOCUMENTS 1000
@@ -26,12 +26,12 @@ static unsigned choose_key(const struct import *import, struct documents sample)
     const struct column *column = columns_find(import->target.columns, "_id");
     bool has_columns = !options_is(import->sink->options, "layout", "document");
     unsigned key = import->copy.collection.is_view ? KEY_NONE : key_choose(sample, has_columns);
-    if (column && table_is_own(&import->target) && !import->sink->shape.columns)
+    if (column && table_is_own(&import->target) && !import->sink->clauses.columns)
         return column->type->nullable || type_is_container(column->type) ? KEY_NONE
                : type_is_string(column->type) ? key_as_text(key_choose(sample, false))
                                               : KEY_INT64;
     bool as_text = json_object_get(import->job->checkpoint, "text_key") ||
-                   (column && type_is_string(column->type) && !import->sink->shape.where);
+                   (column && type_is_string(column->type) && !import->sink->clauses.where);
     return as_text ? key_as_text(key) : key;
 }
 
@@ -81,8 +81,8 @@ static enum status fill_sample(struct import *import, struct error *err)
 {
     struct copy *copy = &import->copy;
     while (!copy->done) {
-        int64_t wanted = import->sink->shape.where ? SAMPLE_CHUNK_DOCUMENTS
-                                                   : import->max_rows - import->staged_rows;
+        int64_t wanted = import->sink->clauses.where ? SAMPLE_CHUNK_DOCUMENTS
+                                                     : import->max_rows - import->staged_rows;
         /* One block for each limit, and one document more to be held back. */
         copy->chunk_documents = BSON_MIN(wanted + 1, (int64_t)sink_capacity(import->sink));
         TRY(copy_round(copy, 0, err));
@@ -142,7 +142,7 @@ static enum status copy_all(struct import *import, struct error *err)
     job_phase(job, "copying");
     import->copy.can_start_over = !import->max_rows && !json_object_get(job->checkpoint, "by_id") &&
                                   (import->mode != PUBLISH_APPEND ||
-                                   (!import->target.exists && !job->statement.shape.cluster));
+                                   (!import->target.exists && !job->statement.clauses.cluster));
     TRY(copy_begin(&import->copy, import->arena, ranges, err));
     if (import->copy.started_over)
         return start_over(import, "by_id", err);
@@ -173,7 +173,7 @@ static enum status begin(struct import *import, struct job *job, struct arena *a
                               .arena = arena,
                               .mode = publish_mode_of(options),
                               .max_rows = options_count(options, "max_rows", 0)};
-    import->sink = sink_new(arena, job->statement.shape, options,
+    import->sink = sink_new(arena, job->statement.clauses, options,
                             (struct sink_hooks){save_schema, import_alter_tables, NULL, import});
     import->copy = (struct copy){.sink = import->sink,
                                  .write = write_chunk,
@@ -197,7 +197,7 @@ static enum status refuse_unsafe(struct import *import, struct error *err)
          string_in(import->target.engine, "Distributed Memory Log TinyLog StripeLog")))
         TRY(catalog_has_rows(job->clickhouse, import->arena, import->target.name, &has_rows, err));
     import->is_alone = !has_rows || import->mode == PUBLISH_REPLACE;
-    if (has_rows && import->mode == PUBLISH_REPLACE && job->statement.shape.where)
+    if (has_rows && import->mode == PUBLISH_REPLACE && job->statement.clauses.where)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "mode = 'replace' with a WHERE would also delete the rows outside it. "
                          "Use mode = 'replace_partitions', or truncate the table first");
@@ -219,7 +219,7 @@ static enum status attempt(struct import *import, struct error *err)
     TRY(refuse_unsafe(import, err));
     enum status st = copy_all(import, err);
     /* ClickHouse cannot change the type of a key. */
-    if (st == ST_FAILED && import->sink->needs_text_key && !job->statement.shape.cluster &&
+    if (st == ST_FAILED && import->sink->needs_text_key && !job->statement.clauses.cluster &&
         json_object_get(job->checkpoint, "created"))
         return start_over(import, "text_key", err);
     return st;

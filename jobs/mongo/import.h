@@ -1,8 +1,8 @@
 /* jobs/mongo/import.h: one attempt of IMPORT FROM mongo. Private to jobs/mongo. */
 #ifndef JOBS_MONGO_IMPORT_H
 #define JOBS_MONGO_IMPORT_H
-#include "jobs/load/staging.h"
 #include "jobs/mongo/copy.h"
+#include "jobs/target/staging.h"
 
 /* In the checkpoint. */
 #define IMPORT_SINK_KEY "sink"   /* sink_save() */

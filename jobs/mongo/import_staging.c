@@ -2,12 +2,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
-#include "jobs/load/create.h"
-#include "jobs/load/history.h"
 #include "jobs/mongo/import.h"
+#include "jobs/target/create.h"
+#include "jobs/target/history.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/widen.h"
 
 #define MERGE_SETTING "min_parts_to_merge_at_once"
 
@@ -27,7 +27,7 @@ enum status import_alter_tables(void *owner, struct hand *hand, const char *clau
 {
     struct import *import = owner;
     const struct table *open = &import->sink->table, *target = &import->target;
-    const char *cluster = import->job->statement.shape.cluster;
+    const char *cluster = import->job->statement.clauses.cluster;
     if (string_equal(open->name.table, target->name.table))
         return alter_table(import, hand, open, cluster, clauses, err);
     /* Staging must stay like the target. Where that takes more than this, it is made anew. */
@@ -46,7 +46,7 @@ enum status import_stage(struct import *import, struct staging_script *script, s
 {
     struct job *job = import->job;
     struct arena *arena = job->arena;
-    const struct shape *shape = &job->statement.shape;
+    const struct table_clauses *clauses = &job->statement.clauses;
     if (import->target.exists)
         return staging_begin(job, &import->target, import->mode, script, &import->staging, err);
     struct fields outputs;
@@ -54,10 +54,10 @@ enum status import_stage(struct import *import, struct staging_script *script, s
     struct table_hints hints = {
         .order_by = fields_find_exact(outputs, "_id") && import->sink->schema->key ? "_id" : NULL};
     if (!hints.order_by)
-        TRY(table_require_key(arena, shape, err));
-    struct columns columns = table_design(arena, outputs, shape, &hints);
+        TRY(table_require_key(arena, clauses, err));
+    struct columns columns = table_design(arena, outputs, clauses, &hints);
     const char *storage = table_storage_sql(
-        arena, columns, shape, &hints, options_text(job->source.options, "table_settings", NULL));
+        arena, columns, clauses, &hints, options_text(job->source.options, "table_settings", NULL));
     const struct mongo_place *place = &import->hands[0]->mongo->place;
     const char *comment = sink_comment(arena, place->database, place->collection);
     if (script)
@@ -66,8 +66,8 @@ enum status import_stage(struct import *import, struct staging_script *script, s
         json_object_set_new(job->checkpoint, "created", json_true());
 
     struct strings statements = {0};
-    bool under_own_name = shape->cluster ||
-                          (shape->engine && !strstr(shape->engine, "MergeTree")) ||
+    bool under_own_name = clauses->cluster ||
+                          (clauses->engine && !strstr(clauses->engine, "MergeTree")) ||
                           strstr(storage, "ENGINE = Replicated");
     if (under_own_name)
         TRY(create_script(job, import->target.name, columns, storage, comment, NULL,
@@ -144,7 +144,7 @@ enum status import_publish(struct import *import, bool is_resumed, struct error 
     const char *what;
     json_t *count;
     json_object_foreach (json_object_get(round, "tallies"), what, count)
-        job_tally(job, what, json_integer_value(count));
+        job_count_note(job, what, json_integer_value(count));
     TRY(job_commit(job, note_published, import, err));
     return staging_discard(job, err);
 }

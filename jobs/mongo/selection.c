@@ -116,11 +116,11 @@ static void add_wildcard(struct arena *arena, struct selection *selection, const
     }
 }
 
-struct selection selection_of(struct arena *arena, const struct shape *shape)
+struct selection selection_of(struct arena *arena, const struct table_clauses *clauses)
 {
-    struct selection selection = {.tested = names_in(arena, shape->where),
-                                  .paths = paths_in(arena, shape->where)};
-    struct strings items = expression_split(arena, shape->columns ? shape->columns : "*");
+    struct selection selection = {.tested = names_in(arena, clauses->where),
+                                  .paths = paths_in(arena, clauses->where)};
+    struct strings items = expression_split(arena, clauses->columns ? clauses->columns : "*");
     EACH (item, items) {
         if (expression_has_wildcard(*item))
             add_wildcard(arena, &selection, *item);

@@ -3,7 +3,7 @@
 #ifndef JOBS_MONGO_SELECTION_H
 #define JOBS_MONGO_SELECTION_H
 #include "connectors/mongo/schema.h"
-#include "rewriter/table.h"
+#include "rewriter/tables/table.h"
 
 struct selection {
     bool has_wildcard;
@@ -20,7 +20,7 @@ struct selection {
     const struct columns *accepted;
 };
 
-struct selection selection_of(struct arena *arena, const struct shape *shape);
+struct selection selection_of(struct arena *arena, const struct table_clauses *clauses);
 
 /* For schema_rules; context is the selection. */
 enum field_role selection_role(const void *context, const char *name);

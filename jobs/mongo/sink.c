@@ -6,21 +6,21 @@
 #include "connectors/clickhouse/catalog.h"
 #include "parser/expression.h"
 #include "parser/options.h"
-#include "rewriter/quote.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/widen.h"
 
 #define MAX_SKIPPED_NAMES 20
 
-struct sink *sink_new(struct arena *parent, struct shape shape, struct options options,
+struct sink *sink_new(struct arena *parent, struct table_clauses clauses, struct options options,
                       struct sink_hooks hooks)
 {
     struct arena *arena = arena_child(parent);
     struct sink *sink = ARENA_NEW(arena, struct sink);
     *sink = (struct sink){.arena = arena,
-                          .shape = shape,
+                          .clauses = clauses,
                           .options = options,
                           .hooks = hooks,
-                          .selection = selection_of(arena, &shape),
+                          .selection = selection_of(arena, &clauses),
                           .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                           .plan_arena = arena_child(arena)};
     return sink;
@@ -152,7 +152,7 @@ static enum status describe(struct sink *sink, struct hand *hand, struct arena *
 {
     struct fields own = schema_fields(arena, sink->schema), described = {0};
     *projection = (struct projection){
-        .arena = arena, .columns = sink->shape.columns, .where = sink->shape.where};
+        .arena = arena, .columns = sink->clauses.columns, .where = sink->clauses.where};
     TRY(check_withheld(sink, own, err));
     add_inputs(sink, own, projection);
     const char *probe = projection_probe(projection);
@@ -220,7 +220,8 @@ static enum status check_exceptions(const struct sink *sink, struct arena *arena
     struct strings skipped = schema_skipped(arena, sink->schema);
     EACH (name, skipped)
         PUSH(arena, fields, (struct field){*name, NULL});
-    return sink->shape.columns ? exceptions_check(arena, sink->shape.columns, fields, err) : ST_OK;
+    return sink->clauses.columns ? exceptions_check(arena, sink->clauses.columns, fields, err)
+                                 : ST_OK;
 }
 
 /* What looks like a slip of the pen may be a rare field, so the collection is asked. */
@@ -358,7 +359,7 @@ static enum status match(struct sink *sink, struct hand *hand, struct fields out
     struct arena *arena = sink->plan_arena;
     struct sink_plan *plan = &sink->plan;
     plan->inputs = block_fields(arena, sink->schema, sink->columns);
-    plan->direct = !sink->shape.columns && !sink->shape.where && !sink->schema->rules.foreign;
+    plan->direct = !sink->clauses.columns && !sink->clauses.where && !sink->schema->rules.foreign;
     EACH (input, plan->inputs) {
         const struct column *column = columns_find(sink->table.columns, input->name);
         plan->direct &=
@@ -437,10 +438,10 @@ enum status sink_explain(struct sink *sink, struct hand *hand, const struct tabl
     struct fields all = with_bookkeeping(sink, arena, &sink->plan.projection, outputs);
     const char *clauses = widen_clauses(arena, table->columns, all, (struct strings){0});
     if (clauses && !sink->schema->rules.foreign) {
-        struct strings script = alter_script(arena, table, sink->shape.cluster, clauses);
+        struct strings script = alter_script(arena, table, sink->clauses.cluster, clauses);
         EACH (sql, script)
             PUSH(arena, *statements, *sql);
-        sink->table.columns = table_design(arena, all, &sink->shape, &(struct table_hints){0});
+        sink->table.columns = table_design(arena, all, &sink->clauses, &(struct table_hints){0});
     }
     TRY(match(sink, hand, outputs, err));
     PUSH(arena, *statements, sink_insert_sql(sink, arena, GUARD_ALL, 0));

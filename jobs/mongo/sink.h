@@ -7,7 +7,7 @@
 #define JOBS_MONGO_SINK_H
 #include "jobs/mongo/hand.h"
 #include "jobs/mongo/selection.h"
-#include "rewriter/projection.h"
+#include "rewriter/tables/projection.h"
 
 #include <pthread.h>
 
@@ -38,7 +38,7 @@ struct sink_plan {
 
 struct sink {
     struct arena *arena;
-    struct shape shape;
+    struct table_clauses clauses;
     struct options options;
     struct sink_hooks hooks;
     /* Called with the hooks' owner before the schema grows. Optional. */
@@ -68,8 +68,8 @@ struct write {
 };
 
 /* It is freed with parent. */
-NEVER_NULL struct sink *sink_new(struct arena *parent, struct shape shape, struct options options,
-                                 struct sink_hooks hooks);
+NEVER_NULL struct sink *sink_new(struct arena *parent, struct table_clauses clauses,
+                                 struct options options, struct sink_hooks hooks);
 
 bool table_is_own(const struct table *table);
 const char *sink_comment(struct arena *arena, const char *database, const char *collection);

@@ -4,9 +4,9 @@
 #include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
 #include "jobs/mongo/sink.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/tables/widen.h"
 
 /* A block is checked as a whole before any of it is written. The server matches a tuple's fields by
  * name, but with null_as_default it would first turn NULLs into zeros by position. */

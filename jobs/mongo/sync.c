@@ -108,7 +108,7 @@ static enum status set_up(struct job *job, struct strings *script, struct error 
 
     if (!script && !sync->targets.count)
         TRY(catalog_ensure_database(job->clickhouse, job->arena, job->statement.target.database,
-                                    job->statement.shape.cluster, err));
+                                    job->statement.clauses.cluster, err));
     for (size_t i = 0; i < sync->targets.count && (script || i < TABLES_BUILT_BY_THE_STATEMENT);
          i++) {
         struct target *target = sync->targets.items[i];

@@ -45,7 +45,7 @@ struct synced_members {
 struct target {
     struct sync *sync;
     struct table_name name; /* What users query. */
-    struct shape shape;
+    struct table_clauses clauses;
     bool merges; /* It has _collection. */
     struct synced_members members;
     /* Held to apply changes, and to change what follows or a member's state. */
@@ -194,7 +194,7 @@ struct design {
     struct table local;  /* The same, or behind a Distributed table this server's. */
     bool adopts;         /* Its columns are kept. Otherwise it is made with these: */
     struct columns columns;
-    struct shape shape;
+    struct table_clauses clauses;
 };
 MUST_CHECK enum status design_inspect(struct target *target, struct hand *hand,
                                       struct design *design, struct error *err);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "connectors/mongo/extended_json.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #define KEYS_PER_LOOK_UP 1000
 

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 static void remember_identity(struct target *target)
 {
@@ -44,7 +44,7 @@ static enum status plan_build(struct target *target, struct hand *hand, const st
 {
     struct arena *arena = hand->scratch;
     const struct table *stored = &design->stored;
-    const char *cluster = target->shape.cluster;
+    const char *cluster = target->clauses.cluster;
     struct table_name shadow = target_shadow(target, arena);
     bool has_rows = false;
     bool had_shadow = target->shadowed;
@@ -119,7 +119,7 @@ enum status target_build(struct target *target, struct hand *hand, struct string
         TRY(sync_save(target->sync, err));
     if (!design.stored.exists)
         TRY(catalog_ensure_database(hand->clickhouse, hand->scratch, target->name.database,
-                                    target->shape.cluster, err));
+                                    target->clauses.cluster, err));
     TRY(hand_run_script(hand, ddl, err));
     TRY(target_open_sink(target, hand, err));
     remember_identity(target);

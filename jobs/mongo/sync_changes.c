@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "connectors/mongo/key.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
+#include "parser/quote.h"
+#include "rewriter/tables/versioned.h"
 
 #include <inttypes.h>
 
@@ -171,7 +171,7 @@ static enum status write_version(struct writer *writer, struct read_point point,
     }
     /* Only the server knows which rows pass WHERE. Those that do beat their tombstones. */
     EACH (change, writer->changes)
-        if (!change->found || (change->was_stored && target->shape.where))
+        if (!change->found || (change->was_stored && target->clauses.where))
             PUSH(arena, tombstones, key_document(arena, change));
     return flush(writer, tombstones, err);
 }

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 static bool is_named(const struct synced_member *member, const char *name)
 {
@@ -34,8 +34,8 @@ static enum status add_table(struct sync *sync, const struct member *member, str
     TRY(sync_require(job, hand, member->name, err));
     unlist(job, member->name);
     /* A job without a list keeps none, unless there is something to say of the member. */
-    bool is_plain =
-        !member->alias && memcmp(&member->shape, &(struct shape){0}, sizeof member->shape) == 0;
+    bool is_plain = !member->alias && memcmp(&member->clauses, &(struct table_clauses){0},
+                                             sizeof member->clauses) == 0;
     if (!is_plain || !sync_is_open(sync))
         PUSH(job->arena, job->statement.members, *member);
     TRY(sync_join(sync, member->name, err));

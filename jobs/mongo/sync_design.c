@@ -3,14 +3,14 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/mongo/key.h"
-#include "jobs/load/create.h"
 #include "jobs/mongo/sync.h"
+#include "jobs/target/create.h"
 #include "parser/expression.h"
 #include "parser/options.h"
-#include "rewriter/clone.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/clone.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 #define MOST_SAMPLED_MEMBERS 4
 
@@ -41,7 +41,7 @@ static enum status choose_storage(struct target *target, struct hand *hand, stru
 {
     struct arena *arena = hand->scratch;
     struct table named, versions;
-    enum synced_engine wanted = synced_engine_of(arena, target->shape.engine);
+    enum synced_engine wanted = synced_engine_of(arena, target->clauses.engine);
     if (wanted == SYNCED_UNFIT)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "A synced table is a ReplacingMergeTree or, for a collection that only "
@@ -65,7 +65,7 @@ enum status design_inspect(struct target *target, struct hand *hand, struct desi
 {
     struct arena *arena = hand->scratch;
     struct job *job = target->sync->job;
-    const char *rival, *state, *cluster = target->shape.cluster;
+    const char *rival, *state, *cluster = target->clauses.cluster;
     *design = (struct design){0};
     TRY(find_filling_job(job->gateway, arena, target->name, "sync", job->id, &rival, &state, err));
     if (rival && !string_in(state, "done cancelled"))
@@ -78,13 +78,13 @@ enum status design_inspect(struct target *target, struct hand *hand, struct desi
         TRY(catalog_table(hand->clickhouse, arena, local_table(arena, &design->stored, &cluster),
                           &design->local, err));
     target->clustered = cluster || is_replicated(design->local.exists ? design->local.engine
-                                                                      : target->shape.engine);
+                                                                      : target->clauses.engine);
     /* A table that has the bookkeeping columns says by its engine that it only grows. */
-    if (design->local.exists && !target->shape.engine && !target->in_versions &&
+    if (design->local.exists && !target->clauses.engine && !target->in_versions &&
         columns_find(design->local.columns, "_version"))
         target->versioned = synced_engine_of(arena, design->local.engine) != SYNCED_APPENDS;
     if (target->versioned)
-        TRY(synced_require_single_rows(arena, &target->shape, err));
+        TRY(synced_require_single_rows(arena, &target->clauses, err));
     target->twins = target->versioned && target->sync->server.deployment == DEPLOYMENT_SHARDED;
     return ST_OK;
 }
@@ -139,12 +139,12 @@ static enum status design_learn(struct target *target, struct hand *hand, struct
 
     struct fields outputs;
     TRY(sink_outputs(sink, hand, &outputs, err));
-    design->shape = sink->shape;
+    design->clauses = sink->clauses;
     if (target->versioned)
-        design->shape = synced_shape(arena, sink->shape, target_key(target, arena));
-    else if (!design->shape.order_by)
-        design->shape.order_by = "_id";
-    design->columns = table_design(arena, outputs, &design->shape, &(struct table_hints){0});
+        design->clauses = synced_shape(arena, sink->clauses, target_key(target, arena));
+    else if (!design->clauses.order_by)
+        design->clauses.order_by = "_id";
+    design->columns = table_design(arena, outputs, &design->clauses, &(struct table_hints){0});
     return ST_OK;
 }
 
@@ -153,9 +153,9 @@ enum status design_script(struct target *target, struct hand *hand, const struct
 {
     struct arena *arena = hand->scratch;
     struct job creator = {
-        .arena = arena, .clickhouse = hand->clickhouse, .statement.shape = design->shape};
+        .arena = arena, .clickhouse = hand->clickhouse, .statement.clauses = design->clauses};
     const char *settings = options_text(target->sync->job->source.options, "table_settings", NULL);
-    const char *storage = table_storage_sql(arena, design->columns, &design->shape,
+    const char *storage = table_storage_sql(arena, design->columns, &design->clauses,
                                             &(struct table_hints){0}, settings);
     return create_script(&creator, name, design->columns, storage, target_comment(target, arena),
                          "cityHash64(_id)", script, err);
@@ -206,7 +206,7 @@ static enum status check_placement(struct target *target, struct arena *arena,
     struct strings names =
         synced_placement(arena, columns, order_by, partition_by, target_key(target, arena));
     const char *keys = arena_printf(arena, "%s %s", order_by, partition_by ? partition_by : "");
-    struct selection selection = selection_of(arena, &target->shape);
+    struct selection selection = selection_of(arena, &target->clauses);
     EACH (name, names) {
         const char *definition = options_text(selection.defined, *name, NULL);
         struct strings fields = definition ? names_in(arena, definition) : STRINGS(*name);
@@ -271,9 +271,9 @@ enum status design_check(struct target *target, struct hand *hand, struct design
     struct arena *arena = hand->scratch;
     const struct table *stored = &design->stored, *local = &design->local;
     const char *reason = stored->exists ? objection(target, arena, design) : NULL;
-    if (reason &&
-        !(table_is_own(stored) && target->needs_design && !target->clustered &&
-          synced_engine_of(arena, local->engine) == synced_engine_of(arena, target->shape.engine)))
+    if (reason && !(table_is_own(stored) && target->needs_design && !target->clustered &&
+                    synced_engine_of(arena, local->engine) ==
+                        synced_engine_of(arena, target->clauses.engine)))
         return refuse_with_ddl(target, hand, design, reason, err);
     if (stored->exists)
         TRY(check_rows(target, hand, stored, err));
@@ -288,8 +288,9 @@ enum status design_check(struct target *target, struct hand *hand, struct design
         TRY(design_learn(target, hand, design, design->adopts ? stored : NULL, err));
     if (!target->versioned)
         return ST_OK;
-    return design->adopts ? check_placement(target, arena, local->columns, local->sorting_key,
-                                            local->partition_key, err)
-                          : check_placement(target, arena, design->columns, design->shape.order_by,
-                                            design->shape.partition_by, err);
+    return design->adopts
+               ? check_placement(target, arena, local->columns, local->sorting_key,
+                                 local->partition_key, err)
+               : check_placement(target, arena, design->columns, design->clauses.order_by,
+                                 design->clauses.partition_by, err);
 }

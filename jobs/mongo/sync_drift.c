@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
+#include "parser/quote.h"
+#include "rewriter/tables/versioned.h"
 
 void target_record_columns(struct target *target, struct arena *arena, struct columns columns)
 {
@@ -57,7 +57,7 @@ enum status target_check_rows(struct target *target, struct hand *hand, struct e
         return ST_OK;
     struct table table;
     TRY(catalog_table(hand->clickhouse, arena, name, &table, err));
-    if (target->shape.ttl || (table.exists && table_ttl(arena, &table)))
+    if (target->clauses.ttl || (table.exists && table_ttl(arena, &table)))
         return ST_OK;
     target->spoiled = true;
     return error_set(err, CH_INCORRECT_DATA, "%s was emptied", plain_table(arena, name));

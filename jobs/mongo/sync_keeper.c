@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "jobs/mongo/copy.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 #include <inttypes.h>
 

@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "jobs/mongo/sync.h"
 #include "parser/options.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 #include <inttypes.h>
 
@@ -30,7 +30,7 @@ static enum status plan(struct target *target, struct hand *hand, struct purge *
                         struct error *err)
 {
     struct arena *arena = hand->scratch;
-    const char *cluster = target->shape.cluster;
+    const char *cluster = target->clauses.cluster;
     EACH (member, target->members)
         if ((*member)->state != MEMBER_LIVE || target->shadowed || target->blank)
             return ST_OK;
@@ -40,7 +40,7 @@ static enum status plan(struct target *target, struct hand *hand, struct purge *
     purge->local =
         arena_printf(arena, "%s%s", sql_table(arena, local), on_cluster_sql(arena, cluster));
     purge->dead =
-        synced_dead_sql(arena, target->sink->schema->rules.foreign ? NULL : target->shape.ttl,
+        synced_dead_sql(arena, target->sink->schema->rules.foreign ? NULL : target->clauses.ttl,
                         string_of_integer(arena, (int64_t)clock_wall()));
     target->written = false;
     return sync_next_version(target->sync, 0, &purge->version, err);
@@ -119,7 +119,7 @@ enum status target_purge(struct target *target, struct hand *hand, struct error 
 {
     double every = options_seconds(target->sync->job->source.options, "optimize_every", 0);
     double waited = clock_steady() - target->inspected_at;
-    bool is_due = every > 0 && waited >= every && (target->written || target->shape.ttl);
+    bool is_due = every > 0 && waited >= every && (target->written || target->clauses.ttl);
     if (!is_due && waited < (target->written ? BUSY_INSPECTION_SECONDS : QUIET_INSPECTION_SECONDS))
         return ST_OK;
     if (!is_due && every > waited)

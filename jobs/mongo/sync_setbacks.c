@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "jobs/mongo/sync.h"
 #include "jobs/sources.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
 
 void sync_note_stopped_table(struct sync *sync)
 {

@@ -12,7 +12,7 @@
 #include "jobs/database.h"
 #include "jobs/mongo/sync.h"
 #include "parser/options.h"
-#include "rewriter/synced.h"
+#include "rewriter/tables/versioned.h"
 
 #define RESERVED_SECONDS 60
 #define FEWEST_RESERVED_VERSIONS 100000
@@ -38,13 +38,13 @@ static struct member listing(const struct sync *sync, const char *collection)
     return (struct member){.name = collection};
 }
 
-static struct shape shape_of(const struct sync *sync, const char *collection)
+static struct table_clauses shape_of(const struct sync *sync, const char *collection)
 {
     struct member listed = listing(sync, collection);
-    return member_shape(&listed, sync->job->statement.shape);
+    return member_shape(&listed, sync->job->statement.clauses);
 }
 
-static bool same_shape(struct shape a, struct shape b)
+static bool same_shape(struct table_clauses a, struct table_clauses b)
 {
     return string_equal(a.cluster, b.cluster) && string_equal(a.columns, b.columns) &&
            string_equal(a.where, b.where) && string_equal(a.engine, b.engine) &&
@@ -75,7 +75,7 @@ static struct target *add_target(struct sync *sync, const char *table, const cha
     *target = (struct target){
         .sync = sync,
         .name = {sync->job->statement.target.database, arena_strdup(sync->arena, table)},
-        .shape = shape_of(sync, collection),
+        .clauses = shape_of(sync, collection),
         .turn = PTHREAD_MUTEX_INITIALIZER,
         .arena = arena_child(sync->arena),
         .written = true,
@@ -221,7 +221,7 @@ static enum status place(struct sync *sync, const char *collection, struct targe
         struct target *target = *found = *each;
         bool same = string_equal(target->name.table, table);
         if (same && merges && target->merges &&
-            same_shape(target->shape, shape_of(sync, collection)))
+            same_shape(target->clauses, shape_of(sync, collection)))
             return ST_OK;
         if (same || is_versions_of(table, target->name.table) ||
             is_versions_of(target->name.table, table))

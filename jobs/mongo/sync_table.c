@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/sync.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 #include <inttypes.h>
 
@@ -64,8 +64,8 @@ const char *target_view_sql(const struct target *target, struct arena *arena,
                             struct columns columns)
 {
     struct text signature = text_new(arena);
-    return synced_view_sql(arena, target->name, target_storage(target, arena), &target->sink->shape,
-                           visible_columns(arena, columns, &signature),
+    return synced_view_sql(arena, target->name, target_storage(target, arena),
+                           &target->sink->clauses, visible_columns(arena, columns, &signature),
                            target_comment(target, arena));
 }
 
@@ -97,7 +97,7 @@ static enum status alter_table(void *owner, struct hand *hand, const char *claus
 {
     struct target *target = owner;
     enum status st = hand_run_script(
-        hand, alter_script(hand->scratch, &target->sink->table, target->shape.cluster, clauses),
+        hand, alter_script(hand->scratch, &target->sink->table, target->clauses.cluster, clauses),
         err);
     if (st != ST_FAILED || err->code != CH_ALTER_OF_COLUMN_IS_FORBIDDEN)
         return st;
@@ -154,9 +154,10 @@ static enum status save_sink(void *owner, struct sink *sink, struct error *err)
 void target_new_sink(struct target *target)
 {
     /* Until there is a document, the statement's expressions have nothing to refer to. */
-    struct shape bare = {.cluster = target->shape.cluster, .engine = target->shape.engine};
+    struct table_clauses bare = {.cluster = target->clauses.cluster,
+                                 .engine = target->clauses.engine};
     arena_reset(target->arena);
-    target->sink = sink_new(target->arena, target->blank ? bare : target->shape,
+    target->sink = sink_new(target->arena, target->blank ? bare : target->clauses,
                             target->sync->job->source.options,
                             (struct sink_hooks){save_sink, alter_table, follow_table, target});
     target->sink->before_growth = check_table;

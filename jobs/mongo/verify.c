@@ -6,8 +6,8 @@
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/mongo/import.h"
 #include "jobs/sources.h"
-#include "jobs/verify.h"
-#include "rewriter/quote.h"
+#include "jobs/verify/verify.h"
+#include "parser/quote.h"
 
 static enum status open_filler(struct job *job, struct arena *arena, struct job *filler,
                                bool *is_live, struct error *err)

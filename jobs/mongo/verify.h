@@ -35,7 +35,7 @@ struct comparison {
     /* The import or sync that filled the table, as last saved. */
     struct job filler;
     bool is_live; /* It is a sync, and runs. */
-    struct shape shape;
+    struct table_clauses clauses;
     struct strings collections;
     struct bookkeeping columns;
     const json_t *saved_sink;

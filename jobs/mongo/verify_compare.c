@@ -5,10 +5,10 @@
 #include "jobs/mongo/copy.h"
 #include "jobs/mongo/verify.h"
 #include "parser/options.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 #include <inttypes.h>
 

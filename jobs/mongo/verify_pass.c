@@ -6,9 +6,9 @@
 #include "jobs/mongo/import.h"
 #include "jobs/mongo/verify.h"
 #include "jobs/scheduler.h"
-#include "rewriter/quote.h"
-#include "rewriter/synced.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/tables/versioned.h"
+#include "rewriter/tables/widen.h"
 
 #define MOST_LISTED_KEYS 10000
 #define LOOK_SECONDS 0.1
@@ -77,7 +77,7 @@ static enum status describe_synced(struct comparison *comparison, struct table_n
     *stored = target_storage(target, arena);
     if (!comparison->is_live)
         TRY(target_check_columns(target, comparison->job->clickhouse, arena, *stored, err));
-    comparison->shape = target->shape;
+    comparison->clauses = target->clauses;
     comparison->columns =
         (struct bookkeeping){target->merges ? "" : NULL, target->twins, target->versioned, 0};
     comparison->saved_sink = json_object_get(target_saved(target), "sink");
@@ -98,7 +98,7 @@ static enum status describe(struct comparison *comparison, const char **epoch, s
     } else {
         comparison->collections = (struct strings){0};
         PUSH(arena, comparison->collections, mongo_place_of(arena, &filler->source).collection);
-        comparison->shape = filler->statement.shape;
+        comparison->clauses = filler->statement.clauses;
         comparison->saved_sink = json_object_get(filler->checkpoint, IMPORT_SINK_KEY);
     }
     TRY(catalog_table(comparison->job->clickhouse, arena, stored, &comparison->table, err));
@@ -108,7 +108,7 @@ static enum status describe(struct comparison *comparison, const char **epoch, s
     TRY(catalog_table(comparison->job->clickhouse, arena,
                       local_table(arena, &comparison->table, &cluster), &local, err));
     if (comparison->columns.versioned && table_is_own(&comparison->table))
-        comparison->ttl = comparison->shape.ttl;
+        comparison->ttl = comparison->clauses.ttl;
     else
         comparison->ttl = local.exists ? table_ttl(arena, &local) : NULL;
     return ST_OK;
@@ -170,7 +170,7 @@ static void equip(struct comparison *comparison)
     struct job *job = comparison->job;
     struct options options = comparison->filler.source.options;
     comparison->sink =
-        sink_new(comparison->arena, comparison->shape, options, (struct sink_hooks){0});
+        sink_new(comparison->arena, comparison->clauses, options, (struct sink_hooks){0});
     comparison->sink->columns = comparison->columns;
     comparison->sink->needs_key = comparison->filler.runner == &mongo_sync_runner;
     comparison->sink->frozen = true;

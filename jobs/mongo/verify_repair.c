@@ -5,9 +5,9 @@
 #include "connectors/mongo/key.h"
 #include "jobs/mongo/import.h"
 #include "jobs/mongo/verify.h"
-#include "rewriter/pinned.h"
-#include "rewriter/quote.h"
-#include "rewriter/widen.h"
+#include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
+#include "rewriter/tables/widen.h"
 
 #include <inttypes.h>
 
@@ -61,7 +61,7 @@ static enum status delete_rows(struct comparison *comparison, struct hand *hand,
                                struct finding_page page, const char *condition, struct error *err)
 {
     struct arena *arena = hand->scratch;
-    const char *cluster = comparison->shape.cluster, *found;
+    const char *cluster = comparison->clauses.cluster, *found;
     struct strings keys = {0};
     EACH (finding, page)
         PUSH(arena, keys, finding->key);
@@ -160,7 +160,7 @@ static enum status alter_import(void *owner, struct hand *hand, const char *clau
 {
     struct comparison *comparison = owner;
     struct strings script =
-        alter_script(hand->scratch, &comparison->table, comparison->shape.cluster, clauses);
+        alter_script(hand->scratch, &comparison->table, comparison->clauses.cluster, clauses);
     return hand_run_script(hand, script, err);
 }
 
@@ -169,7 +169,7 @@ static enum status repair_imported(struct comparison *comparison, struct finding
 {
     struct hand *hand = comparison->hands[0];
     struct sink *sink =
-        sink_new(hand->scratch, comparison->shape, comparison->filler.source.options,
+        sink_new(hand->scratch, comparison->clauses, comparison->filler.source.options,
                  (struct sink_hooks){save_import, alter_import, NULL, comparison});
     sink_load(sink, json_object_get(comparison->filler.checkpoint, IMPORT_SINK_KEY),
               &comparison->table);

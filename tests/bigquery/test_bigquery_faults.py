@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from harness.bigquery_front import CUT, failure
+from harness.fault_proxy import FaultProxy
 from harness.service import eventually
-from harness.tripwire import Tripwire
 
 BILLED = "query = 'SELECT * FROM src'"
 
@@ -105,7 +105,7 @@ def test_a_crash_at_any_step_exports_once_and_loads_once(new_gateway, clickhouse
             return CUT
         return None
 
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         front.after = lambda call, _: crash_after(call.method)
         wire.after = crash_after

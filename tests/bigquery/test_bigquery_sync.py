@@ -5,8 +5,8 @@ import http.client
 
 import pytest
 
+from harness.fault_proxy import FaultProxy
 from harness.service import eventually
-from harness.tripwire import Tripwire
 
 
 def caught_up(sql, query):
@@ -187,7 +187,7 @@ def test_a_crash_at_any_step_of_a_round_loses_and_doubles_nothing(new_gateway, c
     bq.numbers(1)
     steps = ["_ledger_loaded` ENGINE", "GROUP BY _chgate_hash", "INSERT INTO", "MOVE PARTITION"]
     steps += ["_stage0` SYNC", "_ledger')"]
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         gateway.sql.row(bq.sync("cursor = 'id'"))
         for number, step in enumerate(steps, 2):

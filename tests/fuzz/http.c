@@ -1,9 +1,9 @@
 /* The input as a request, and as a response that arrives in two pieces. */
 #include "tests/fuzz/fuzz.h"
 
-#include "proxy/http_session.h"
-#include "proxy/http_sniff.h"
-#include "proxy/multipart.h"
+#include "proxy/http/multipart.h"
+#include "proxy/http/session.h"
+#include "proxy/http/sniff.h"
 
 static void try_request(struct span input)
 {

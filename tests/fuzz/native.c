@@ -1,7 +1,7 @@
 /* Two bytes pick the codec's state; the rest is turns, each a byte for side and size, then data. */
 #include "tests/fuzz/fuzz.h"
 
-#include "proxy/native_codec.h"
+#include "proxy/native/codec.h"
 
 static bool drain(struct native_codec *codec, bool from_client, struct buffer *input)
 {

@@ -2,8 +2,8 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "parser/parse.h"
+#include "parser/print.h"
 #include "parser/recognize.h"
-#include "rewriter/print.h"
 
 static void try_text(struct arena *arena, struct span text)
 {

@@ -1,7 +1,7 @@
 /* Any bytes as a Metastore's answer, and its strings as Hive types. */
 #include "connectors/hive/thrift.h"
 #include "base/error.h"
-#include "rewriter/hive_type.h"
+#include "connectors/hive/type.h"
 #include "tests/fuzz/fuzz.h"
 
 static enum status take(void *context, void *data, size_t size, struct error *err)

@@ -11,9 +11,9 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
+from harness.fault_proxy import FaultProxy
 from harness.minio import BUCKET, KEYS, SECRET_KEY
 from harness.service import eventually
-from harness.tripwire import Tripwire
 
 pytestmark = pytest.mark.xdist_group("hadoop")
 
@@ -252,7 +252,7 @@ def test_folders_are_made_as_the_locations_user(sql, hdfs, warehouse):
 )
 def test_crash_and_resume(new_gateway, clickhouse, hdfs, tmp_path, clause, moment):
     hdfs.parquet("a/old.parquet", id=[-1])
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         create(gateway.sql, "toInt64(number) AS id FROM numbers(3000)")
         reached, killed = threading.Event(), threading.Event()

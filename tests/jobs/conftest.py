@@ -2,24 +2,24 @@ import threading
 
 import pytest
 
+from harness.fault_proxy import FaultProxy
 from harness.service import eventually
-from harness.tripwire import Tripwire
 from tests.files.conftest import folder  # noqa: F401
 
 
 @pytest.fixture
-def tripwire(clickhouse):
-    with Tripwire(clickhouse.port) as relay:
+def fault_proxy(clickhouse):
+    with FaultProxy(clickhouse.port) as relay:
         yield relay
 
 
 class Gate:
     """Holds a gateway's inserts back until it is opened."""
 
-    def __init__(self, tripwire):
+    def __init__(self, fault_proxy):
         self.opened = threading.Event()
         self.waiting = []
-        tripwire.before = self.hold
+        fault_proxy.before = self.hold
 
     def hold(self, sql):
         if sql.startswith("INSERT") and not self.opened.is_set():
@@ -31,7 +31,7 @@ class Gate:
 
 
 @pytest.fixture
-def gate(tripwire):
-    gate = Gate(tripwire)
+def gate(fault_proxy):
+    gate = Gate(fault_proxy)
     yield gate
     gate.opened.set()

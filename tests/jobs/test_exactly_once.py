@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.clickhouse import ClickHouse, cluster_config
+from harness.fault_proxy import FaultProxy
 from harness.gateway import OPTIMIZED
 from harness.minio import KEYS, Minio
 from harness.service import eventually, free_port
 from harness.sql import quote
-from harness.tripwire import Tripwire
 
 CHANGES = ("CREATE", "INSERT", "ALTER", "DROP", "RENAME", "EXCHANGE")
 
@@ -81,11 +81,11 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_kill_at_every_step(sql, folder, tripwire, new_gateway, scenario):
+def test_kill_at_every_step(sql, folder, fault_proxy, new_gateway, scenario):
     """Around each query that changes something; the store is written only between queries."""
     prepare, rest, kept, batch_files = SCENARIOS[scenario]
     fill(folder, range(3))
-    gateway = new_gateway(tripwire.url, batch_files=batch_files)
+    gateway = new_gateway(fault_proxy.url, batch_files=batch_files)
     for step in itertools.count():
         prepare(sql)
         moments, killed, started = itertools.count(), threading.Event(), threading.Event()
@@ -97,7 +97,7 @@ def test_kill_at_every_step(sql, folder, tripwire, new_gateway, scenario):
                 killed.set()
                 return True
 
-        tripwire.before = tripwire.after = strike
+        fault_proxy.before = fault_proxy.after = strike
         job = gateway.sql.row(folder.into(rest) + " ASYNC")["job_id"]
         started.set()
         log_line = f"{job}: done"
@@ -114,43 +114,43 @@ def test_kill_at_every_step(sql, folder, tripwire, new_gateway, scenario):
 
 
 @pytest.mark.parametrize("is_torn", [True, False])
-def test_a_move_that_a_killed_server_did_by_half(sql, folder, tripwire, new_gateway, is_torn):
+def test_a_move_that_a_killed_server_did_by_half(sql, folder, fault_proxy, new_gateway, is_torn):
     """The table already has an equal part, which must not be taken for the moved one."""
     make_table(sql)
     fill(folder, [0])
-    gateway = new_gateway(tripwire.url)
+    gateway = new_gateway(fault_proxy.url)
     gateway.sql.text(folder.into())
 
     def strike(query):
         if "MOVE PARTITION" not in query:
             return False
-        tripwire.before = lambda _: False
+        fault_proxy.before = lambda _: False
         words = query.split()
         if is_torn:
             sql.text(f"ALTER TABLE t ATTACH PARTITION ID {words[6]} FROM {words[2]}")
         return True
 
-    tripwire.before = strike
+    fault_proxy.before = strike
     gateway.sql.text(folder.into("t WITH (mode = 'append')"))
-    assert tripwire.before is not strike
+    assert fault_proxy.before is not strike
     assert (ids(sql), staging(sql)) == (sorted(2 * ids_of([0])), [])
 
 
 @pytest.mark.parametrize("cut_at", ["INSERT", "SELECT timezone()"])
-def test_an_answer_that_ends_in_its_headers(sql, folder, tripwire, new_gateway, cut_at):
+def test_an_answer_that_ends_in_its_headers(sql, folder, fault_proxy, new_gateway, cut_at):
     """As when the server dies while it reports progress."""
     make_table(sql)
     fill(folder, [0])
     cuts = [cut_at]
-    tripwire.last_words = b"HTTP/1.1 200 OK\r\nX-ClickHouse-Progress: {}\r\n"
-    tripwire.before = lambda query: bool(cuts and query.startswith(cut_at) and cuts.pop())
-    new_gateway(tripwire.url).sql.text(folder.into())
+    fault_proxy.last_words = b"HTTP/1.1 200 OK\r\nX-ClickHouse-Progress: {}\r\n"
+    fault_proxy.before = lambda query: bool(cuts and query.startswith(cut_at) and cuts.pop())
+    new_gateway(fault_proxy.url).sql.text(folder.into())
     assert (ids(sql), cuts) == (ids_of([0]), [])
 
 
 def test_lost_answers_and_a_server_restart(tmp_path, folder, new_gateway):
     fill(folder, range(4))
-    with ClickHouse(tmp_path / "clickhouse") as server, Tripwire(server.port) as tripwire:
+    with ClickHouse(tmp_path / "clickhouse") as server, FaultProxy(server.port) as fault_proxy:
         server.sql.text("CREATE DATABASE d")
         sql = server.sql.using("d")
         prepare_append(sql)
@@ -164,21 +164,21 @@ def test_lost_answers_and_a_server_restart(tmp_path, folder, new_gateway):
                     server.start()
                 return True
 
-        tripwire.after = strike
-        gateway = new_gateway(tripwire.url, batch_files=2)
+        fault_proxy.after = strike
+        gateway = new_gateway(fault_proxy.url, batch_files=2)
         assert gateway.sql.using("d").row(folder.into())["rows"] == 40
         assert (faults, staging(sql)) == ([], [])
         assert ids(sql) == ids(sql, "copy") == ids_of(range(4))
 
 
-def test_the_object_store_goes_away(sql, tmp_path, tripwire, new_gateway):
+def test_the_object_store_goes_away(sql, tmp_path, fault_proxy, new_gateway):
     with Minio(tmp_path / "minio") as minio:
         minio.put_all({f"{file}.csv": csv(file).encode() for file in range(4)})
         inserts = itertools.count()
-        tripwire.before = lambda query: (
+        fault_proxy.before = lambda query: (
             query.startswith("INSERT") and next(inserts) == 1 and minio.kill()
         )
-        client = new_gateway(tripwire.url, batch_files=2).sql
+        client = new_gateway(fault_proxy.url, batch_files=2).sql
         client.text(f"IMPORT FROM s3 '{minio.url('*.csv')}' INTO t WITH ({KEYS}) ASYNC")
         assert "Connection refused" in eventually(lambda: client.row("SHOW JOB t")["error"])
         minio.start()
@@ -203,12 +203,12 @@ def test_a_failed_import_resumes_without_repeating(sql, folder, new_gateway):
     assert ids(sql) == ids_of(range(4))
 
 
-def test_a_target_that_is_altered_meanwhile(sql, folder, tripwire, new_gateway):
+def test_a_target_that_is_altered_meanwhile(sql, folder, fault_proxy, new_gateway):
     make_table(sql)
     fill(folder, [0])
     alter = "ALTER TABLE t ADD COLUMN IF NOT EXISTS more UInt8 DEFAULT 1"
-    tripwire.after = lambda query: query.startswith("INSERT") and bool(sql.text(alter))
-    new_gateway(tripwire.url).sql.text(folder.into())
+    fault_proxy.after = lambda query: query.startswith("INSERT") and bool(sql.text(alter))
+    new_gateway(fault_proxy.url).sql.text(folder.into())
     assert (ids(sql), staging(sql)) == (ids_of([0]), [])
 
 
@@ -310,12 +310,12 @@ def test_a_distributed_table_over_two_servers(shards, minio, name, new_gateway):
         f"IMPORT FROM s3 '{minio.url(name)}/%s' INTO everywhere WITH ({KEYS}, cluster = 'two'%s)"
     )
 
-    with Tripwire(shards[0].port) as tripwire:
+    with FaultProxy(shards[0].port) as fault_proxy:
         lost = ["INSERT", "INSERT"]
-        tripwire.after = lambda query: bool(lost and query.startswith(lost[0]) and lost.pop())
-        gateway = new_gateway(tripwire.url, batch_files=3).sql.using(name)
+        fault_proxy.after = lambda query: bool(lost and query.startswith(lost[0]) and lost.pop())
+        gateway = new_gateway(fault_proxy.url, batch_files=3).sql.using(name)
         assert gateway.row(statement % ("*", ""))["rows"] == 40
-        assert any("s3Cluster('two'" in query for query in tripwire.queries)
+        assert any("s3Cluster('two'" in query for query in fault_proxy.queries)
         for client, files in zip(clients, ([0, 2], [1, 3]), strict=True):
             assert ids(client) == ids(client, "copy") == ids_of(files)
             assert staging(client) == []

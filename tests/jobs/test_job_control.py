@@ -42,8 +42,8 @@ def running_inserts(clickhouse, db):
     )
 
 
-def test_async_show_and_wait(folder, tripwire, gate, new_gateway, db):
-    sql = new_gateway(tripwire.url).sql
+def test_async_show_and_wait(folder, fault_proxy, gate, new_gateway, db):
+    sql = new_gateway(fault_proxy.url).sql
     job = sql.row(folder.into("t ASYNC"))
     assert list(job) == COLUMNS.split()
     assert (job["kind"], job["target"]) == ("import", f"{db}.t")
@@ -74,16 +74,16 @@ def test_async_show_and_wait(folder, tripwire, gate, new_gateway, db):
     assert sql.row(folder.into())["rows"] == 0
 
 
-def test_a_job_outlives_its_connection(folder, tripwire, gate, new_gateway, db):
-    gateway = new_gateway(tripwire.url)
+def test_a_job_outlives_its_connection(folder, fault_proxy, gate, new_gateway, db):
+    gateway = new_gateway(fault_proxy.url)
     with connect(gateway.port) as (client, _):
         client.sendall(request(folder.into("t WITH (mode = 'append')").encode(), database=db))
         gate.await_inserts()
     with ThreadPoolExecutor() as pool:
-        probes = len(tripwire.queries)
+        probes = len(fault_proxy.queries)
         again = pool.submit(gateway.sql.row, folder.into("t WITH (mode = 'append') ASYNC"))
         assert again.result()["state"] == "running"
-        assert len(tripwire.queries) > probes
+        assert len(fault_proxy.queries) > probes
     gate.opened.set()
     gateway.sql.text("WAIT JOB t")
     assert (len(gateway.sql.rows("SHOW JOBS")), gateway.sql.value("SELECT count() FROM t")) == (
@@ -92,8 +92,8 @@ def test_a_job_outlives_its_connection(folder, tripwire, gate, new_gateway, db):
     )
 
 
-def test_jobs_beyond_the_limit_queue(folder, tripwire, gate, new_gateway):
-    sql = new_gateway(tripwire.url, max_jobs=2).sql
+def test_jobs_beyond_the_limit_queue(folder, fault_proxy, gate, new_gateway):
+    sql = new_gateway(fault_proxy.url, max_jobs=2).sql
     for table in "abc":
         sql.text(folder.into(f"{table} ASYNC"))
     gate.await_inserts(2)
@@ -131,7 +131,7 @@ def test_progress_headers_and_kill_query(sql, gateway, db, slow_import):
 
 
 def test_a_stand_in_that_reaches_the_server_late_is_still_ended(
-    folder, tripwire, gate, new_gateway, db
+    folder, fault_proxy, gate, new_gateway, db
 ):
     delivered, tried_to_end = threading.Event(), threading.Event()
 
@@ -147,8 +147,8 @@ def test_a_stand_in_that_reaches_the_server_late_is_still_ended(
         elif sql == "SELECT 1\n" and client.row("SHOW JOB t")["state"] == "done":
             tried_to_end.set()
 
-    tripwire.before, tripwire.after = delay, watch
-    client = new_gateway(tripwire.url).sql
+    fault_proxy.before, fault_proxy.after = delay, watch
+    client = new_gateway(fault_proxy.url).sql
     assert client.row(folder.into(), query_id=db)["rows"] == 2
     assert delivered.is_set()
 

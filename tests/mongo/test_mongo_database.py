@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.fault_proxy import FaultProxy
 from harness.service import eventually
-from harness.tripwire import Tripwire
 from tests.mongo.documents import assert_equal, differences
 
 pytestmark = pytest.mark.xdist_group("mongo")
@@ -122,7 +122,7 @@ def test_the_rest_streams_while_a_table_is_added(new_gateway, clickhouse, source
             reached.set()
             released.wait(200)
 
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         wire.before = hold_the_copy
         sql = new_gateway(wire.url).sql
         job = start(sql, source, "TABLES (a)")

@@ -11,10 +11,10 @@ from pymongo import WriteConcern
 from pymongo.errors import PyMongoError
 
 from harness.clickhouse import ClickHouse
+from harness.fault_proxy import FaultProxy
 from harness.gateway import OPTIMIZED, Gateway
 from harness.mongo import OLDEST, ReplicaSet
 from harness.service import eventually
-from harness.tripwire import Tripwire
 from tests.mongo.documents import Generator, Source, assert_equal, differences, until_failed
 
 pytestmark = pytest.mark.xdist_group("mongo_deployments")
@@ -187,7 +187,7 @@ def test_reading_from_a_secondary(sql, three_members, name):
 def test_a_copy_survives_an_election(new_gateway, clickhouse, three_members, name, statement):
     """Each member numbers its records in its own way. Slow inserts make for several rounds."""
     total = 40_000
-    with three_members.connect(w=3) as client, Tripwire(clickhouse.port) as wire:
+    with three_members.connect(w=3) as client, FaultProxy(clickhouse.port) as wire:
         source = Source(three_members, client[name])
         source.c.insert_many({"_id": n} for n in range(total))
         inserts = itertools.count()
@@ -258,7 +258,7 @@ def test_memory_stays_bounded_while_clickhouse_stalls(new_gateway, clickhouse, t
     with (
         ReplicaSet(tmp_path, "--oplogSize=2000") as deployment,
         deployment.connect() as client,
-        Tripwire(clickhouse.port) as wire,
+        FaultProxy(clickhouse.port) as wire,
     ):
         source = Source(deployment, client.shop)
         source.c.insert_one({"_id": -1, "text": ""})

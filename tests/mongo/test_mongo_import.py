@@ -7,9 +7,9 @@ from bson import Binary, DatetimeMS, Decimal128, Int64, ObjectId, Regex, Timesta
 from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from pymongo.collation import Collation
 
+from harness.fault_proxy import FaultProxy
 from harness.mongo import Mongod
 from harness.service import eventually
-from harness.tripwire import Tripwire
 from tests.mongo.documents import (
     CANONICAL,
     ODD_IDS,
@@ -329,7 +329,7 @@ def test_kill_resumes_without_starting_over(new_gateway, clickhouse, source, cra
     """Slow inserts make for several rounds."""
     total = 40_000
     source.c.insert_many({"_id": n if n % 2 else str(n), "n": n} for n in range(total))
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         crashed = []
 

@@ -2,8 +2,8 @@ import pytest
 from bson import MinKey
 from pymongo.errors import OperationFailure
 
+from harness.fault_proxy import FaultProxy
 from harness.mongo import ShardedCluster
-from harness.tripwire import Tripwire
 from tests.mongo.documents import Source, assert_equal, differences
 
 pytestmark = pytest.mark.xdist_group("mongo_deployments")
@@ -36,7 +36,7 @@ def move(source, key, shard):
 def test_a_chunk_moves_during_copy_and_sync(new_gateway, clickhouse, source):
     total = 30_000
     source.c.insert_many({"_id": n, "key": n % 300 - 100, "n": 0} for n in range(total))
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         sql = new_gateway(wire.url).sql
         moves = []
         wire.before = lambda query: (

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from bson import Decimal128, Int64, ObjectId
 
+from harness.fault_proxy import FaultProxy
 from harness.service import eventually
-from harness.tripwire import Tripwire
 from tests.mongo.documents import ODD_IDS, Generator, assert_equal, differences, until_failed
 
 pytestmark = pytest.mark.xdist_group("mongo")
@@ -373,7 +373,7 @@ def test_lag_is_true_when_idle_and_nothing_is_written(sql, source, mongo_client)
 
 def test_resync_shows_the_old_rows_until_the_copy_is_whole(new_gateway, clickhouse, source):
     source.c.insert_many({"_id": n, "n": n} for n in range(5))
-    with Tripwire(clickhouse.port) as wire:
+    with FaultProxy(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         sql = gateway.sql
         start(sql, source)

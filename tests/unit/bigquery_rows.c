@@ -19,10 +19,10 @@ static struct buffer *encode(struct arena *arena, const char *type, const char *
     const char *schema =
         arena_printf(arena, "[{\"name\": \"a\", \"mode\": \"REQUIRED\", \"type\": \"%s\"}]", type);
     assert_int_equal(bigquery_schema_read(arena, schema, &fields, &err), ST_OK);
-    struct layout layout = bigquery_parquet_layout(arena, fields);
+    struct read_plan read_plan = bigquery_parquet_read_plan(arena, fields);
     struct buffer *out = buffer_in_arena(arena);
     json_t *row = json_owned(arena, json_pack("{s[{ss}]}", "f", "v", value));
-    return bigquery_row_encode(fields, &layout, row, out, &err) == ST_OK ? out : NULL;
+    return bigquery_row_encode(fields, &read_plan, row, out, &err) == ST_OK ? out : NULL;
 }
 
 static void expect(struct arena *arena, const char *type, const char *value, const void *bytes,

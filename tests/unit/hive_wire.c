@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "connectors/hive/thrift.h"
-#include "rewriter/hive_type.h"
+#include "connectors/hive/type.h"
 
 #define MESSAGE_TYPE_AT 3
 #define MESSAGE_REPLY 2

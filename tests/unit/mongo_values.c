@@ -3,7 +3,7 @@
 #include "connectors/mongo/block.h"
 #include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
-#include "rewriter/synced.h"
+#include "rewriter/tables/versioned.h"
 
 #include <setjmp.h>
 
@@ -160,14 +160,14 @@ static void a_cut_document_is_an_error(void **state)
 
 static void a_shape_is_completed_for_versions(void **state)
 {
-    struct shape given = {.engine = "ReplicatedReplacingMergeTree('/p', '{replica}')",
-                          .order_by = "(day, _id)",
-                          .ttl = "day + 1 TO VOLUME 'cold', day + 9 DELETE WHERE a OR b"};
-    struct shape shape = synced_shape(*state, given, STRINGS("_id", "_twin"));
-    assert_string_equal(shape.engine,
+    struct table_clauses given = {.engine = "ReplicatedReplacingMergeTree('/p', '{replica}')",
+                                  .order_by = "(day, _id)",
+                                  .ttl = "day + 1 TO VOLUME 'cold', day + 9 DELETE WHERE a OR b"};
+    struct table_clauses clauses = synced_shape(*state, given, STRINGS("_id", "_twin"));
+    assert_string_equal(clauses.engine,
                         "ReplicatedReplacingMergeTree('/p', '{replica}', _version, _deleted)");
-    assert_string_equal(shape.order_by, "day, _id, `_twin`");
-    assert_string_equal(shape.ttl,
+    assert_string_equal(clauses.order_by, "day, _id, `_twin`");
+    assert_string_equal(clauses.ttl,
                         "day + 1 TO VOLUME 'cold', day + 9 DELETE WHERE _version = 0 AND (a OR b)");
 }
 

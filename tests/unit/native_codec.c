@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "proxy/native_codec.h"
+#include "proxy/native/codec.h"
 
 #include <lz4.h>
 

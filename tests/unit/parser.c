@@ -3,8 +3,8 @@
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/parse.h"
+#include "parser/print.h"
 #include "parser/recognize.h"
-#include "rewriter/print.h"
 
 static struct statement parsed(struct arena *arena, const char *text)
 {
@@ -111,7 +111,7 @@ static void clauses_land_in_the_tree(void **state)
         *state,
         "explain import from s 'x' into t where a /* c */=--d\n1 async limit 5, 10 format JSON;;");
     assert_true(s.explain && s.async);
-    assert_string_equal(s.shape.where, "a = 1");
+    assert_string_equal(s.clauses.where, "a = 1");
     assert_string_equal(s.tail.limit, "10 OFFSET 5");
     assert_string_equal(s.tail.format, "JSON");
     assert_int_equal(parsed(*state, "SHOW JOB files FILES").detail, DETAIL_FILES);
@@ -119,7 +119,7 @@ static void clauses_land_in_the_tree(void **state)
     assert_true(parsed(*state, "VERIFY TABLE t EVERY 2 hours").every_seconds == 7200);
     assert_true(parsed(*state, "DROP SOURCE IF EXISTS s").if_clause);
     assert_string_equal(
-        parsed(*state, "ALTER JOB j ADD TABLE a AS b WHERE c").members.items[0].shape.where, "c");
+        parsed(*state, "ALTER JOB j ADD TABLE a AS b WHERE c").members.items[0].clauses.where, "c");
     assert_string_equal(parsed(*state, "ALTER JOB j RESET TO TIMESTAMP 'noon'").timestamp, "noon");
     assert_int_equal(parsed(*state, "ALTER JOB j RESYNC TABLE a").change, CHANGE_RESYNC);
     assert_int_equal(parsed(*state, "ALTER JOB j SET (interval = 1)").options.count, 1);

@@ -3,8 +3,8 @@
 #include "connectors/files.h"
 #include "connectors/s3/bucket.h"
 #include "parser/lexer.h"
-#include "rewriter/clone.h"
-#include "rewriter/quote.h"
+#include "parser/quote.h"
+#include "rewriter/tables/clone.h"
 
 static void quoted_text_reads_back_as_one_token(void **state)
 {

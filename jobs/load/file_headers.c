@@ -1,0 +1,203 @@
+#include "jobs/load/file_headers.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "parser/options.h"
+#include "parser/quote.h"
+#include "rewriter/formats/csv_sniff.h"
+#include "rewriter/formats/stream_end.h"
+#include "rewriter/sql/pinned.h"
+
+#define FOOTER_READ_BYTES 65536 /* What the server reads of a Parquet file's end. */
+#define LARGE_HEADS_PER_QUERY 16
+#define TAILS_PER_QUERY 64
+/* Smaller files are read whole, many in one query; of a larger one only the start is. */
+#define SMALL_FILE_BYTES (512L * 1024)
+
+static struct candidate *find_candidate(const struct page *page, const char *path)
+{
+    const json_t *index = json_object_get(page->by_path, url_encode(page->arena, path, "/"));
+    return index ? &page->items[json_integer_value(index)] : NULL;
+}
+
+static enum status collect(struct page *page, const char *sql, struct options settings,
+                           size_t files, struct rows *rows, struct error *err)
+{
+    settings = load_overlapping(page->load, page->arena, settings, files, 0);
+    return clickhouse_collect(page->load->job->clickhouse, page->arena,
+                              (struct clickhouse_query){.sql = sql, .settings = settings}, rows,
+                              err);
+}
+
+/* Of the files that one query reads, only the server can tell apart the rows. */
+static const char *path_sql(struct arena *arena, struct strings paths)
+{
+    return paths.count == 1 ? sql_string(arena, paths.items[0]) : "_path";
+}
+
+static enum status read_heads(struct page *page, struct strings paths, bool small,
+                              struct error *err)
+{
+    struct arena *arena = page->arena;
+    int lines = HEAD_LINES + (int)csv_skipped_lines(page->load->job->statement.tail.settings);
+    /* One block for each head, so that its lines stay in order. */
+    struct options settings = settings_of(
+        arena, arena_printf(arena,
+                            "input_format_parallel_parsing=0 parallelize_output_from_storages=0 "
+                            "max_download_threads=1 max_block_size=%d",
+                            small ? 1000000 : lines));
+    struct read_request request = {.paths = paths,
+                                   .format = "LineAsString",
+                                   .structure = "line String",
+                                   .settings = settings,
+                                   .needed_rows = lines};
+    struct text sql = text_new(arena);
+    request.paths.count = small ? paths.count : 1;
+    for (size_t i = 0; i < paths.count; i += request.paths.count) {
+        const char *from;
+        request.paths.items = paths.items + i;
+        TRY(load_read(page->load, arena, &request, &from, err));
+        text_item(&sql, " UNION ALL ",
+                  "SELECT file, substring(arrayStringConcat(groupArray(%d)(line), '\\n'), 1, %d) "
+                  "FROM (SELECT %s AS file, line FROM %s%s) GROUP BY file",
+                  lines, HEAD_BYTES, path_sql(arena, request.paths), from,
+                  small ? "" : arena_printf(arena, " LIMIT %d", lines));
+    }
+    struct rows rows = {0};
+    if (paths.count)
+        TRY(collect(page, sql.data, settings, paths.count, &rows, err));
+    EACH (row, rows) {
+        struct candidate *candidate = find_candidate(page, row->items[0]);
+        if (!candidate)
+            return error_set(err, CH_INCORRECT_DATA, "The server read %s, which it had not listed",
+                             row->items[0]);
+        candidate->head = row->items[1];
+    }
+    return ST_OK;
+}
+
+static enum status settle_formats(struct page *page, struct error *err)
+{
+    struct arena *arena = page->arena;
+    const char *given = options_text(page->load->job->source.options, "format", NULL);
+    struct strings small = {0}, large = {0};
+    EACH (candidate, *page) {
+        struct source_file *file = &candidate->file;
+        file->format = file->format ? file->format
+                       : given      ? given
+                                    : format_from_name(arena, file->path);
+        if (file->format && !format_is_delimited(file->format) &&
+            !string_in(file->format, "Avro Arrow"))
+            continue;
+        candidate->head = "";
+        if (file->size <= SMALL_FILE_BYTES && page->count > 1)
+            PUSH(arena, small, file->path);
+        else
+            PUSH(arena, large, file->path);
+        if (large.count == LARGE_HEADS_PER_QUERY) {
+            TRY(read_heads(page, large, false, err));
+            large = (struct strings){0};
+        }
+    }
+    TRY(read_heads(page, large, false, err));
+    TRY(read_heads(page, small, true, err));
+    EACH (candidate, *page) {
+        const char *found = NULL;
+        if (candidate->head && format_from_content(candidate->head, &found, err) != ST_OK) {
+            error_prefix(err, "The file %s ", candidate->file.path);
+            return ST_FAILED;
+        }
+        if (candidate->head && (!candidate->file.format || string_equal(found, "ArrowStream")))
+            candidate->file.format = found;
+    }
+    return ST_OK;
+}
+
+static enum status check_tails(struct page *page, struct strings paths, struct error *err)
+{
+    struct read_request request = {.paths = paths,
+                                   .format = "LineAsString",
+                                   .structure = "line String",
+                                   .stays_compressed = true};
+    const char *from;
+    struct rows cut;
+    if (!paths.count)
+        return ST_OK;
+    TRY(load_read(page->load, page->arena, &request, &from, err));
+    TRY(collect(page, stream_cut_short_sql(page->arena, path_sql(page->arena, paths), from),
+                request.settings, paths.count, &cut, err));
+    return cut.count ? error_set(err, CH_CANNOT_READ_ALL_DATA,
+                                 "The file %s is cut short: its compressed data has no end",
+                                 cut.items[0].items[0])
+                     : ST_OK;
+}
+
+static enum status check_compressed_ends(struct page *page, struct error *err)
+{
+    struct strings paths = {0};
+    EACH (candidate, *page) {
+        if (stream_end_needs_checking(candidate->file.path))
+            PUSH(page->arena, paths, candidate->file.path);
+        if (paths.count == TAILS_PER_QUERY) {
+            TRY(check_tails(page, paths, err));
+            paths = (struct strings){0};
+        }
+    }
+    return check_tails(page, paths, err);
+}
+
+/* One query reads every footer, and then one file of each schema is described. */
+static enum status read_parquet_footers(struct page *page, struct error *err)
+{
+    struct arena *arena = page->arena;
+    struct read_request request = {.format = "ParquetMetadata", .structure = "auto"};
+    bool all_tiny = true;
+    EACH (candidate, *page) {
+        if (!string_equal_nocase(candidate->file.format, "Parquet"))
+            continue;
+        PUSH(arena, request.paths, candidate->file.path);
+        all_tiny &= candidate->file.size <= FOOTER_READ_BYTES;
+    }
+    if (!request.paths.count)
+        return ST_OK;
+    /* Prefetching downloads a file whole. */
+    if (!all_tiny)
+        request.settings = settings_of(arena, "remote_filesystem_read_prefetch=0");
+    const char *from;
+    struct rows rows;
+    TRY(load_read(page->load, arena, &request, &from, err));
+    /* GROUP BY gathers the rows, which come one to a block. */
+    const char *sql = arena_printf(
+        arena,
+        "SELECT file, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
+        "columns.max_definition_level, columns.max_repetition_level)), num_rows, "
+        "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$|INT96)'), "
+        "mapFromArrays(columns.path, arrayMap(c -> if(c.physical_type = 'INT96', 'INT96', "
+        "c.logical_type), columns)))) FROM (SELECT %s AS file, any(columns) AS columns, "
+        "any(num_rows) AS num_rows FROM %s GROUP BY file)",
+        path_sql(arena, request.paths), from);
+    enum status st = collect(page, sql, request.settings, request.paths.count, &rows, err);
+    if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */
+        return st == ST_FAILED ? ST_OK : st;
+    EACH (row, rows) {
+        struct candidate *candidate = find_candidate(page, row->items[0]);
+        if (!candidate)
+            continue;
+        candidate->signature = row->items[1];
+        candidate->clocks = row->items[3];
+        page->load->scanned_rows += integer_of(row->items[2]);
+    }
+    return ST_OK;
+}
+
+enum status read_file_headers(struct page *page, struct error *err)
+{
+    page->by_path = json_owned(page->arena, json_object());
+    EACH (candidate, *page)
+        json_object_set_new(page->by_path, url_encode(page->arena, candidate->file.path, "/"),
+                            json_integer(candidate - page->items));
+    TRY(settle_formats(page, err));
+    TRY(check_compressed_ends(page, err));
+    return read_parquet_footers(page, err);
+}

@@ -1,0 +1,86 @@
+/* Finds out where the rows go: the server, the target and the schema option. */
+#include "jobs/load/load.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+#include "parser/quote.h"
+
+#define MAX_INSERT_THREADS 8
+
+static enum status ask_server(struct load *load, struct error *err)
+{
+    struct arena *arena = load->arena;
+    struct options options = load->job->source.options;
+    const char *zone = options_text(options, "timezone", NULL);
+    struct rows rows;
+    TRY(clickhouse_select(
+        load->job->clickhouse, arena,
+        arena_printf(arena,
+                     "SELECT timezone(), toUInt64(getSetting('max_threads')), toDateTime(0, %s)",
+                     sql_string(arena, zone ? zone : "UTC")),
+        &rows, err));
+    load->destination = (struct destination){
+        .clauses = &load->job->statement.clauses,
+        .timezone = zone,
+        .locale = {.given_point = *options_text(options, "decimal_separator", ""),
+                   .given_first = *options_text(options, "date_order", "")},
+        .server_zone = rows.items[0].items[0]};
+    int64_t cores = load->server_threads = integer_of(rows.items[0].items[1]);
+    load->insert_threads = options_count(options, "parallelism",
+                                         cores < MAX_INSERT_THREADS ? cores : MAX_INSERT_THREADS);
+    return ST_OK;
+}
+
+static enum status read_json_schema(struct load *load, const char *schema, struct fields *declared,
+                                    struct error *err)
+{
+    TRY(bigquery_schema_read(load->arena, schema, &load->json_schema, err));
+    *declared = bigquery_declared(load->arena, load->json_schema);
+    load->session.hints.column_comments = bigquery_comments(load->arena, load->json_schema);
+    return ST_OK;
+}
+
+static enum status read_schema_option(struct load *load, struct fields *declared, struct error *err)
+{
+    const char *schema = options_text(load->job->source.options, "schema", NULL);
+    if (!schema)
+        return ST_OK;
+    struct strings columns =
+        expression_split(load->arena, schema_is_bigquerys(schema) ? "" : schema);
+    EACH (column, columns)
+        if (!strpbrk(*column, "`\"") && strcasestr(*column, " DEFAULT "))
+            return error_set(err, CH_BAD_ARGUMENTS,
+                             "The schema option describes the source, and takes no DEFAULT. Put it "
+                             "in the table, or use ifNull in COLUMNS");
+    /* The server spells the types its own way: INT becomes Int32. */
+    const char *relation =
+        arena_printf(load->arena, "format(JSONEachRow, %s, '')", sql_string(load->arena, schema));
+    enum status st = schema_is_bigquerys(schema)
+                         ? read_json_schema(load, schema, declared, err)
+                         : catalog_describe(load->job->clickhouse, load->arena, relation,
+                                            (struct options){0}, declared, err);
+    if (st == ST_FAILED)
+        error_prefix(err, "In the schema option: ");
+    return st;
+}
+
+enum status load_resolve_target(struct load *load, struct error *err)
+{
+    struct arena *arena = load->arena;
+    struct destination *destination = &load->destination;
+    TRY(ask_server(load, err));
+    destination->wanted = load->session.declared;
+    TRY(read_schema_option(load, &destination->wanted, err));
+    destination->is_declared = destination->wanted.count > 0;
+    EACH (field, destination->wanted)
+        PUSH(arena, load->known_names, field->name);
+    EACH (column, load->target.columns) {
+        PUSH(arena, load->known_names, column->name);
+        if (!destination->is_declared)
+            PUSH(arena, destination->wanted, (struct field){column->name, column->type});
+    }
+    return ST_OK;
+}

@@ -1,0 +1,197 @@
+/* Finds out how each file is read. Every file is looked at: one with another header, separator or
+ * schema would otherwise be misread without a word. */
+#include "jobs/load/file_headers.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/options.h"
+#include "parser/quote.h"
+#include "rewriter/formats/avro_times.h"
+#include "rewriter/formats/out_of_range_dates.h"
+
+#define MAX_GROUPS 1000
+
+static enum status describe(struct page *page, const struct candidate *candidate,
+                            struct read_plan *read_plan, struct error *err)
+{
+    struct load *load = page->load;
+    struct arena *arena = page->arena;
+    const char *format = candidate->file.format;
+    struct read_request request = {.paths = STRINGS(candidate->file.path),
+                                   .format = format,
+                                   .settings = read_plan_typed_settings(arena)};
+    struct file_reader reader;
+    struct fields fields;
+    TRY(load->source->read(&load->session, arena, &request, &reader, err));
+    enum status st = catalog_describe(load->job->clickhouse, arena, reader.table, request.settings,
+                                      &fields, err);
+    if (st != ST_OK) {
+        error_prefix(err, "File %s: ", candidate->file.path);
+        return st;
+    }
+
+    /* The server would make a time of day a moment in 1970, and a column of NULLs an integer. */
+    json_t *clocks =
+        json_owned(arena, json_loads(candidate->clocks ? candidate->clocks : "{}", 0, NULL));
+    struct strings int96 = {0};
+    EACH (field, fields) {
+        const char *logical = json_text_at(clocks, field->name);
+        if (string_equal(logical, "INT96"))
+            PUSH(arena, int96, field->name);
+        else if (logical)
+            field->type =
+                type_parse(arena, *logical == 'N' ? "Nullable(Nothing)"
+                                                  : arena_printf(arena, "Nullable(Time64(%d))",
+                                                                 field->type->scale));
+    }
+    if (string_equal_nocase(format, "Avro"))
+        fields = avro_restore_times(arena, candidate->head, fields);
+    *read_plan = read_plan_of_typed(arena, format, fields);
+    if (options_find(load->job->source.options, "schema"))
+        read_plan_name_by_position(arena, read_plan, load->destination.wanted);
+    if (load->source->adjust)
+        load->source->adjust(&load->session, arena, read_plan);
+    if (load->reads_far_times)
+        read_plan_reach_far_times(arena, read_plan, int96,
+                                  options_is(load->job->source.options, "out_of_range", "clamp"));
+    return ST_OK;
+}
+
+static enum status find_read_plan(struct page *page, const struct candidate *candidate,
+                                  struct read_plan *read_plan, struct error *err)
+{
+    struct load *load = page->load;
+    const struct source_file *file = &candidate->file;
+    *read_plan = (struct read_plan){0};
+    if (load->source->read_plan)
+        TRY(load->source->read_plan(&load->session, page->arena, file, read_plan, err));
+    if (read_plan->format)
+        return ST_OK;
+    if (format_is_json(file->format) && load->json_schema.count) {
+        *read_plan = bigquery_lines_read_plan(
+            page->arena, load->json_schema,
+            options_flag(load->job->source.options, "ignore_unknown_values", false));
+        return ST_OK;
+    }
+    if (format_is_json(file->format)) { /* Its columns come with the guesses. */
+        *read_plan = (struct read_plan){.format = "JSONEachRow", .structure = ""};
+        return ST_OK;
+    }
+    if (!format_is_delimited(file->format))
+        return describe(page, candidate, read_plan, err);
+    struct delimited_clues clues = {candidate->head,
+                                    file->format,
+                                    options_find(load->job->source.options, "format") != NULL,
+                                    load->job->statement.tail.settings,
+                                    load->destination.is_declared ? load->destination.wanted
+                                                                  : (struct fields){0},
+                                    load->known_names};
+    enum status st = read_plan_of_delimited(page->arena, &clues, read_plan, err);
+    if (st != ST_OK)
+        error_prefix(err, "The file %s ", file->path);
+    return st;
+}
+
+static struct strings partition_keys(struct arena *arena, const char *partition)
+{
+    struct strings keys = {0};
+    const char *key;
+    json_t *values = partition ? json_owned(arena, json_loads(partition, 0, NULL)) : NULL, *value;
+    json_object_foreach (values, key, value)
+        PUSH(arena, keys, key);
+    return keys;
+}
+
+static enum status intern(struct page *page, const struct read_plan *read_plan, struct strings keys,
+                          int64_t *index, struct error *err)
+{
+    struct load *load = page->load;
+    const char *key = arena_printf(page->arena, "%s/%s", read_plan_key(page->arena, read_plan),
+                                   sql_names(page->arena, keys));
+    for (*index = 0; (size_t)*index < load->groups.count; ++*index)
+        if (string_equal(load->groups.items[*index]->key, key))
+            return ST_OK;
+    if (load->groups.count == MAX_GROUPS)
+        return error_set(err, CH_LIMIT_EXCEEDED, "The files have more than %d different layouts",
+                         MAX_GROUPS);
+    struct group *group = ARENA_NEW(load->arena, struct group);
+    *group = (struct group){.key = arena_strdup(load->arena, key),
+                            .read_plan = read_plan_copy(load->arena, read_plan)};
+    EACH (name, keys)
+        PUSH(load->arena, group->partition_keys, arena_strdup(load->arena, *name));
+    if (!*read_plan->structure && !read_plan->columns.count)
+        group->json = json_structure_new(load->arena);
+    if (read_plan->remark)
+        job_note(load->job, read_plan->remark, "%s", read_plan->remark);
+    PUSH(load->arena, load->groups, group);
+    return ST_OK;
+}
+
+static enum status assign_group(struct page *page, struct candidate *candidate, struct error *err)
+{
+    struct strings keys = partition_keys(page->arena, candidate->file.partition);
+    const char *seen_as =
+        candidate->signature
+            ? arena_printf(page->arena, "%s %s", candidate->signature, sql_names(page->arena, keys))
+            : NULL;
+    const json_t *known = seen_as ? json_object_get(page->described, seen_as) : NULL;
+    candidate->index = known ? json_integer_value(known) : -1;
+    if (known)
+        return ST_OK;
+    struct read_plan read_plan;
+    TRY(find_read_plan(page, candidate, &read_plan, err));
+    if (read_plan.format)
+        TRY(intern(page, &read_plan, keys, &candidate->index, err));
+    if (seen_as)
+        json_object_set_new(page->described, seen_as, json_integer(candidate->index));
+    return ST_OK;
+}
+
+static enum status write_groups(void *context, struct error *err)
+{
+    struct page *page = context;
+    EACH (candidate, *page)
+        TRY(store_run(page->load->job->gateway->store,
+                      "UPDATE job_file SET layout = ?3, state = iif(?3 = '-1', 'empty', state) "
+                      "WHERE job = ?1 AND path = ?2",
+                      STRINGS(page->load->job->id, candidate->file.path,
+                              string_of_integer(page->arena, candidate->index)),
+                      err));
+    return ST_OK;
+}
+
+static enum status scan_page(struct page *page, struct error *err)
+{
+    struct job *job = page->load->job;
+    struct rows rows;
+    TRY(store_select(job->gateway->store, page->arena,
+                     "SELECT path, version, size, format, partition FROM " JOB_FILES_BY_STATE
+                     " WHERE job = ?1 AND state = 'pending' AND layout IS NULL LIMIT ?2",
+                     STRINGS(job->id, string_of_integer(page->arena, MAX_PATHS_PER_READ)), &rows,
+                     err));
+    EACH (row, rows) {
+        const char **cell = row->items;
+        PUSH(page->arena, *page,
+             (struct candidate){.file = {cell[0], cell[1], integer_of(cell[2]), cell[3], cell[4]}});
+    }
+    TRY(read_file_headers(page, err));
+    EACH (candidate, *page) {
+        TRY(assign_group(page, candidate, err));
+        if (candidate->index >= 0)
+            page->load->groups.items[candidate->index]->file_count++;
+    }
+    return store_group(job->gateway->store, write_groups, page, err);
+}
+
+enum status load_scan_schemas(struct load *load, struct error *err)
+{
+    struct arena *arena = arena_child(load->arena);
+    json_t *described = json_owned(load->arena, json_object());
+    for (size_t count = MAX_PATHS_PER_READ; count == MAX_PATHS_PER_READ; arena_reset(arena)) {
+        struct page page = {.load = load, .arena = arena, .described = described};
+        TRY(scan_page(&page, err));
+        count = page.count;
+    }
+    return ST_OK;
+}

@@ -1,0 +1,223 @@
+#include "jobs/store/store.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sqlite3.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Entry n takes the store from version n to n + 1. A released entry never changes. */
+static const char *const migrations[] = {
+    "CREATE TABLE job ("
+    "  number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, parent TEXT, kind TEXT NOT NULL,"
+    "  owner TEXT NOT NULL, source TEXT NOT NULL, target TEXT NOT NULL,"
+    "  target_database TEXT NOT NULL, target_table TEXT, fingerprint TEXT NOT NULL, label TEXT,"
+    "  labelled_identity TEXT," /* Of the table that the label holds for. */
+    "  sealed_statement TEXT NOT NULL, sealed_login TEXT NOT NULL, server TEXT NOT NULL,"
+    "  checkpoint TEXT NOT NULL DEFAULT '{}', state TEXT NOT NULL, phase TEXT NOT NULL DEFAULT '',"
+    "  continuous INTEGER NOT NULL, needs_cleaning INTEGER NOT NULL DEFAULT 0,"
+    "  rows INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0,"
+    "  files INTEGER NOT NULL DEFAULT 0, rejected INTEGER NOT NULL DEFAULT 0,"
+    "  progress REAL NOT NULL DEFAULT 0, current_as_of REAL, created REAL NOT NULL, ended REAL,"
+    "  notes TEXT NOT NULL DEFAULT '{}', error TEXT NOT NULL DEFAULT '',"
+    "  error_code INTEGER NOT NULL DEFAULT 0, error_name TEXT NOT NULL DEFAULT '');"
+    "CREATE INDEX job_by_state ON job (state);"
+    "CREATE INDEX job_by_parent ON job (parent);"
+    "CREATE INDEX job_by_target ON job (target_database, target_table);"
+
+    /* The files that a job found, and how far each got. EXPLAIN borrows it, without a job. */
+    "CREATE TABLE job_file ("
+    "  job TEXT NOT NULL, path TEXT NOT NULL,"
+    "  version TEXT NOT NULL, size INTEGER NOT NULL, format TEXT, partition TEXT, layout INTEGER,"
+    "  state TEXT NOT NULL, PRIMARY KEY (job, path)) WITHOUT ROWID;"
+    "CREATE INDEX job_file_by_state ON job_file (job, state, layout, path);"
+    "CREATE TRIGGER job_dropped AFTER DELETE ON job"
+    "  BEGIN DELETE FROM job_file WHERE job = old.id; END;"
+
+    "CREATE TABLE reject ("
+    "  job TEXT NOT NULL REFERENCES job (id) ON DELETE CASCADE, file TEXT NOT NULL,"
+    "  row_number INTEGER, column_name TEXT NOT NULL, value TEXT, reason TEXT NOT NULL);"
+    "CREATE INDEX reject_by_job ON reject (job);"
+
+    /* What each table holds. It outlives jobs. */
+    "CREATE TABLE loaded_table ("
+    "  target TEXT PRIMARY KEY, identity TEXT NOT NULL, rows INTEGER NOT NULL,"
+    "  publishing_job TEXT, sampled_rows INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;"
+    /* The table's partitions, as a JSON array, that hold the rows of files loaded together. */
+    "CREATE TABLE loaded_batch ("
+    "  id INTEGER PRIMARY KEY, partitions TEXT NOT NULL,"
+    "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE);"
+    "CREATE INDEX loaded_batch_by_target ON loaded_batch (target);"
+    "CREATE TABLE loaded_file ("
+    "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE,"
+    "  origin TEXT NOT NULL, path TEXT NOT NULL, version TEXT NOT NULL, location TEXT NOT NULL,"
+    "  shape TEXT NOT NULL, partition TEXT, batch INTEGER,"
+    "  overwritten INTEGER NOT NULL DEFAULT 0," /* See history.c. */
+    "  PRIMARY KEY (target, origin, path)) WITHOUT ROWID;"
+
+    "CREATE TABLE source ("
+    "  name TEXT PRIMARY KEY, owner TEXT NOT NULL, sealed_statement TEXT NOT NULL) WITHOUT ROWID;",
+};
+
+struct store {
+    pthread_mutex_t mutex;
+    sqlite3 *db;
+    int lock_fd;
+};
+
+static void close_store(void *resource)
+{
+    struct store *store = resource;
+    sqlite3_close(store->db);
+    if (store->lock_fd >= 0)
+        close(store->lock_fd);
+    pthread_mutex_destroy(&store->mutex);
+}
+
+static enum status store_error(struct store *store, struct error *err)
+{
+    int code = sqlite3_errcode(store->db);
+    error_fill(err, CH_SYSTEM_ERROR, "chgate's state folder: %s", sqlite3_errmsg(store->db));
+    return code == SQLITE_FULL || code == SQLITE_IOERR ? ST_RETRY : ST_FAILED;
+}
+
+static enum status run_script(struct store *store, const char *sql, struct error *err)
+{
+    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK ? ST_OK
+                                                                       : store_error(store, err);
+}
+
+static enum status lock_folder(struct arena *arena, struct store *store, const char *folder,
+                               struct error *err)
+{
+    char *path = arena_printf(arena, "%s/lock", folder);
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(path, 0700) != 0 && errno != EEXIST)
+            return error_set(err, CH_SYSTEM_ERROR, "Cannot create %s: %s", path, strerror(errno));
+    }
+    store->lock_fd = open(path, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+    if (store->lock_fd < 0)
+        return error_set(err, CH_SYSTEM_ERROR, "Cannot open %s: %s", path, strerror(errno));
+    if (flock(store->lock_fd, LOCK_EX | LOCK_NB) != 0)
+        return error_set(err, CH_SYSTEM_ERROR,
+                         "The state folder %s is in use by another chgate. Give each its own "
+                         "--state-dir",
+                         folder);
+    return ST_OK;
+}
+
+static enum status migrate(struct arena *arena, struct store *store, struct error *err)
+{
+    const char *text;
+    TRY(store_value(store, arena, "PRAGMA user_version", (struct strings){0}, &text, err));
+    size_t version = (size_t)integer_of(text);
+    if (version > COUNT_OF(migrations))
+        return error_set(err, CH_SYSTEM_ERROR,
+                         "The state folder has format version %zu, and this chgate knows only up "
+                         "to %zu. Use the newer release",
+                         version, COUNT_OF(migrations));
+    for (; version < COUNT_OF(migrations); version++)
+        TRY(run_script(store,
+                       arena_printf(arena, "BEGIN; %s PRAGMA user_version = %zu; COMMIT",
+                                    migrations[version], version + 1),
+                       err));
+    return ST_OK;
+}
+
+enum status store_open(struct arena *arena, const char *folder, struct store **out,
+                       struct error *err)
+{
+    struct store *store = *out = ARENA_NEW(arena, struct store);
+    *store = (struct store){.mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .lock_fd = -1};
+    arena_defer(arena, close_store, store);
+    TRY(lock_folder(arena, store, folder, err));
+    if (sqlite3_open(arena_printf(arena, "%s/state.db", folder), &store->db) != SQLITE_OK)
+        return store_error(store, err);
+    TRY(run_script(store,
+                   "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
+                   "PRAGMA foreign_keys = ON",
+                   err));
+    return migrate(arena, store, err);
+}
+
+static void keep_row(struct arena *arena, sqlite3_stmt *statement, struct rows *rows)
+{
+    struct strings row = {0};
+    for (int i = 0; i < sqlite3_column_count(statement); i++)
+        PUSH(arena, row, arena_strdup(arena, (const char *)sqlite3_column_text(statement, i)));
+    PUSH(arena, *rows, row);
+}
+
+static enum status execute(struct store *store, struct arena *arena, const char *sql,
+                           struct strings values, struct rows *rows, struct error *err)
+{
+    sqlite3_stmt *statement = NULL;
+    pthread_mutex_lock(&store->mutex);
+    int result = sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL);
+    for (int i = 0; result == SQLITE_OK && i < sqlite3_bind_parameter_count(statement); i++)
+        result = (size_t)i < values.count
+                     ? sqlite3_bind_text(statement, i + 1, values.items[i], -1, SQLITE_STATIC)
+                     : SQLITE_RANGE;
+    while (result == SQLITE_OK || result == SQLITE_ROW)
+        if ((result = sqlite3_step(statement)) == SQLITE_ROW && rows)
+            keep_row(arena, statement, rows);
+    enum status st = result == SQLITE_DONE ? ST_OK : store_error(store, err);
+    sqlite3_finalize(statement);
+    pthread_mutex_unlock(&store->mutex);
+    return st;
+}
+
+enum status store_run(struct store *store, const char *sql, struct strings values,
+                      struct error *err)
+{
+    return execute(store, NULL, sql, values, NULL, err);
+}
+
+enum status store_select(struct store *store, struct arena *arena, const char *sql,
+                         struct strings values, struct rows *rows, struct error *err)
+{
+    *rows = (struct rows){0};
+    return execute(store, arena, sql, values, rows, err);
+}
+
+enum status store_value(struct store *store, struct arena *arena, const char *sql,
+                        struct strings values, const char **value, struct error *err)
+{
+    struct rows rows;
+    TRY(store_select(store, arena, sql, values, &rows, err));
+    *value = rows.count ? rows.items[0].items[0] : NULL;
+    return ST_OK;
+}
+
+static enum status transact(struct store *store, const char *begin, store_work_fn *work,
+                            void *context, struct error *err)
+{
+    pthread_mutex_lock(&store->mutex);
+    enum status st = run_script(store, begin, err);
+    if (st == ST_OK)
+        st = work(context, err);
+    if (st == ST_OK)
+        st = run_script(store, "COMMIT", err);
+    if (st != ST_OK)
+        sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_exec(store->db, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
+    pthread_mutex_unlock(&store->mutex);
+    return st;
+}
+
+enum status store_transaction(struct store *store, store_work_fn *work, void *context,
+                              struct error *err)
+{
+    return transact(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", work, context, err);
+}
+
+enum status store_group(struct store *store, store_work_fn *work, void *context, struct error *err)
+{
+    return transact(store, "BEGIN IMMEDIATE", work, context, err);
+}

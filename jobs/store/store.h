@@ -1,0 +1,33 @@
+/* jobs/store/store.h: the SQLite database in the state folder. Safe from any thread. Every commit
+ * survives kill -9; only store_transaction's also survive a power cut. */
+#ifndef JOBS_STORE_STORE_H
+#define JOBS_STORE_STORE_H
+#include "base/arena.h"
+
+/* Left to itself, SQLite would read all of a job's files to find those in one state. */
+#define JOB_FILES_BY_STATE "job_file INDEXED BY job_file_by_state"
+
+struct store;
+
+/* Creates the folder, and fails if another process has it open. Closes when arena is freed. */
+MUST_CHECK enum status store_open(struct arena *arena, const char *folder, struct store **out,
+                                  struct error *err);
+
+/* values bind ?1, ?2, ... as text, which numeric columns convert. NULL binds NULL. */
+MUST_CHECK enum status store_run(struct store *store, const char *sql, struct strings values,
+                                 struct error *err);
+MUST_CHECK enum status store_select(struct store *store, struct arena *arena, const char *sql,
+                                    struct strings values, struct rows *rows, struct error *err);
+/* The first cell, or NULL if there are no rows. */
+MUST_CHECK enum status store_value(struct store *store, struct arena *arena, const char *sql,
+                                   struct strings values, const char **value, struct error *err);
+
+/* All of work's changes or none, on disk before it returns. Every other user of the store waits
+ * meanwhile, so work must not touch the network. */
+typedef enum status store_work_fn(void *context, struct error *err);
+MUST_CHECK enum status store_transaction(struct store *store, store_work_fn *work, void *context,
+                                         struct error *err);
+/* The same without waiting for the disk, for many changes that can be made again. */
+MUST_CHECK enum status store_group(struct store *store, store_work_fn *work, void *context,
+                                   struct error *err);
+#endif

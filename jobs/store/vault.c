@@ -1,0 +1,118 @@
+#include "jobs/store/vault.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NONCE_SIZE 12
+#define TAG_SIZE 16
+
+static void fill_random(unsigned char *bytes, size_t size)
+{
+    if (RAND_bytes(bytes, (int)size) != 1)
+        abort();
+}
+
+const char *random_hex(struct arena *arena, size_t bytes)
+{
+    unsigned char *random = arena_alloc(arena, bytes);
+    fill_random(random, bytes);
+    return string_hex(arena, random, bytes);
+}
+
+static bool create_key(struct arena *arena, const char *path, struct vault *vault)
+{
+    const char *draft = arena_printf(arena, "%s.new", path);
+    fill_random(vault->key, sizeof vault->key);
+    int fd = open(draft, O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return false;
+    bool written = write(fd, vault->key, sizeof vault->key) == sizeof vault->key && fsync(fd) == 0;
+    return close(fd) == 0 && written && rename(draft, path) == 0;
+}
+
+enum status vault_open(struct arena *arena, const char *folder, bool may_create,
+                       struct vault *vault, struct error *err)
+{
+    const char *path = arena_printf(arena, "%s/key", folder);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && may_create && create_key(arena, path, vault))
+        return ST_OK;
+    if (fd < 0)
+        return error_set(err, CH_SYSTEM_ERROR,
+                         "Cannot open %s, the key to the stored jobs and sources: %s", path,
+                         strerror(errno));
+    struct stat file;
+    bool whole =
+        fstat(fd, &file) == 0 && read(fd, vault->key, sizeof vault->key) == sizeof vault->key;
+    close(fd);
+    if (!whole)
+        return error_set(err, CH_SYSTEM_ERROR, "The key file %s is damaged", path);
+    if (file.st_mode & 077)
+        return error_set(err, CH_SYSTEM_ERROR, "Others can read the key. Run: chmod 600 %s", path);
+    return ST_OK;
+}
+
+/* In place on a box of nonce, tag and text. */
+static bool run_cipher(const struct vault *vault, const char *owner, unsigned char *box,
+                       size_t text_size, bool encrypt)
+{
+    unsigned char *tag = box + NONCE_SIZE, *text = tag + TAG_SIZE;
+    int size;
+    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    bool ok =
+        cipher && EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, vault->key, box, encrypt) &&
+        EVP_CipherUpdate(cipher, NULL, &size, (const unsigned char *)owner, (int)strlen(owner)) &&
+        EVP_CipherUpdate(cipher, text, &size, text, (int)text_size) &&
+        (encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, tag)) &&
+        EVP_CipherFinal_ex(cipher, text + text_size, &size) &&
+        (!encrypt || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, tag));
+    EVP_CIPHER_CTX_free(cipher);
+    return ok;
+}
+
+const char *vault_seal(const struct vault *vault, struct arena *arena, const char *owner,
+                       const char *plain)
+{
+    size_t size = strlen(plain);
+    unsigned char *box = arena_alloc(arena, NONCE_SIZE + TAG_SIZE + size + 1);
+    fill_random(box, NONCE_SIZE);
+    memcpy(box + NONCE_SIZE + TAG_SIZE, plain, size + 1);
+    if (!run_cipher(vault, owner, box, size, true))
+        abort(); /* Only for want of memory. */
+    return string_hex(arena, box, NONCE_SIZE + TAG_SIZE + size);
+}
+
+enum status vault_unseal(const struct vault *vault, struct arena *arena, const char *owner,
+                         const char *sealed, const char **plain, struct error *err)
+{
+    size_t size = strlen(sealed) / 2;
+    unsigned char *box = arena_alloc(arena, size + 1);
+    for (size_t i = 0; i < size; i++)
+        box[i] = (unsigned char)(hex_digit_value(sealed[2 * i]) * 16 +
+                                 hex_digit_value(sealed[2 * i + 1]));
+    if (size < NONCE_SIZE + TAG_SIZE ||
+        !run_cipher(vault, owner, box, size - NONCE_SIZE - TAG_SIZE, false))
+        return error_set(err, CH_SYSTEM_ERROR,
+                         "Cannot decrypt %s: the state folder's key is not the one that stored it",
+                         owner);
+    *plain = (const char *)box + NONCE_SIZE + TAG_SIZE;
+    return ST_OK;
+}
+
+const char *vault_fingerprint(const struct vault *vault, struct arena *arena, const char *text)
+{
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned size = 0;
+    HMAC(EVP_sha256(), vault->key, sizeof vault->key, (const unsigned char *)text, strlen(text),
+         digest, &size);
+    return string_hex(arena, digest, size);
+}

@@ -1,0 +1,26 @@
+/* jobs/store/vault.h: seals secrets with AES-256-GCM, under the key file in the state folder. Safe
+ * from any thread. */
+#ifndef JOBS_STORE_VAULT_H
+#define JOBS_STORE_VAULT_H
+#include "base/arena.h"
+
+struct vault {
+    unsigned char key[32];
+};
+
+/* Makes the key if may_create and there is none. Refuses a key that others can read. */
+MUST_CHECK enum status vault_open(struct arena *arena, const char *folder, bool may_create,
+                                  struct vault *vault, struct error *err);
+
+/* Hex text. owner, the record that it belongs to, is authenticated with it. */
+const char *vault_seal(const struct vault *vault, struct arena *arena, const char *owner,
+                       const char *plain);
+MUST_CHECK enum status vault_unseal(const struct vault *vault, struct arena *arena,
+                                    const char *owner, const char *sealed, const char **plain,
+                                    struct error *err);
+
+/* A keyed hash: it compares texts without giving a way to guess them. */
+const char *vault_fingerprint(const struct vault *vault, struct arena *arena, const char *text);
+
+const char *random_hex(struct arena *arena, size_t bytes);
+#endif

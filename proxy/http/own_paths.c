@@ -1,0 +1,81 @@
+/* The paths under /chgate/: health, metrics and the page. */
+#include "base/text.h"
+#include "proxy/http/metrics.h"
+#include "proxy/http/session.h"
+
+#define PREFIX "/chgate"
+#define PLAIN_TEXT "Content-Type: text/plain; charset=UTF-8\r\nCache-Control: no-store\r\n"
+#define PAGE_HEADERS                                                                        \
+    "Content-Type: text/html; charset=UTF-8\r\nCache-Control: no-cache\r\n"                 \
+    "Content-Security-Policy: default-src 'none'; connect-src 'self'; form-action 'none'; " \
+    "script-src 'unsafe-inline'; style-src 'unsafe-inline'; frame-ancestors 'none'\r\n"
+
+extern const char chgate_page[];
+__asm__(".pushsection .rodata\n"
+        "chgate_page:\n"
+        ".incbin \"proxy/console/head.html\"\n"
+        ".ascii \"<script type=module>\\n\"\n"
+        ".incbin \"proxy/console/page.js\"\n"
+        ".asciz \"</script>\\n\"\n"
+        ".popsection");
+
+bool http_is_own_path(const struct request_head *head)
+{
+    size_t size = strlen(PREFIX);
+    return head->path.size >= size && memcmp(head->path.data, PREFIX, size) == 0 &&
+           (head->path.size == size || head->path.data[size] == '/');
+}
+
+/* On a task's thread, since the store may have to wait for the disk. */
+static enum status gather_metrics(struct statement_task *task, struct arena *arena)
+{
+    struct text out = text_new(arena);
+    bool has_login = task->text.size > 0;
+    metrics_write_traffic(task->loop->proxy, &out);
+    TRY(gateway_metrics(task->loop->proxy->gateway, &task->caller, has_login, &out, &task->error));
+    task->reply.sql = (struct span){out.data, out.size};
+    return ST_OK;
+}
+
+static void reply(struct http_session *session, int status, const char *headers, struct span body)
+{
+    session->exchange->keep_alive &= session->exchange->request_complete;
+    response_write_own(session->exchange, status, headers, body);
+    session->state = SESSION_REPLY;
+}
+
+static void on_metrics(void *owner, const struct statement_task *task)
+{
+    struct http_session *session = owner;
+    session->exchange->task = NULL;
+    if (task->status == ST_OK)
+        reply(session, 200, "Content-Type: text/plain; version=0.0.4; charset=UTF-8\r\n",
+              task->reply.sql);
+    else
+        http_session_fail(session, 0, &task->error);
+    http_session_advance(session);
+}
+
+void http_own_begin(struct http_session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct span name = span_after(exchange->head.path, strlen(PREFIX));
+    exchange->body_is_ours = true;
+    if (span_is_nocase(name, "/metrics")) {
+        struct statement_task *task = http_task_new(
+            session, span_of(head_has_login(&exchange->head) ? "login" : ""), on_metrics);
+        task->work = gather_metrics;
+        statement_task_start(task);
+    } else if (span_is_nocase(name, "/health")) {
+        bool is_up = atomic_load(&exchange->upstream->healthy);
+        reply(session, is_up ? 200 : 503, PLAIN_TEXT,
+              span_of(is_up ? "Ok.\n" : "No upstream answers.\n"));
+    } else if (name.size == 1) {
+        reply(session, 200, PAGE_HEADERS, span_of(chgate_page));
+    } else if (!name.size) {
+        reply(session, 302, "Location: " PREFIX "/\r\n", span_of(""));
+    } else {
+        reply(session, 404, PLAIN_TEXT,
+              span_of("There are /chgate/, /chgate/health and /chgate/metrics.\n"));
+    }
+}

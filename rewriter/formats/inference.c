@@ -1,0 +1,288 @@
+#include "rewriter/formats/inference_leaves.h"
+
+#include "base/text.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+#include "parser/quote.h"
+
+#include <stdlib.h>
+
+const char *raw_name(struct arena *arena, size_t column)
+{
+    return arena_printf(arena, HIDDEN_PREFIX "raw%zu", column);
+}
+
+/* The part of `wanted` that field `index` of `type` goes to. */
+static const struct type *wanted_inside(const struct type *type, size_t index,
+                                        const struct type *wanted)
+{
+    if (!wanted || wanted->kind != type->kind)
+        return NULL;
+    const char *name = type->fields.items[index].name;
+    const struct field *field = name                           ? fields_find(wanted->fields, name)
+                                : index < wanted->fields.count ? &wanted->fields.items[index]
+                                                               : NULL;
+    return field ? field->type : NULL;
+}
+
+/* The column that `name AS other` fills, if COLUMNS does nothing else with that name. */
+static const struct field *renamed_to(const struct inference *inference, const char *name)
+{
+    struct arena *arena = inference->arena;
+    const struct destination *destination = inference->destination;
+    const char *columns = destination->clauses->columns, *only = NULL;
+    if (destination->is_declared || !expression_mentions(arena, columns, name))
+        return NULL;
+    struct strings items = expression_split(arena, columns);
+    EACH (item, items) {
+        if (!expression_mentions(arena, *item, name))
+            continue;
+        if (only)
+            return NULL;
+        only = *item;
+    }
+    EACH (field, destination->wanted)
+        if (only &&
+            string_equal_nocase(only, arena_printf(arena, "%s AS %s", plain_name(arena, name),
+                                                   plain_name(arena, field->name))))
+            return field;
+    return NULL;
+}
+
+static const struct type *wanted_for(const struct inference *inference, size_t column)
+{
+    const char *name = inference->read_plan->columns.items[column].name;
+    const struct field *field = renamed_to(inference, name);
+    field = field ? field : fields_find(inference->destination->wanted, name);
+    return field ? field->type : NULL;
+}
+
+static bool is_guessed(const struct type *type)
+{
+    return type->text_kinds || type->kind == TYPE_DAY_NUMBER;
+}
+
+/* Text that is bound for a String keeps its spelling; only an integer's is the same either way. */
+static enum text_kinds kinds_for(const struct type *type, const struct type *wanted,
+                                 bool in_expression)
+{
+    int allowed = TEXT_ANY;
+    if (wanted && type_is_number(wanted))
+        allowed = in_expression ? TEXT_ANY : TEXT_NUMBER;
+    else if (wanted && wanted->kind == TYPE_DATE)
+        allowed = in_expression ? TEXT_ANY : TEXT_TIME;
+    else if (wanted && wanted->kind != TYPE_TIME)
+        allowed = in_expression ? TEXT_INTEGER : 0;
+    return (enum text_kinds)(type->text_kinds & allowed);
+}
+
+static void choose(struct leaf *leaf)
+{
+    bool typed_target =
+        leaf->wanted && (type_is_number(leaf->wanted) || type_is_temporal(leaf->wanted));
+    bool untidy = !(leaf->shared & TIDY_BIT),
+         only_blanks = (leaf->shared | TIDY_BIT) == TRAITS_OF_NO_VALUE;
+    leaf->form = text_form_choose(
+        only_blanks ? TRAITS_OF_NO_VALUE : leaf->shared & ~leaf->ruled_out, leaf->kinds);
+    leaf->dialect = leaf->tied = NULL;
+    if (untidy && (!leaf->may_rewrite || (only_blanks && !typed_target)))
+        leaf->form = NULL;
+    if (!leaf->form && leaf->may_rewrite && !only_blanks) {
+        const struct locale_format *tied;
+        leaf->dialect = locale_format_choose((typed_target ? leaf->shared_by_known : leaf->shared) &
+                                                 ~leaf->ruled_out,
+                                             leaf->kinds, &tied);
+        leaf->tied = typed_target ? tied : NULL;
+    }
+    if (leaf->dialect)
+        leaf->form = text_form_choose(leaf->rewritten, leaf->kinds);
+    leaf->tidies = leaf->may_rewrite && (leaf->form ? untidy || leaf->dialect : typed_target);
+}
+
+struct walk {
+    struct inference *inference;
+    size_t column;
+    bool in_expression;
+    bool may_rewrite;
+};
+
+/* `values` yields an array of the values of `type`. */
+static void find_leaves(const struct walk *walk, const char *values, const struct type *type,
+                        const struct type *wanted)
+{
+    struct arena *arena = walk->inference->arena;
+    if (is_guessed(type)) {
+        struct leaf leaf = {walk->column,
+                            values,
+                            wanted,
+                            kinds_for(type, wanted, walk->in_expression),
+                            walk->may_rewrite && string_equal(values, "[$x]"),
+                            .shared = TRAITS_OF_NO_VALUE,
+                            .shared_by_known = TRAITS_OF_NO_VALUE,
+                            .rewritten = TRAITS_OF_NO_VALUE};
+        leaf.may_rewrite &= leaf.kinds > TEXT_INTEGER;
+        if (leaf.kinds)
+            choose(&leaf);
+        else if (type->kind == TYPE_DAY_NUMBER)
+            leaf.form = text_form_of_nothing();
+        PUSH(arena, walk->inference->leaves, leaf);
+    }
+    for (size_t i = 0; i < type->fields.count; i++) {
+        /* arrayFlatten would flatten every level at once. */
+        const char *template =
+            type->kind == TYPE_TUPLE ? arena_printf(arena, "arrayMap(t -> t.%zu, %%s)", i + 1)
+            : type->kind == TYPE_ARRAY
+                ? "arrayReduce('groupArrayArray', arrayMap(a -> arrayMap(e -> tuple(e), a), %s)).1"
+            : i == 0 ? "arrayReduce('groupArrayArray', arrayMap(m -> arrayMap(e -> tuple(e), "
+                       "mapKeys(m)), %s)).1"
+                     : "arrayReduce('groupArrayArray', arrayMap(m -> arrayMap(e -> tuple(e), "
+                       "mapValues(m)), %s)).1";
+        find_leaves(walk, arena_printf(arena, template, values), type->fields.items[i].type,
+                    wanted_inside(type, i, wanted));
+    }
+}
+
+struct inference *inference_new(struct arena *arena, const struct read_plan *read_plan,
+                                const struct destination *destination)
+{
+    struct inference *inference = ARENA_NEW(arena, struct inference);
+    *inference = (struct inference){arena, read_plan, destination, {0}, destination->locale};
+    inference->locale.delimiter = *options_text(read_plan->settings, "format_csv_delimiter", "");
+    for (size_t i = 0; i < read_plan->columns.count; i++) {
+        const char *name = read_plan->columns.items[i].name;
+        bool computed = !destination->is_declared &&
+                        expression_mentions(arena, destination->clauses->columns, name);
+        bool filtered = !destination->is_declared &&
+                        expression_mentions(arena, destination->clauses->where, name);
+        /* An expression that parses a column itself expects the text as it is in the file. */
+        bool parsed = computed && (strcasestr(destination->clauses->columns, "parseDateTime") ||
+                                   strcasestr(destination->clauses->columns, "replaceAll"));
+        struct walk walk = {inference, i, computed || filtered, !parsed};
+        find_leaves(&walk, "[$x]", read_plan->columns.items[i].type, wanted_for(inference, i));
+    }
+    return inference;
+}
+
+bool inference_learn(struct inference *inference, struct rows rows)
+{
+    bool changed = false;
+    EACH (row, rows) {
+        size_t slot = (size_t)integer_of(row->items[0]);
+        struct leaf *leaf = &inference->leaves.items[slot / 2];
+        changed |= is_day(leaf) && !leaf->has_far_date;
+        leaf->has_far_date = is_day(leaf);
+        *(slot % 2 ? &leaf->rewritten : &leaf->shared) &= strtoull(row->items[1], NULL, 10);
+        if (slot % 2 == 0)
+            leaf->shared_by_known &= strtoull(row->items[2], NULL, 10);
+    }
+    text_traits *columns = ARENA_ARRAY(inference->arena, text_traits, inference->leaves.count);
+    for (size_t i = 0; i < inference->leaves.count; i++)
+        columns[i] = inference->leaves.items[i].may_rewrite ? inference->leaves.items[i].shared : 0;
+    if (!string_equal(inference->read_plan->format, "JSONEachRow"))
+        inference->locale.shown_point = text_decimal_separator(columns, inference->leaves.count);
+    EACH (leaf, inference->leaves) {
+        struct leaf before = *leaf;
+        if (!leaf->kinds)
+            continue;
+        if (leaf->may_rewrite)
+            leaf->ruled_out = text_traits_ruled_out(leaf->shared, &inference->locale,
+                                                    leaf->wanted && type_is_number(leaf->wanted));
+        choose(leaf);
+        if (leaf->dialect != before.dialect) {
+            leaf->rewritten = TRAITS_OF_NO_VALUE;
+            choose(leaf);
+        }
+        changed |= leaf->form != before.form || leaf->dialect != before.dialect ||
+                   leaf->tidies != before.tidies;
+    }
+    return changed;
+}
+
+bool inference_wants_sample(const struct inference *inference)
+{
+    EACH (leaf, inference->leaves)
+        if (leaf->dialect && leaf->rewritten == TRAITS_OF_NO_VALUE)
+            return true;
+    return false;
+}
+
+static const char *zone_for(const struct destination *destination, const struct type *wanted)
+{
+    if (destination->timezone)
+        return destination->timezone;
+    if (wanted && wanted->kind == TYPE_TIME)
+        return wanted->zone ? wanted->zone : destination->server_zone;
+    return "UTC";
+}
+
+struct retyping {
+    struct arena *arena;
+    const struct inference *inference;
+    const struct leaf *next;
+    bool as_read; /* Text stays text, with its form. */
+};
+
+static const struct type *retype(struct retyping *retyping, const struct type *type,
+                                 const struct type *wanted)
+{
+    struct arena *arena = retyping->arena;
+    const struct destination *destination = retyping->inference->destination;
+    const struct leaf *leaf = is_guessed(type) ? retyping->next++ : NULL;
+    struct type *result = type_copy(arena, type);
+    result->fields = (struct fields){0};
+    for (size_t i = 0; i < type->fields.count; i++) {
+        struct field field = {
+            type->fields.items[i].name,
+            retype(retyping, type->fields.items[i].type, wanted_inside(type, i, wanted))};
+        PUSH(arena, result->fields, field);
+    }
+    if (retyping->as_read) {
+        result->form = leaf && leaf->kinds ? leaf->form : NULL;
+        return result;
+    }
+    if (leaf && is_day(leaf))
+        *result = *type_parse(arena, leaf->has_far_date ? "DateTime64(0)" : "Date32");
+    else if (leaf && leaf->form)
+        *result = *text_form_type(arena, leaf->form);
+    result->nullable = type->nullable;
+    result->text_kinds = 0;
+    if (result->kind == TYPE_TIME && (leaf || result->naive || destination->timezone))
+        result->zone = zone_for(destination, wanted);
+    result->naive = false;
+    return result;
+}
+
+static const struct leaf *first_leaf(const struct inference *inference, size_t column)
+{
+    EACH (leaf, inference->leaves)
+        if (leaf->column == column)
+            return leaf;
+    return NULL;
+}
+
+struct fields inference_fields(struct arena *arena, const struct inference *inference)
+{
+    struct fields fields = {0};
+    struct retyping retyping = {arena, inference, inference->leaves.items, false};
+    for (size_t i = 0; i < inference->read_plan->columns.count; i++) {
+        const struct raw_column *column = &inference->read_plan->columns.items[i];
+        struct field field = {column->name,
+                              retype(&retyping, column->type, wanted_for(inference, i))};
+        PUSH(arena, fields, field);
+    }
+    return fields;
+}
+
+struct reading inference_reading(struct arena *arena, const struct inference *inference,
+                                 size_t column, const char *sql, const struct type *to)
+{
+    const struct raw_column *raw = &inference->read_plan->columns.items[column];
+    const struct leaf *leaf = first_leaf(inference, column);
+    struct retyping retyping = {arena, inference, leaf, true};
+    struct reading reading = {sql, retype(&retyping, raw->type, NULL)};
+    /* Where another file has made the column text, this one's values stay as they are too. */
+    if (leaf && leaf->tidies &&
+        (!type_is_string(to) || (leaf->wanted && !type_is_string(leaf->wanted))))
+        reading.sql = text_tidy_sql(arena, sql, leaf->dialect);
+    return reading;
+}

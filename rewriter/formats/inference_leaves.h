@@ -1,0 +1,44 @@
+/* rewriter/formats/inference_leaves.h: a profile's guess for each scalar of its columns. Private.
+ */
+#ifndef REWRITER_FORMATS_INFERENCE_LEAVES_H
+#define REWRITER_FORMATS_INFERENCE_LEAVES_H
+#include "rewriter/formats/inference.h"
+
+/* Clear in a value that has padding, or is a word such as N/A. */
+#define TIDY_BIT (1ULL << 63)
+
+struct leaf {
+    size_t column;
+    const char *values; /* A template that yields an array of them, from the column. */
+    const struct type *wanted;
+    enum text_kinds kinds; /* 0 for a day number. */
+    bool may_rewrite;
+
+    text_traits shared;
+    text_traits shared_by_known; /* Leaving out the values that are nothing we know. */
+    text_traits ruled_out;       /* By how the other columns write numbers. */
+    text_traits rewritten;
+    bool has_far_date;
+
+    const struct text_form *form;
+    const struct locale_format *dialect;
+    const struct locale_format *tied;
+    bool tidies;
+};
+
+struct inference {
+    struct arena *arena;
+    const struct read_plan *read_plan;
+    const struct destination *destination;
+    struct {
+        struct leaf *items;
+        size_t count;
+    } leaves;
+    struct text_locale locale;
+};
+
+static inline bool is_day(const struct leaf *leaf)
+{
+    return !leaf->kinds && leaf->form;
+}
+#endif

@@ -1,0 +1,89 @@
+/* rewriter/formats/read_plan.h: how to read a group of files without changing a value. Text is read
+ * as text and typed files with their own types; conversions come after, with checks. No I/O. */
+#ifndef REWRITER_FORMATS_READ_PLAN_H
+#define REWRITER_FORMATS_READ_PLAN_H
+#include "rewriter/tables/projection.h"
+#include "rewriter/types/text_forms.h"
+
+struct raw_column {
+    const char *name;
+    const char *sql; /* Over the table function's columns. NULL for a key=value folder. */
+    const struct type *type;
+};
+
+/* Of CSV whose quotes are watched. See open_quote.h. */
+struct quoting {
+    char separator; /* 0 if they are not. */
+    bool is_padded;
+    size_t width;
+    size_t check; /* Its index in the layout's checks. */
+};
+
+struct read_plan {
+    const char *format;
+    struct options settings;
+    const char *structure;
+    struct {
+        struct raw_column *items;
+        size_t count;
+    } columns;
+    const char *filter; /* For the rows that are data. May be NULL. */
+    /* Select lists, each over the one before, that stand between the filtered rows and the columns
+     * and checks. The server plans an alias anew at each use, and these only once. */
+    struct strings steps;
+    struct checks checks; /* Of whole rows, over the table function's columns. */
+    bool is_delimited;    /* An empty cell reads as NULL, and \N as itself. */
+    struct quoting quoting;
+    const char *remark; /* For notes. */
+};
+
+/* Nullable text of a type yet to be told. */
+const struct type *read_plan_text_type(struct arena *arena, enum text_kinds kinds);
+
+/* A column may bear the name of one of the server's virtual columns, and would hide it. Readers
+ * match names ignoring case, so this is the name to read it by. */
+const char *read_plan_read_name(struct arena *arena, const char *name);
+
+/* What follows FROM for the layout's columns. from is a table and its WHERE, and so is the result.
+ */
+const char *read_plan_after_steps(struct arena *arena, const struct read_plan *read_plan,
+                                  const char *from);
+
+/* Equal for layouts that read files the same way. */
+const char *read_plan_key(struct arena *arena, const struct read_plan *read_plan);
+struct read_plan read_plan_copy(struct arena *arena, const struct read_plan *read_plan);
+
+/* For files that carry their schema. described is what DESCRIBE gave under typed_settings(). */
+struct options read_plan_typed_settings(struct arena *arena);
+struct read_plan read_plan_of_typed(struct arena *arena, const char *format,
+                                    struct fields described);
+
+/* Gives the schema's names to columns that the server has only numbered, as in Values. */
+void read_plan_name_by_position(struct arena *arena, struct read_plan *read_plan,
+                                struct fields schema);
+
+/* The format that a file's name suggests, or NULL. */
+const char *format_from_name(struct arena *arena, const char *path);
+/* "gzip" for x.csv.gz, and so on; NULL if the name does not say. */
+const char *compression_from_name(const char *path);
+/* From a file's first bytes. Text that is not JSON is DELIMITED. */
+MUST_CHECK enum status format_from_content(const char *head, const char **format,
+                                           struct error *err);
+#define DELIMITED "delimited text"
+bool format_is_delimited(const char *format);
+bool format_is_json(const char *format);
+
+/* The start of a delimited file, and what else is known. */
+struct delimited_clues {
+    const char *head;
+    const char *format;
+    bool format_is_given;
+    struct options settings;    /* The statement's. */
+    struct fields declared;     /* The schema option. */
+    struct strings known_names; /* Of the schema and the target. */
+};
+/* A file of blank lines gives a layout without columns. */
+MUST_CHECK enum status read_plan_of_delimited(struct arena *arena,
+                                              const struct delimited_clues *clues,
+                                              struct read_plan *read_plan, struct error *err);
+#endif

@@ -1,0 +1,92 @@
+#include "rewriter/tables/clone.h"
+
+#include "base/text.h"
+#include "parser/expression.h"
+#include "parser/quote.h"
+
+/* Leaves rest after the engine's name and arguments. */
+static struct strings take_engine(struct arena *arena, struct span *rest)
+{
+    const char *expected, *arguments = NULL;
+    lexer_next(rest);
+    if (token_is_symbol(lexer_peek(*rest), '(')) {
+        lexer_next(rest);
+        arguments = expression_scan(arena, rest, ENDS_AT_BRACKET, &expected);
+        lexer_next(rest);
+    }
+    return arguments ? expression_split(arena, arguments) : (struct strings){0};
+}
+
+struct strings engine_arguments(struct arena *arena, const struct table *table)
+{
+    struct span rest = span_of(table->engine_full);
+    return take_engine(arena, &rest);
+}
+
+const char *argument_text(struct arena *arena, const char *argument)
+{
+    return token_value(arena, lexer_peek(span_of(argument))).data;
+}
+
+const char *engine_with_arguments(struct arena *arena, const struct table *table,
+                                  struct strings arguments)
+{
+    struct span rest = span_of(table->engine_full);
+    take_engine(arena, &rest);
+    return arena_printf(arena, "ENGINE = %s(%s)%s", table->engine,
+                        strings_join(arena, arguments, ", "), rest.data);
+}
+
+/* The server prints every table in a view's definition with its database. */
+static bool take_table(struct arena *arena, struct span *rest, struct table_name *name)
+{
+    struct token database = lexer_next(rest), dot = lexer_next(rest), table = lexer_next(rest);
+    if (!token_is_name(database) || !token_is_symbol(dot, '.') || !token_is_name(table))
+        return false;
+    *name = (struct table_name){token_value(arena, database).data, token_value(arena, table).data};
+    return true;
+}
+
+bool view_destination(struct arena *arena, const struct table *view, struct table_name *destination)
+{
+    struct span rest = span_of(view->create_query);
+    for (struct token token, previous = {0}; (token = lexer_next(&rest)).kind != TOKEN_END;
+         previous = token) {
+        if (token_is_symbol(token, '('))
+            return false;
+        struct span after = rest;
+        if (token_is_word(token, "TO") && !token_is_symbol(previous, '.') &&
+            take_table(arena, &after, destination))
+            return true;
+    }
+    return false;
+}
+
+const char *view_select_from(struct arena *arena, const struct table *view, struct table_name from,
+                             struct table_name to)
+{
+    struct text out = text_new(arena);
+    struct span rest = span_of(view->as_select);
+    const char *copied = rest.data;
+    for (struct token previous = {0}; lexer_peek(rest).kind != TOKEN_END;
+         previous = lexer_next(&rest)) {
+        struct span after = rest;
+        struct table_name name;
+        if (!take_table(arena, &after, &name) || !string_equal(name.database, from.database) ||
+            !string_equal(name.table, from.table))
+            continue;
+        /* The old name stays as an alias, for columns that are qualified with it. */
+        bool qualifies = token_is_symbol(lexer_peek(after), '.');
+        if (!qualifies && !token_is_word(previous, "FROM JOIN"))
+            continue;
+        text_append(&out, copied, (size_t)(rest.data - copied));
+        text_printf(&out, " %s", qualifies ? sql_name(arena, from.table) : sql_table(arena, to));
+        if (!qualifies && !token_is_word(lexer_peek(after), "AS"))
+            text_printf(&out, " AS %s", sql_name(arena, from.table));
+        copied = after.data;
+    }
+    if (!out.size)
+        return NULL;
+    text_add(&out, copied);
+    return out.data;
+}

@@ -1,0 +1,23 @@
+/* rewriter/tables/clone.h: reading the server's own DDL, to make staging copies of tables and
+ * views. */
+#ifndef REWRITER_TABLES_CLONE_H
+#define REWRITER_TABLES_CLONE_H
+#include "rewriter/tables/table.h"
+
+/* The arguments of the table's engine, as SQL. */
+struct strings engine_arguments(struct arena *arena, const struct table *table);
+/* What an argument that is a string or a name says. */
+const char *argument_text(struct arena *arena, const char *argument);
+
+/* The table's engine clause with other arguments. */
+const char *engine_with_arguments(struct arena *arena, const struct table *table,
+                                  struct strings arguments);
+
+/* The table after TO in a materialized view. False if it has an inner table. */
+bool view_destination(struct arena *arena, const struct table *view,
+                      struct table_name *destination);
+
+/* The view's SELECT, reading `to` where it read `from`. NULL if it does not name `from`. */
+const char *view_select_from(struct arena *arena, const struct table *view, struct table_name from,
+                             struct table_name to);
+#endif

@@ -1,0 +1,400 @@
+#include "rewriter/tables/projection.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/expression.h"
+#include "parser/quote.h"
+#include "parser/spelling.h"
+
+#define MAX_SHOWN_VALUE 400
+
+void checks_add(struct arena *arena, struct checks *checks, const struct conversion *conversion,
+                const char *column, const char *value, const struct type *to)
+{
+    static const char *const reasons[FLAW_KINDS] = {
+        [FLAW_INVALID] = "cannot be stored exactly as %s",
+        [FLAW_OUT_OF_RANGE] = "is out of range for %s. Widen the column, or choose out_of_range = "
+                              "'clamp' or, for a Nullable column, 'null'",
+        [FLAW_NULL] = "is or holds NULL, which %s cannot store. Make the column Nullable, give it "
+                      "a DEFAULT, or choose nulls = 'default'",
+        [FLAW_CLAMPED] = "out-of-range values clamped in %s",
+        [FLAW_NULLED] = "out-of-range values made NULL in %s",
+        [FLAW_DEFAULTED] = "NULLs replaced by the default in %s",
+        [FLAW_ROUNDED] = "floating-point values rounded to the nearest decimal in %s"};
+    for (enum flaw flaw = 0; flaw < FLAW_KINDS; flaw++) {
+        const char *subject = flaw_is_fatal(flaw) ? type_print(arena, to) : column;
+        if (conversion->flaws[flaw])
+            PUSH(arena, *checks,
+                 (struct check){conversion->flaws[flaw], flaw, column, value,
+                                arena_printf(arena, reasons[flaw], subject)});
+    }
+}
+
+const char *projection_probe(const struct projection *projection)
+{
+    if (!projection->columns && !projection->where)
+        return NULL;
+    struct arena *arena = projection->arena;
+    struct text inputs = text_new(arena);
+    EACH (input, projection->inputs) /* Not constants, which the server would compute with. */
+        text_item(&inputs, ", ", "materialize(defaultValueOfTypeName(%s)) AS %s",
+                  sql_string(arena, type_print(arena, input->type)), sql_name(arena, input->name));
+    return arena_printf(arena, "(SELECT %s FROM (SELECT * FROM (SELECT %s) WHERE (%s)))",
+                        projection->columns ? projection->columns : "*", inputs.data,
+                        projection->where ? projection->where : "1");
+}
+
+static const struct input *find_input(const struct projection *projection, const char *name)
+{
+    EACH (input, projection->inputs)
+        if (string_equal(input->name, name))
+            return input;
+    return NULL;
+}
+
+enum status exceptions_check(struct arena *arena, const char *columns, struct fields inputs,
+                             struct error *err)
+{
+    struct strings left_out = expression_exceptions(arena, columns), kept = {0};
+    EACH (input, inputs)
+        if (!strings_contain(left_out, input->name))
+            PUSH(arena, kept, string_lower(arena, input->name));
+    EACH (name, left_out) {
+        const char *meant = fields_find_exact(inputs, *name)
+                                ? NULL
+                                : spelling_suggest(arena, string_lower(arena, *name), kept);
+        const struct field *column = meant ? fields_find(inputs, meant) : NULL;
+        if (column)
+            return error_set(err, CH_THERE_IS_NO_COLUMN,
+                             "EXCEPT or REPLACE names %s, which is no column. Did you mean %s?",
+                             *name, column->name);
+    }
+    return ST_OK;
+}
+
+/* The input of `input AS name` among the items of COLUMNS. */
+static const struct input *find_renamed(const struct projection *projection, struct strings items,
+                                        const char *name)
+{
+    struct arena *arena = projection->arena;
+    const char *alias = arena_printf(arena, " AS %s", plain_name(arena, name));
+    EACH (item, items) {
+        size_t size = strlen(*item) - strlen(alias);
+        if (strlen(*item) > strlen(alias) && string_equal_nocase(*item + size, alias))
+            return find_input(projection, arena_copy(arena, *item, size));
+    }
+    return NULL;
+}
+
+enum status projection_outputs(const struct projection *projection, struct fields described,
+                               struct fields *outputs, struct error *err)
+{
+    struct arena *arena = projection->arena;
+    *outputs = (struct fields){0};
+    EACH (input, projection->inputs) {
+        if (strstr(input->name, HIDDEN_PREFIX))
+            return error_set(err, CH_BAD_ARGUMENTS, "The name of column %s is reserved for chgate",
+                             input->name);
+        if (!projection->columns && !input->incidental)
+            PUSH(arena, *outputs, (struct field){input->name, input->type});
+    }
+    if (!projection->columns)
+        return ST_OK;
+    struct strings items = expression_split(arena, projection->columns);
+    EACH (field, described) {
+        const struct input *input = find_input(projection, field->name);
+        if (input && input->incidental)
+            continue;
+        if (fields_find_exact(*outputs, field->name))
+            return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
+                             "COLUMNS gives two columns named %s. To change one that * brings, "
+                             "write * REPLACE (... AS %s)",
+                             field->name, plain_name(arena, field->name));
+        input = input ? input : find_renamed(projection, items, field->name);
+        /* The input's own type knows more than its spelling does. */
+        bool kept =
+            input && string_equal(type_print(arena, input->type), type_print(arena, field->type));
+        PUSH(arena, *outputs, (struct field){field->name, kept ? input->type : field->type});
+    }
+    return ST_OK;
+}
+
+struct feed {
+    const struct field *output;
+    const char *sql;
+    const struct type *type;
+};
+
+/* The server flattens a Nested column n into arrays named n.a and n.b. */
+static struct feed find_flattened(struct arena *arena, struct fields outputs, const char *name)
+{
+    const char *dot = strchr(name, '.');
+    const struct field *parent =
+        dot ? fields_find(outputs, arena_copy(arena, name, (size_t)(dot - name))) : NULL;
+    if (!parent)
+        return (struct feed){0};
+    bool repeated = parent->type->kind == TYPE_ARRAY;
+    const struct type *tuple = repeated ? parent->type->fields.items[0].type : parent->type;
+    const struct field *child =
+        tuple->kind == TYPE_TUPLE ? fields_find(tuple->fields, dot + 1) : NULL;
+    if (!child)
+        return (struct feed){0};
+    return (struct feed){parent,
+                         arena_printf(arena, "tupleElement(%s, %td)", sql_name(arena, parent->name),
+                                      child - tuple->fields.items + 1),
+                         repeated ? type_array(arena, child->type) : child->type};
+}
+
+static void skip_unflattened(struct projection *projection, struct fields outputs,
+                             struct fields targets, struct strings fed)
+{
+    struct arena *arena = projection->arena;
+    EACH (output, outputs) {
+        const struct type *type = output->type;
+        type = type->kind == TYPE_ARRAY ? type->fields.items[0].type : type;
+        if (!strings_contain(fed, output->name) || fields_find(targets, output->name))
+            continue;
+        EACH (child, type->fields) {
+            const char *path =
+                child->name ? arena_printf(arena, "%s.%s", output->name, child->name) : NULL;
+            if (path && !fields_find(targets, path))
+                PUSH(arena, projection->skipped, path);
+        }
+    }
+}
+
+static enum status find_feed(struct arena *arena, struct fields outputs, struct fields targets,
+                             const char *name, struct feed *feed, struct error *err)
+{
+    const struct field *found = NULL;
+    EACH (output, outputs) {
+        const struct field *wants =
+            string_equal_nocase(output->name, name) ? fields_find(targets, output->name) : NULL;
+        if (!wants || !string_equal(wants->name, name))
+            continue;
+        if (found)
+            return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
+                             "The source has both %s and %s, and either could fill column %s. "
+                             "Choose in COLUMNS",
+                             found->name, output->name, name);
+        found = output;
+    }
+    *feed = found ? (struct feed){found, sql_name(arena, found->name), found->type}
+                  : find_flattened(arena, outputs, name);
+    return ST_OK;
+}
+
+static enum status feed_column(struct projection *projection, struct converter *converter,
+                               const struct column *column, struct feed feed, struct error *err)
+{
+    struct arena *arena = projection->arena;
+    const struct input *input = find_input(projection, feed.output->name);
+    const struct type *to = column->type;
+    bool takes_default = column->has_default && !type_holds_null(to);
+    if (input && input->absent && column->has_default && !projection->columns)
+        return ST_OK;
+    if (input && input->blank_is_empty && type_is_string(feed.type) && type_is_string(to) &&
+        !to->nullable && !takes_default) {
+        feed.sql = sql_fill(arena, "ifNull($x, '')", feed.sql);
+        feed.type = type_plain(arena, feed.type);
+    }
+    struct conversion conversion;
+    TRY(convert(converter, column->name, feed.sql, feed.type,
+                takes_default ? type_nullable(arena, to) : to, &conversion, err));
+    if (takes_default && type_holds_null(feed.type)) /* The server fills these in. */
+        conversion.flaws[FLAW_DEFAULTED] = sql_fill(arena, "isNull($x)", feed.sql);
+    checks_add(arena, &projection->checks, &conversion, column->name, feed.sql, to);
+    if (type_is_number(to) || type_is_temporal(to))
+        projection->guarded = projection->values.count;
+    PUSH(arena, projection->targets, column->name);
+    PUSH(arena, projection->values, conversion.value);
+    return ST_OK;
+}
+
+/* What COLUMNS or the table leaves out is neither checked nor shown in a reject. */
+static void adopt_input_checks(struct projection *projection, struct strings fed)
+{
+    struct arena *arena = projection->arena;
+    struct checks kept = {0}, all = {0};
+    EACH (check, projection->input_checks) {
+        if (*check->column && !strings_contain(fed, check->column) &&
+            !expression_mentions(arena, projection->columns, check->column) &&
+            !expression_mentions(arena, projection->where, check->column))
+            continue;
+        struct check outer = *check;
+        outer.condition = arena_printf(arena, HIDDEN_PREFIX "flaw%zu", kept.count);
+        outer.value = arena_printf(arena, HIDDEN_PREFIX "value%zu", kept.count);
+        if (!*check->column && projection->columns)
+            outer.value = *check->reason
+                              ? "NULL"
+                              : sql_fill(arena, "extract($x, '^[^\\n]*\\n[^\\n]*')", outer.value);
+        PUSH(arena, kept, *check);
+        PUSH(arena, all, outer);
+    }
+    EACH (check, projection->checks)
+        PUSH(arena, all, *check);
+    projection->input_checks = kept;
+    projection->checks = all;
+}
+
+enum status projection_match(struct projection *projection, struct converter *converter,
+                             struct fields outputs, struct columns table, struct error *err)
+{
+    struct arena *arena = projection->arena;
+    struct fields targets = {0};
+    struct strings fed = {0}, names = {0};
+    EACH (column, table)
+        if (!column->computed && !strings_contain(projection->carried, column->name))
+            PUSH(arena, targets, (struct field){column->name, column->type});
+    EACH (output, outputs)
+        PUSH(arena, names, output->name);
+    EACH (column, table) {
+        struct feed feed;
+        if (column->computed || strings_contain(projection->carried, column->name))
+            continue;
+        TRY(find_feed(arena, outputs, targets, column->name, &feed, err));
+        if (!feed.output && !column->has_default)
+            return error_set(
+                err, CH_THERE_IS_NO_COLUMN,
+                "Nothing fills column %s, and it has no DEFAULT. Add it in COLUMNS, or "
+                "give it a DEFAULT. The source has: %s",
+                column->name, strings_join(arena, names, ", "));
+        if (!feed.output)
+            continue;
+        PUSH(arena, fed, feed.output->name);
+        TRY(feed_column(projection, converter, column, feed, err));
+    }
+    if (!projection->values.count)
+        return error_set(err, CH_THERE_IS_NO_COLUMN,
+                         "The table has none of the source's columns: %s",
+                         strings_join(arena, names, ", "));
+    EACH (name, names)
+        if (!strings_contain(fed, *name))
+            PUSH(arena, projection->skipped, *name);
+    skip_unflattened(projection, outputs, targets, fed);
+    EACH (path, converter->skipped)
+        PUSH(arena, projection->skipped, *path);
+    converter->skipped = (struct strings){0};
+    adopt_input_checks(projection, fed);
+    return ST_OK;
+}
+
+/* The relation after WHERE and COLUMNS, with a flag for each check of the inputs. */
+static const char *shaped(const struct projection *projection, const char *relation, bool explains)
+{
+    struct arena *arena = projection->arena;
+    struct text list = text_new(arena), passed = text_new(arena), doubts = text_new(arena);
+    EACH (input, projection->inputs)
+        text_item(&list, ", ", "%s AS %s", input->sql, sql_name(arena, input->name));
+    struct strings riders = {0};
+    EACH (name, projection->carried)
+        PUSH(arena, riders, sql_name(arena, *name));
+    if (explains)
+        PUSH(arena, riders, HIDDEN_FILE ", " HIDDEN_ROW);
+    EACH (rider, riders) {
+        text_printf(&list, ", %s", *rider);
+        text_printf(&passed, ", %s", *rider);
+    }
+    for (size_t i = 0; i < projection->input_checks.count; i++) {
+        const struct check *check = &projection->input_checks.items[i];
+        text_printf(&list, ", (%s) AS " HIDDEN_PREFIX "flaw%zu", check->condition, i);
+        text_printf(&passed, ", " HIDDEN_PREFIX "flaw%zu", i);
+        if (explains) {
+            text_printf(&list, ", toString(%s) AS " HIDDEN_PREFIX "value%zu", check->value, i);
+            text_printf(&passed, ", " HIDDEN_PREFIX "value%zu", i);
+        }
+        /* WHERE cannot excuse a row whose values it may have misread. */
+        if (flaw_is_fatal(check->flaw) &&
+            (!*check->column || expression_mentions(arena, projection->where, check->column)))
+            text_printf(&doubts, " OR " HIDDEN_PREFIX "flaw%zu", i);
+    }
+    const char *sql = arena_printf(arena, "(SELECT %s FROM %s)", list.data, relation);
+    if (projection->where)
+        sql = arena_printf(arena, "(SELECT * FROM %s WHERE (%s)%s)", sql, projection->where,
+                           doubts.data);
+    if (projection->max_rows)
+        sql = arena_printf(arena, "(SELECT * FROM %s LIMIT %lld)", sql,
+                           (long long)projection->max_rows);
+    if (projection->columns)
+        sql = arena_printf(arena, "(SELECT %s%s FROM %s)", projection->columns, passed.data, sql);
+    return sql;
+}
+
+static const char *any_flaw(const struct projection *projection, bool fatal_only)
+{
+    struct text any = text_new(projection->arena);
+    EACH (check, projection->checks)
+        if (!fatal_only || flaw_is_fatal(check->flaw))
+            text_item(&any, " OR ", "(%s)", check->condition);
+    return any.size ? any.data : NULL;
+}
+
+const char *projection_select(const struct projection *projection, const char *relation,
+                              enum guard guard)
+{
+    struct arena *arena = projection->arena;
+    const char *flawed = any_flaw(projection, guard != GUARD_ALL);
+    struct text list = text_new(arena);
+    for (size_t i = 0; i < projection->values.count; i++) {
+        /* In WHERE, the guard could be moved ahead of the user's own filter; and a value that did
+         * not depend on it could be optimized free of it. */
+        if (i == projection->guarded && flawed && guard != GUARD_SKIPPING)
+            text_item(&list, ", ", "[%s][1 + throwIf(CAST(%s, 'UInt8'), 'chgate: a check failed')]",
+                      projection->values.items[i], flawed);
+        else
+            text_item(&list, ", ", "%s", projection->values.items[i]);
+    }
+    EACH (name, projection->carried)
+        text_printf(&list, ", %s", sql_name(arena, *name));
+    const char *sql =
+        arena_printf(arena, "SELECT %s FROM %s", list.data, shaped(projection, relation, false));
+    return flawed && guard == GUARD_SKIPPING ? arena_printf(arena, "%s WHERE NOT (%s)", sql, flawed)
+                                             : sql;
+}
+
+const char *projection_insert(const struct projection *projection, struct table_name into,
+                              const char *relation, enum guard guard)
+{
+    struct arena *arena = projection->arena;
+    return arena_printf(
+        arena, "INSERT INTO %s (%s%s%s) %s", sql_table(arena, into),
+        sql_names(arena, projection->targets), projection->carried.count ? ", " : "",
+        sql_names(arena, projection->carried), projection_select(projection, relation, guard));
+}
+
+const char *projection_find(const struct projection *projection, const char *relation,
+                            int64_t limit)
+{
+    struct arena *arena = projection->arena;
+    struct text which = text_new(arena), value = text_new(arena);
+    for (size_t i = 0; i < projection->checks.count; i++) {
+        const struct check *check = &projection->checks.items[i];
+        if (!flaw_is_fatal(check->flaw))
+            continue;
+        text_printf(&which, "%s, %zu, ", check->condition, i);
+        text_printf(&value, HIDDEN_PREFIX "check = %zu, toString(%s), ", i, check->value);
+    }
+    return arena_printf(arena,
+                        "SELECT " HIDDEN_FILE ", " HIDDEN_ROW
+                        " + 1, multiIf(%s0, -1, -1) AS " HIDDEN_PREFIX
+                        "check, substring(multiIf(%s0, '', ''), 1, %d) FROM %s WHERE " HIDDEN_PREFIX
+                        "check >= 0 LIMIT %lld",
+                        which.data, value.data, MAX_SHOWN_VALUE, shaped(projection, relation, true),
+                        (long long)limit);
+}
+
+const char *projection_tally(const struct projection *projection, const char *relation)
+{
+    struct arena *arena = projection->arena;
+    struct text counts = text_new(arena);
+    bool has_changes = false;
+    EACH (check, projection->checks) {
+        has_changes |= !flaw_is_fatal(check->flaw);
+        text_item(&counts, ", ", "countIf(%s)",
+                  flaw_is_fatal(check->flaw) ? "0" : check->condition);
+    }
+    const char *fatal = any_flaw(projection, true);
+    return has_changes ? arena_printf(arena, "SELECT %s FROM %s WHERE NOT (%s)", counts.data,
+                                      shaped(projection, relation, false), fatal ? fatal : "0")
+                       : NULL;
+}

@@ -1,0 +1,201 @@
+#include "rewriter/types/convert_scalar.h"
+
+#include "base/text.h"
+#include "parser/quote.h"
+#include "rewriter/types/text_forms.h"
+
+#define FIRST_SECOND "-62135596800" /* 0001-01-01 00:00:00 */
+#define END_SECOND "253402300800"   /* 10000-01-01 00:00:00 */
+#define INT64_LOW "-9223372036854775808"
+#define INT64_HIGH "9223372036854775807"
+#define WIDE_LOW "-99999999999999999999999999999999999999"
+
+/* Ticks since 1970. */
+struct moment {
+    const char *ticks;
+    struct grid grid;
+    bool is_wall; /* They are a clock's reading, and not yet a point in time. */
+    const char *invalid;
+    const char *tuple; /* For text, where it differs by row: (ticks, is_wall, invalid). */
+};
+
+static bool is_utc(const char *zone)
+{
+    return string_in(zone, "UTC Etc/UTC GMT Etc/GMT UCT Universal Zulu");
+}
+
+/* With a margin, it holds the years 1 to 9999 of any zone. */
+static struct grid time_grid(struct arena *arena, const struct type *type, bool with_margin)
+{
+    if (type->bits == 32)
+        return (struct grid){"UInt32", 0, "0", "4294967295"};
+    const char *min = digits_shift(arena, with_margin ? "-62135654400" : FIRST_SECOND, type->scale);
+    const char *max = arena_printf(arena, "%s%.*s", with_margin ? "253402358399" : "253402300799",
+                                   type->scale, "999999999");
+    return (struct grid){"Int64", type->scale, type->scale > 8 ? INT64_LOW : min,
+                         type->scale > 7 ? INT64_HIGH : max};
+}
+
+static struct grid day_grid(const struct type *type)
+{
+    if (type->kind == TYPE_DAY_NUMBER)
+        return (struct grid){"Int32", 0, "-2147483648", "2147483647"};
+    return type->bits == 16 ? (struct grid){"UInt16", 0, "0", "65535"}
+                            : (struct grid){"Int32", 0, "-25567", "120529"};
+}
+
+static struct grid wide_grid(int scale)
+{
+    return (struct grid){"Int128", scale, WIDE_LOW, &WIDE_LOW[1]};
+}
+
+static const char *ticks_of(struct arena *arena, const char *sql, struct grid grid)
+{
+    bool is_date32 = string_equal(grid.integer_type, "Int32");
+    return arena_printf(arena, is_date32 ? "CAST(%s, '%s')" : "reinterpret(%s, '%s')", sql,
+                        grid.integer_type);
+}
+
+/* The server's parsers roll 30 February into March, so the reading must print back as it was. */
+static struct moment read_text(struct arena *arena, const char *sql)
+{
+    /* clang-format off */
+    static const char template[] =
+        LET("text", "replaceRegexpOne(trim($x), '^([0-9]{4})([0-9]{2})([0-9]{2})$', '\\\\1-\\\\2-\\\\3')",
+        LET("wall", "concat(replaceAll(substring(text, 1, 10), '/', '-'), ' ', "
+                    "multiIf(length(text) <= 10, '00:00:00', substring(text, 17, 1) = ':', "
+                    "substring(text, 12, 8), concat(substring(text, 12, 5), ':00')))",
+        LET("seconds", SECONDS_OF("wall", "'UTC'"),
+        LET("zone", "replaceOne(extract(substring(text, 17), '([+-].*|[Zz]|UTC|GMT)$'), ':', '')",
+            "((toInt128(seconds) - if(startsWith(zone, '-'), -60, 60) * "
+            "(60 * toInt32OrZero(substring(zone, 2, 2)) + toInt32OrZero(substring(zone, 4, 2)))) * 1000000000 + "
+            "toInt32OrZero(rightPad(extract(substring(text, 20), '^[.,]([0-9]+)'), 9, '0')), "
+            "empty(zone), "
+            "toString(" TIME_OF("seconds") ") != wall OR NOT match(text, '" ISO_TIME_PATTERN("9") "'))"))));
+    /* clang-format on */
+    const char *tuple = sql_fill(arena, template, sql);
+    return (struct moment){sql_fill(arena, "$x.1", tuple), wide_grid(9), true,
+                           sql_fill(arena, "$x.3", tuple), tuple};
+}
+
+static struct moment read_moment(struct arena *arena, const char *sql, const struct type *from)
+{
+    if (from->kind == TYPE_STRING)
+        return read_text(arena, sql);
+    if (from->kind == TYPE_INTEGER) /* 20200101 is a day to most, and hardly a second in 1970. */
+        return (struct moment){.ticks = sql,
+                               .grid = number_grid(arena, from),
+                               .invalid = sql_fill(arena, "$x BETWEEN 19000101 AND 20991231", sql)};
+    if (type_is_number(from)) {
+        struct scalar seconds =
+            convert_to_number(arena, sql, from, type_parse(arena, "Decimal(38, 9)"));
+        return (struct moment){.ticks = ticks_of(arena, seconds.value, wide_grid(9)),
+                               .grid = wide_grid(9),
+                               .invalid =
+                                   sql_or(arena, sql_or(arena, seconds.invalid, seconds.rounded),
+                                          sql_or(arena, seconds.below, seconds.above))};
+    }
+    /* A file may hold any Int64, whatever the server can print. */
+    struct grid grid = {"Int64", from->scale, INT64_LOW, INT64_HIGH};
+    if (from->kind != TYPE_TIME)
+        return (struct moment){.ticks = arena_printf(arena, "(toInt64(%s) * 86400)",
+                                                     ticks_of(arena, sql, day_grid(from))),
+                               .grid = grid,
+                               .is_wall = true};
+    if (from->bits == 32)
+        grid = time_grid(arena, from, false);
+    return (struct moment){
+        .ticks = ticks_of(arena, sql, grid), .grid = grid, .is_wall = from->naive};
+}
+
+/* Prints the moment in one zone and reads it in another, on the rows where it is, or is not, a
+ * wall-clock reading. One that the second zone's clocks skipped does not print back, and is
+ * invalid. */
+static struct moment reread(struct arena *arena, struct moment moment, bool if_wall,
+                            const char *printed_in, const char *read_in)
+{
+    const char *unit = digits_shift(arena, "1", moment.grid.scale);
+    const char *parts =
+        moment.tuple ? moment.tuple
+                     : arena_printf(arena, "(toInt128(%s), %d, 0)", moment.ticks, moment.is_wall);
+    /* clang-format off */
+    const char *tuple = arena_printf(
+        arena,
+        LET("m", "%s",
+        LET("given", "toInt64(least(greatest(intDiv(m.1 - positiveModulo(m.1, toInt128(%s)), %s), "
+                     FIRST_SECOND " + 86400), " END_SECOND " - 86400))",
+        LET("printed", "toString(" TIME_OF("given") ", %s)",
+        LET("read", SECONDS_OF("printed", "%s"),
+            "(m.1 + toInt128(read - given) * %s * (m.2 = %d), "
+            "m.3 OR (m.2 = %d AND toString(" TIME_OF("read") ", %s) != printed))")))),
+        unit, if_wall, if_wall, sql_string(arena, read_in), sql_string(arena, read_in),
+        sql_string(arena, printed_in), unit, unit, parts);
+    /* clang-format on */
+    return (struct moment){.ticks = sql_fill(arena, "$x.1", tuple),
+                           .grid = wide_grid(moment.grid.scale),
+                           .invalid = sql_fill(arena, "$x.2", tuple)};
+}
+
+static struct scalar to_time(const struct converter *converter, struct moment moment,
+                             const struct type *to)
+{
+    struct arena *arena = converter->arena;
+    const char *zone = converter->timezone ? converter->timezone
+                       : to->zone          ? to->zone
+                                           : converter->server_zone;
+    bool shifts = moment.is_wall && !to->naive && !is_utc(zone);
+    if (shifts)
+        moment = reread(arena, moment, true, "UTC", zone);
+    struct scalar out =
+        grid_rescale(arena, moment.ticks, moment.grid, time_grid(arena, to, shifts));
+    out.invalid = sql_or(arena, out.invalid, moment.invalid);
+    return out;
+}
+
+static struct scalar to_date(const struct converter *converter, struct moment moment,
+                             const struct type *from, const struct type *to)
+{
+    struct arena *arena = converter->arena;
+    const char *zone = from->zone                ? from->zone
+                       : from->kind == TYPE_TIME ? converter->server_zone
+                       : converter->timezone     ? converter->timezone
+                                                 : "UTC";
+    if ((!moment.is_wall || moment.tuple) && !is_utc(zone))
+        moment = reread(arena, moment, false, zone, "UTC");
+    const char *day =
+        arena_printf(arena, "toInt64(%s)", digits_shift(arena, "86400", moment.grid.scale));
+    struct grid days = wide_grid(0);
+    struct scalar out =
+        grid_rescale(arena, arena_printf(arena, "intDiv(toInt128(%s), %s)", moment.ticks, day),
+                     days, day_grid(to));
+    out.invalid = sql_or(arena, moment.invalid,
+                         arena_printf(arena, "toInt128(%s) %% %s != 0", moment.ticks, day));
+    return out;
+}
+
+struct scalar convert_to_temporal(const struct converter *converter, const char *sql,
+                                  const struct type *from, const struct type *to)
+{
+    struct arena *arena = converter->arena;
+    struct scalar out;
+    if (to->kind == TYPE_DATE && (from->kind == TYPE_DATE || from->kind == TYPE_DAY_NUMBER)) {
+        out =
+            grid_rescale(arena, ticks_of(arena, sql, day_grid(from)), day_grid(from), day_grid(to));
+    } else {
+        struct moment moment = read_moment(arena, sql, from);
+        out = to->kind == TYPE_TIME ? to_time(converter, moment, to)
+                                    : to_date(converter, moment, from, to);
+        /* What is no time at all must not be clamped as if it were an early one. */
+        if (moment.invalid && converter->out_of_range != RANGE_ERROR) {
+            out.below = sql_and(arena, sql_fill(arena, "NOT ($x)", moment.invalid), out.below);
+            out.above = sql_and(arena, sql_fill(arena, "NOT ($x)", moment.invalid), out.above);
+        }
+    }
+    if (to->kind == TYPE_DATE && to->bits == 32) /* The server cannot reinterpret as a Date32. */
+        return scalar_wrap(arena, out, "(toDate32('1970-01-01') + $x)");
+    const char *type = sql_string(arena, type_print(arena, to));
+    out.value = arena_printf(arena, "reinterpret(%s, %s)", out.value, type);
+    out.lowest = arena_printf(arena, "reinterpret(%s, %s)", out.lowest, type);
+    out.highest = arena_printf(arena, "reinterpret(%s, %s)", out.highest, type);
+    return out;
+}
