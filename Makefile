@@ -39,6 +39,7 @@ SANITIZED := BUILD=build/sanitized \
              CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 SOURCES := $(shell find $(MODULES) -name '*.c')
+SQL_HEADERS := $(patsubst %,$(BUILD)/generated/%.h,$(shell find $(MODULES) -name '*.sql'))
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 C_FILES := $(shell find $(MODULES) tests bench -name '*.[ch]')
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out proxy/main.c,$(SOURCES))) \
@@ -62,7 +63,7 @@ $(BUILD)/libchgate.a: $(OBJECTS)
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libchgate.a
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
 
-$(BUILD)/%.o: %.c | $(BUILD)/generated/grammar.c
+$(BUILD)/%.o: %.c | $(BUILD)/generated/grammar.c $(SQL_HEADERS)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
@@ -70,6 +71,10 @@ $(BUILD)/%.o: %.c | $(BUILD)/generated/grammar.c
 $(BUILD)/generated/grammar.c: parser/grammar.y
 	@mkdir -p $(@D)
 	lemon -q -c -d$(@D) $<
+
+$(BUILD)/generated/%.sql.h: %.sql rewriter/sql/embed.awk
+	@mkdir -p $(@D)
+	@awk -f rewriter/sql/embed.awk $< >$@
 
 $(BUILD)/parser/parse.o: $(BUILD)/generated/grammar.c
 $(BUILD)/proxy/http/own_paths.o: $(wildcard proxy/console/*)

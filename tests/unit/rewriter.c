@@ -4,6 +4,7 @@
 #include "connectors/s3/bucket.h"
 #include "parser/lexer.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/tables/clone.h"
 
 static void quoted_text_reads_back_as_one_token(void **state)
@@ -99,13 +100,19 @@ static void only_names_below_the_glob_are_hidden(void **state)
     assert_false(path_is_hidden("b/_a.csv", "b/_*.csv"));
 }
 
+static void holes_are_filled_once_and_by_their_type(void **state)
+{
+    const char *sql = SQL_FILL(*state, "{t:name} '{uuid}' {v:string} {e:sql} {day:Date}", "t",
+                               "a b", "v", "it's {e:sql}", "e", "1 + {t:name}");
+    assert_string_equal(sql, "`a b` '{uuid}' 'it\\'s {e:sql}' 1 + {t:name} {day:Date}");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {UNIT(quoted_text_reads_back_as_one_token),
-                                       UNIT(types_print_as_they_parse),
-                                       UNIT(a_union_holds_both_types),
-                                       UNIT(views_and_engines_are_cloned),
-                                       UNIT(buckets_are_found_in_each_kind_of_url),
-                                       UNIT(only_names_below_the_glob_are_hidden)};
+    const struct CMUnitTest tests[] = {
+        UNIT(quoted_text_reads_back_as_one_token), UNIT(holes_are_filled_once_and_by_their_type),
+        UNIT(types_print_as_they_parse),           UNIT(a_union_holds_both_types),
+        UNIT(views_and_engines_are_cloned),        UNIT(buckets_are_found_in_each_kind_of_url),
+        UNIT(only_names_below_the_glob_are_hidden)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
