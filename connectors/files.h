@@ -94,12 +94,17 @@ struct upload {
 };
 
 struct file_source_ops {
-    bool is_table; /* Importing it twice is refused as a whole, before list. Its origin is NULL. */
-    /* Optional, on the statement's thread: takes the request's body. */
+    bool is_table;  /* Importing it twice is refused as a whole, before list. Its origin is NULL. */
+    bool is_upload; /* It can be read only once, and has receive and finish. */
+    /* Its files are made for one load and last only until finish, so they are published in one
+     * step. It has describe. */
+    bool is_snapshot;
+    /* It knows which rows belong to which of its partitions, and has approve_replacing. */
+    bool has_partitions;
+
+    /* On the statement's thread: takes the request's body. */
     enum status (*receive)(struct file_session *session, struct upload *upload, struct error *err);
-    /* Optional, for a source whose list is costly: sets declared and hints ahead of it. What the
-     * schema alone can tell then fails first. Its files last only until finish, so they are
-     * published in one step. */
+    /* Sets declared and hints ahead of a costly list, so that a mismatch fails before it. */
     enum status (*describe)(struct file_session *session, struct error *err);
     /* Calls add_file for each file that holds data. A table source that is declared and empty
      * may list none. Repeated at each attempt, and then must give the same paths. */
@@ -113,7 +118,7 @@ struct file_source_ops {
                              struct error *err);
     /* Optional: mends the layout that a typed file's own schema gave. */
     void (*adjust)(struct file_session *session, struct arena *arena, struct read_plan *read_plan);
-    /* Optional: may refuse the staged rows, before they take the place of their partitions. */
+    /* May refuse the staged rows, before they take the place of their partitions. */
     enum status (*approve_replacing)(struct file_session *session, struct table_name staged,
                                      struct error *err);
     /* Optional: the job has ended, for good or with a failure. list may not have run. */

@@ -221,6 +221,7 @@ static enum status read_plan_of(struct file_session *session, struct arena *aren
 }
 
 static const struct file_source_ops files = {.is_table = true,
+                                             .is_snapshot = true,
                                              .describe = describe,
                                              .list = list,
                                              .read = read_files,

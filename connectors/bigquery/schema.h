@@ -45,8 +45,7 @@ struct bigquery_field {
 /* Takes an array of fields, which it borrows. Fails on a type that ClickHouse cannot hold. */
 MUST_CHECK enum status bigquery_schema_parse(struct arena *arena, const json_t *array,
                                              struct bigquery_fields *fields, struct error *err);
-/* Whether a `schema` option is in one of bq's spellings, and not a column list. */
-bool schema_is_bigquerys(const char *text);
+/* Takes a schema.json, or bq's short form. */
 MUST_CHECK enum status bigquery_schema_read(struct arena *arena, const char *text,
                                             struct bigquery_fields *fields, struct error *err);
 

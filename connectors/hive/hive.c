@@ -153,7 +153,8 @@ static enum status list(struct file_session *session, struct error *err)
     return found ? ST_OK : report_emptiness(hive, err);
 }
 
-static const struct file_source_ops files = {.list = list,
+static const struct file_source_ops files = {.has_partitions = true,
+                                             .list = list,
                                              .read = hive_read,
                                              .read_plan = hive_read_plan,
                                              .adjust = hive_adjust,

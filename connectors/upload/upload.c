@@ -233,6 +233,6 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
 }
 
 static const struct file_source_ops files = {
-    .receive = receive, .list = list, .read = read_file, .finish = finish};
+    .is_upload = true, .receive = receive, .list = list, .read = read_file, .finish = finish};
 
 const struct connector upload_connector = {.kind = "upload", .resolve = resolve, .files = &files};

@@ -42,7 +42,7 @@ static bool is_one_batch(const struct load *load, struct pending pending)
 {
     struct options options = load->job->source.options;
     return publish_mode_of(options) != PUBLISH_APPEND || options_find(options, "max_rows") ||
-           load->source->describe ||
+           load->source->is_snapshot ||
            (pending.files <= load->job->gateway->settings->batch_files &&
             pending.bytes <= (load->session.cluster ? CLUSTER_BATCH_BYTES : BATCH_BYTES));
 }
@@ -350,7 +350,7 @@ enum status load_batches(struct load *load, struct strings *script, struct error
             TRY(load->judge(load, batch.staging.entry, &is_wanted, err));
         if (!is_wanted)
             return staging_discard(job, err);
-        if (load->source->approve_replacing && load->target.exists &&
+        if (load->source->has_partitions && load->target.exists &&
             publish_mode_of(job->source.options) == PUBLISH_REPLACE_PARTITIONS)
             TRY(load->source->approve_replacing(&load->session, batch.staging.entry, err));
         TRY(seal(&batch, &pending, err));

@@ -7,7 +7,7 @@
  * worked out again at each attempt. */
 #ifndef JOBS_LOAD_LOAD_H
 #define JOBS_LOAD_LOAD_H
-#include "connectors/bigquery/lines.h"
+#include "connectors/schema_syntax.h"
 #include "jobs/target/staging.h"
 #include "rewriter/formats/inference.h"
 #include "rewriter/formats/json_structure.h"
@@ -48,7 +48,7 @@ struct load {
 
     struct table target;
     struct destination destination;
-    struct bigquery_fields json_schema; /* The schema option, if it is a schema.json. */
+    struct foreign_schema foreign_schema;
     struct strings known_names;
     struct strings text_columns; /* Whose wider type proved not to hold a value. */
     int64_t server_threads;
@@ -143,7 +143,7 @@ bool load_types_were_guessed(const struct load *load);
 MUST_CHECK enum status load_plan(struct load *load, struct error *err);
 
 /* batch.c */
-/* For a source with describe(): plans from its schema alone, and tries the staging's DDL. */
+/* For a snapshot: plans from its schema alone, and tries the staging's DDL. */
 MUST_CHECK enum status load_preflight(struct load *load, struct error *err);
 /* Whether the source replaces the target's rows, even with none. */
 bool load_empties_target(const struct load *load);

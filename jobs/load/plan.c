@@ -75,7 +75,7 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
     if (!load->destination.is_declared)
         return ST_OK;
     bool is_given = options_find(load->job->source.options, "schema");
-    if (!is_given || load->json_schema.count) {
+    if (!is_given || load->foreign_schema.syntax) {
         /* A source's own DATE may lie outside Date32, and then widens as an inferred one does. */
         EACH (field, *fields) {
             const struct field *own = fields_find(found, field->name);

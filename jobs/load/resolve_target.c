@@ -34,12 +34,12 @@ static enum status ask_server(struct load *load, struct error *err)
     return ST_OK;
 }
 
-static enum status read_json_schema(struct load *load, const char *schema, struct fields *declared,
-                                    struct error *err)
+static enum status read_foreign_schema(struct load *load, const char *schema,
+                                       struct fields *declared, struct error *err)
 {
-    TRY(bigquery_schema_read(load->arena, schema, &load->json_schema, err));
-    *declared = bigquery_declared(load->arena, load->json_schema);
-    load->session.hints.column_comments = bigquery_comments(load->arena, load->json_schema);
+    TRY(load->foreign_schema.syntax->parse(load->arena, schema, &load->foreign_schema, err));
+    *declared = load->foreign_schema.fields;
+    load->session.hints.column_comments = load->foreign_schema.comments;
     return ST_OK;
 }
 
@@ -48,8 +48,8 @@ static enum status read_schema_option(struct load *load, struct fields *declared
     const char *schema = options_text(load->job->source.options, "schema", NULL);
     if (!schema)
         return ST_OK;
-    struct strings columns =
-        expression_split(load->arena, schema_is_bigquerys(schema) ? "" : schema);
+    const struct schema_syntax *syntax = load->foreign_schema.syntax = schema_syntax_of(schema);
+    struct strings columns = expression_split(load->arena, syntax ? "" : schema);
     EACH (column, columns)
         if (!strpbrk(*column, "`\"") && strcasestr(*column, " DEFAULT "))
             return error_set(err, CH_BAD_ARGUMENTS,
@@ -58,10 +58,9 @@ static enum status read_schema_option(struct load *load, struct fields *declared
     /* The server spells the types its own way: INT becomes Int32. */
     const char *relation =
         arena_printf(load->arena, "format(JSONEachRow, %s, '')", sql_string(load->arena, schema));
-    enum status st = schema_is_bigquerys(schema)
-                         ? read_json_schema(load, schema, declared, err)
-                         : catalog_describe(load->job->clickhouse, load->arena, relation,
-                                            (struct options){0}, declared, err);
+    enum status st = syntax ? read_foreign_schema(load, schema, declared, err)
+                            : catalog_describe(load->job->clickhouse, load->arena, relation,
+                                               (struct options){0}, declared, err);
     if (st == ST_FAILED)
         error_prefix(err, "In the schema option: ");
     return st;

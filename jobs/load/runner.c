@@ -18,7 +18,7 @@
 static bool accepts(const struct statement *statement, const struct connector *connector)
 {
     bool syncs = statement->kind == STATEMENT_SYNC && connector && connector->files &&
-                 !connector->files->receive;
+                 !connector->files->is_upload;
     return connector && connector->files && statement->target.table &&
            (syncs || statement->kind == STATEMENT_IMPORT);
 }
@@ -79,7 +79,7 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
     TRY(history_open(job, &load->target, err));
     if (load->source->is_table && job->statement.kind == STATEMENT_IMPORT)
         TRY(history_refuse_repeat(job, err));
-    if (load->source->describe)
+    if (load->source->is_snapshot)
         TRY(load_preflight(load, err));
     job_phase(job, "listing");
     TRY(load_list(load, err));
@@ -89,10 +89,10 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
         return ST_OK;
 
     job_phase(job, "reading schemas");
-    if (!load->source->describe)
+    if (!load->source->is_snapshot)
         TRY(load_resolve_target(load, err));
     TRY(load_scan_schemas(load, err));
-    if (load->session.knows_rows && (!job->counts.files || load->source->describe) &&
+    if (load->session.knows_rows && (!job->counts.files || load->source->is_snapshot) &&
         load->scanned_rows != load->session.expected_rows)
         return error_set(err, CH_INCORRECT_DATA,
                          "The source has %lld rows, but its files hold %lld",
@@ -113,7 +113,7 @@ static enum status drop_scratch(struct load *load, struct error *err)
 {
     struct clickhouse *ch = load->job->clickhouse;
     struct rows tables;
-    if (!load->source->receive)
+    if (!load->source->is_upload)
         return ST_OK;
     TRY(clickhouse_end(ch, load->job->id, err));
     TRY(clickhouse_select(
@@ -159,10 +159,10 @@ enum status load_once(struct load *load, struct error *err)
     struct job *job = load->job;
     TRY(job_hold_target(job, err));
     TRY(load_recover(load, err));
-    if (load->source->receive)
+    if (load->source->is_upload)
         TRY(catalog_ensure_database(job->clickhouse, load->arena, job->statement.target.database,
                                     NULL, err));
-    if ((job->statement.kind == STATEMENT_SYNC && !load->source->describe) ||
+    if ((job->statement.kind == STATEMENT_SYNC && !load->source->is_snapshot) ||
         !json_is_true(json_object_get(job->checkpoint, "complete")))
         TRY(look_and(load_batches, load, err));
     job_release_target(job);
@@ -238,7 +238,7 @@ enum status file_load_clean(struct job *job, bool cancelled, struct error *err)
 
 static enum status receive(struct load *load, struct error *err)
 {
-    if (!load->source->receive)
+    if (!load->source->is_upload)
         return ST_OK;
     TRY(load->source->receive(&load->session, load->job->upload, err));
     return load->session.save(&load->session, err);
@@ -257,7 +257,7 @@ static enum status preview(struct job *job, struct strings *script, struct error
         st = look_and(script ? load_batches : load_create_target, &load, err);
     if (store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1", STRINGS(job->id),
                   &ignored) != ST_OK ||
-        (load.source->receive && finish_source(&load, &ignored) != ST_OK))
+        (load.source->is_upload && finish_source(&load, &ignored) != ST_OK))
         log_warning("job", "Cannot tidy up after a preview: %s",
                     source_mask(job->arena, &job->source, ignored.message));
     return st;
@@ -277,7 +277,7 @@ static void abandon(struct job *job)
     struct load load;
     struct error ignored;
     load_open(job, job->arena, &load);
-    if (load.source->receive && load.source->finish(&load.session, &ignored) != ST_OK)
+    if (load.source->is_upload && load.source->finish(&load.session, &ignored) != ST_OK)
         log_warning("job", "%s", ignored.message);
 }
 

@@ -68,10 +68,9 @@ static enum status find_read_plan(struct page *page, const struct candidate *can
         TRY(load->source->read_plan(&load->session, page->arena, file, read_plan, err));
     if (read_plan->format)
         return ST_OK;
-    if (format_is_json(file->format) && load->json_schema.count) {
-        *read_plan = bigquery_lines_read_plan(
-            page->arena, load->json_schema,
-            options_flag(load->job->source.options, "ignore_unknown_values", false));
+    if (format_is_json(file->format) && load->foreign_schema.syntax) {
+        *read_plan = load->foreign_schema.syntax->json_read_plan(page->arena, &load->foreign_schema,
+                                                                 load->job->source.options);
         return ST_OK;
     }
     if (format_is_json(file->format)) { /* Its columns come with the guesses. */

@@ -342,7 +342,7 @@ static enum status mark_overwritten(struct job *job, struct arena *arena, struct
         "json_each(partitions) WHERE value NOT IN (SELECT value FROM json_each(?3))) WHERE target "
         "= ?1"};
     const struct file_source_ops *files = job->source.connector->files;
-    if (files && files->approve_replacing) /* It has made sure that no other file's rows go. */
+    if (files && files->has_partitions) /* It has made sure that no other file's rows go. */
         return ST_OK;
     struct strings values =
         STRINGS(target_key(arena, job), job->id, staging_partitions(arena, job));

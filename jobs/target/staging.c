@@ -220,7 +220,7 @@ static enum status refuse_replacing_all(struct planner *planner, struct place pl
     const struct file_source_ops *files = job->source.connector->files;
     bool has_rows = false;
     if (planner->mode == PUBLISH_REPLACE_PARTITIONS && job->statement.clauses.where &&
-        job->statement.kind == STATEMENT_IMPORT && !(files && files->approve_replacing) &&
+        job->statement.kind == STATEMENT_IMPORT && !(files && files->has_partitions) &&
         (!*table->partition_key || string_equal(table->partition_key, "tuple()")))
         TRY(catalog_has_rows(place.ch, planner->arena, table->name, &has_rows, err));
     if (!has_rows)

@@ -1,4 +1,4 @@
-/* VERIFY TABLE for a table that came from files, Hive or BigQuery. It loads the same files again
+/* VERIFY TABLE for a table that came from a file source. It loads the same files again
  * into staging, as for mode = 'replace', and compares the two tables by a checksum of each row.
  * REPAIR then publishes the staging. Rows have no key here, so a changed one is missing and extra.
  */
@@ -40,7 +40,7 @@ static enum status take_fillers_place(struct job *job, struct error *err)
                          plain_table(job->arena, target));
     TRY(job_open(job->gateway, job->arena, id, &filler, err));
     const struct file_source_ops *files = filler.source.connector->files;
-    if (!files || files->receive || options_find(filler.source.options, "max_rows") ||
+    if (!files || files->is_upload || options_find(filler.source.options, "max_rows") ||
         (files->is_table && filler.statement.kind == STATEMENT_SYNC))
         return error_set(
             err, CH_BAD_ARGUMENTS,
