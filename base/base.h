@@ -20,9 +20,37 @@ enum status {
     ST_STOPPED, /* Somebody asked the work to stop. */
 };
 
+/* Which system failed. */
+enum error_origin {
+    ORIGIN_GATEWAY,
+    ORIGIN_CLICKHOUSE, /* The server, its cluster, or the way there. */
+    ORIGIN_SOURCE,     /* Any other system, also when ClickHouse is the one that calls it. */
+};
+
+/* Why it failed, where some caller acts on the reason. */
+enum error_cause {
+    CAUSE_OTHER,
+    CAUSE_UNAVAILABLE,      /* Unreachable, silent or overloaded, or the answer was damaged. */
+    CAUSE_DISK_FULL,        /* Transient. */
+    CAUSE_LIMIT,            /* A quota or time limit. Transient for a sync, final for other jobs. */
+    CAUSE_LOGIN,            /* The credentials were refused. */
+    CAUSE_NO_SUCH_FILE,     /* Or object, or folder. */
+    CAUSE_NO_PARENT_FOLDER, /* Of a file that was to be written. */
+    CAUSE_BAD_DATA,         /* A file cannot be read in its format. */
+    CAUSE_DATE_RANGE,       /* A date or time does not fit its type. */
+    CAUSE_GUARD,            /* A throwIf fired. subject is its text. */
+    CAUSE_UNKNOWN_COLUMN,   /* subject is its name. */
+};
+
+/* Code acts on the fields. The message is for people only. */
 struct error {
     int code;      /* ClickHouse's error code. */
     char name[64]; /* ClickHouse's name for that code. */
+    enum error_origin origin;
+    enum error_cause cause;
+    char subject[256];
+    bool names_file; /* The message says which file is at fault. */
+    bool has_advice; /* The message says what to do. */
     char message[2048];
 };
 

@@ -26,34 +26,47 @@ static struct known_code find_code(int code)
     return (struct known_code){code, 500, "UNKNOWN_EXCEPTION"};
 }
 
+static void append_to(struct error *err, const char *format, va_list args) PRINTF_LIKE(2, 0);
+static void append_to(struct error *err, const char *format, va_list args)
+{
+    size_t used = strlen(err->message), room = sizeof err->message - used;
+    if ((size_t)vsnprintf(err->message + used, room, format, args) >= room)
+        memcpy(err->message + sizeof err->message - sizeof ERROR_CUT_MARK, ERROR_CUT_MARK,
+               sizeof ERROR_CUT_MARK);
+}
+
 void error_fill(struct error *err, enum error_code code, const char *format, ...)
 {
-    char message[sizeof err->message]; /* An argument may be err's own message. */
+    struct error filled = {.code = (int)code}; /* An argument may be err's own message. */
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    append_to(&filled, format, args);
     va_end(args);
-    err->code = (int)code;
-    snprintf(err->name, sizeof err->name, "%s", find_code(err->code).name);
-    memcpy(err->message, message, strlen(message) + 1);
+    snprintf(filled.name, sizeof filled.name, "%s", find_code(filled.code).name);
+    *err = filled;
+}
+
+bool error_is_guard(const struct error *err, const char *text)
+{
+    return err->cause == CAUSE_GUARD && string_starts_with(err->subject, text);
 }
 
 void error_prefix(struct error *err, const char *format, ...)
 {
     struct error inner = *err;
+    err->message[0] = '\0';
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    append_to(err, format, args);
     va_end(args);
     error_append(err, "%s", inner.message);
 }
 
 void error_append(struct error *err, const char *format, ...)
 {
-    size_t used = strlen(err->message);
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message + used, sizeof err->message - used, format, args);
+    append_to(err, format, args);
     va_end(args);
 }
 

@@ -54,9 +54,27 @@ void error_fill(struct error *err, enum error_code code, const char *format, ...
 #define error_transient(err, ...) (error_fill(err, __VA_ARGS__), ST_RETRY)
 #define error_stopped(err) (error_fill(err, CH_QUERY_WAS_CANCELLED, "Stopped"), ST_STOPPED)
 
-/* Add context before or after the message, keeping the code. */
+/* Sets the origin and cause of a filled error. Yields status. */
+static inline enum status error_classify(struct error *err, enum status status,
+                                         enum error_origin origin, enum error_cause cause)
+{
+    err->origin = origin;
+    err->cause = cause;
+    return status;
+}
+
+/* Whether a throwIf fired whose text starts with text. */
+bool error_is_guard(const struct error *err, const char *text);
+
+/* Ends a message that was too long. */
+#define ERROR_CUT_MARK "[...]"
+
+/* Add context before or after the message, keeping the other fields. */
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_append(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Appends what to do about it, and sets has_advice. */
+#define error_advise(err, ...) (error_append(err, __VA_ARGS__), (void)((err)->has_advice = true))
 
 int error_http_status(const struct error *err);
 

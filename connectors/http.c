@@ -234,6 +234,8 @@ enum status http_send(struct http_client *client, const struct http_request *req
     set_options(client->easy, &transfer, headers);
     curl_multi_add_handle(client->multi, client->easy);
     enum status st = drive(&transfer);
+    if (st == ST_RETRY && err->code == CH_NETWORK_ERROR && transfer.status == ST_OK)
+        error_classify(err, st, ORIGIN_SOURCE, CAUSE_UNAVAILABLE);
     curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &response->status);
     curl_multi_remove_handle(client->multi, client->easy);
     curl_slist_free_all(headers);

@@ -153,8 +153,10 @@ static enum status run_in(struct arena *arena, struct clickhouse *ch,
     if (st != ST_STOPPED && (reader.failed || (st == ST_OK && response.status != 200)))
         return exception_parse(arena_copy(arena, reader.pending->data, reader.pending->size),
                                response.status, err);
-    if (st == ST_RETRY && err->code == CH_NETWORK_ERROR)
+    if (st == ST_RETRY && err->code == CH_NETWORK_ERROR) {
         error_prefix(err, "ClickHouse at %s: ", url_mask(arena, ch->url, NULL));
+        err->origin = ORIGIN_CLICKHOUSE;
+    }
     return st;
 }
 

@@ -1,4 +1,5 @@
-/* connectors/clickhouse/exception.h: the server's error text, taken apart and judged. */
+/* connectors/clickhouse/exception.h: the only reader of the server's error text. It finds the
+ * origin and the cause, and shortens the message to what a user needs. */
 #ifndef CONNECTORS_CLICKHOUSE_EXCEPTION_H
 #define CONNECTORS_CLICKHOUSE_EXCEPTION_H
 #include "base/base.h"

@@ -20,8 +20,7 @@
 
 bool far_time_was_met(const struct error *err)
 {
-    return strstr(err->message, "is out of range for DateTime64(9): seconds=") ||
-           strstr(err->message, "INT96 timestamp out of range");
+    return err->cause == CAUSE_DATE_RANGE;
 }
 
 static const char *is_early_day(struct arena *arena, const struct type *leaf)
