@@ -1,8 +1,9 @@
-"""A real ClickHouse server: libchdb in a process of its own."""
+"""A real ClickHouse server of any tested version, and the real clickhouse-client."""
 
-import ctypes
 import os
+import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -12,10 +13,55 @@ from harness.reset_shield import shielded
 from harness.service import Service, free_port
 from harness.sql import Sql
 
-SERVE = (
-    "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
-    "SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null"
-)
+EMBEDDED = "26.7"
+LTS = "25.8"
+TOO_OLD = "25.5"
+SERVER = os.environ.get("SERVER") or EMBEDDED
+# Each version's wheel, and how clickhouse_main.py runs it. Later wheels lack clickhouse-server.
+WHEELS = {
+    TOO_OLD: ("chdb==3.4.1", "server"),
+    LTS: ("chdb==3.7.2", "server"),
+    "26.3": ("chdb-core==26.3.0", "sessions"),
+    "26.12": ("chdb-core==26.12.0", "extension"),
+}
+ENVIRONMENT = {
+    "PATH": os.environ["PATH"],
+    "PYTHONPATH": str(packages.ROOT),
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "CLICKHOUSE_WATCHDOG_ENABLE": "0",
+}
+SERVER_CONFIG = f"""<path>data/</path><access_control_path>access/</access_control_path>
+<user_files_path>{tempfile.gettempdir()}/</user_files_path><mlock_executable>0</mlock_executable>
+<logger><level>warning</level><console>1</console></logger>
+<send_crash_reports><enabled>false</enabled></send_crash_reports>
+<shutdown_wait_unfinished>0</shutdown_wait_unfinished>
+<background_schedule_pool_size>32</background_schedule_pool_size>"""
+
+
+def _build(version: str) -> tuple[Path, str]:
+    """The shared library of that version, and how it is run."""
+    if version == EMBEDDED:
+        return packages.chdb_library(), "library"
+    if version not in WHEELS:
+        raise SystemExit(f"SERVER is {version}, not one of {', '.join([*WHEELS, EMBEDDED])}")
+    spec, program = WHEELS[version]
+    return next(packages.wheel(spec).glob("chdb/_chdb*.so")), program
+
+
+def _command(library: Path, program: str) -> list[str]:
+    return [sys.executable, "-m", "harness.clickhouse_main", str(library), program]
+
+
+def clickhouse_client(port: int, query: str, *options: str) -> str:
+    """What clickhouse-client prints. It raises with the client's error."""
+    command = _command(_build(LTS)[0], "client")
+    command += ["--host=127.0.0.1", f"--port={port}", "--pager=cat", *options, "--query", query]
+    done = subprocess.run(
+        command, env=ENVIRONMENT, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
 
 
 def password_of(user: str) -> str:
@@ -49,15 +95,13 @@ class ClickHouse(Service):
         users: Mapping[str, Sequence[str]] | None = None,
         config: str = "",
         native_port: int | None = None,
+        version: str = SERVER,
     ) -> None:
-        command = [sys.executable, "-m", "harness.clickhouse", str(packages.chdb_library())]
-        command += [f"--config-file={folder}/config.xml", f"--path={folder}/data", "--query", SERVE]
-        environment = {
-            "PATH": os.environ["PATH"],
-            "PYTHONPATH": str(packages.ROOT),
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-        super().__init__(folder, free_port(), command, environment)
+        library, program = _build(version)
+        super().__init__(folder, free_port(), _command(library, program), ENVIRONMENT)
+        self.version = version
+        if program == "server":
+            config += SERVER_CONFIG
         self.native_port = native_port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.sql = Sql(self.port)
@@ -88,18 +132,14 @@ class ClickHouse(Service):
             f"<quotas><default/></quotas><users>{entries}</users></clickhouse>"
         )
 
+    def shut_down(self) -> None:
+        """Unlike a kill, this ends its session in ZooKeeper at once."""
+        assert self.process
+        self.process.terminate()
+        self.process.wait(120)
+        self.process = None
+
     def logged_queries(self) -> str:
         """All that the server has logged of queries and their errors."""
         self.sql.text("SYSTEM FLUSH LOGS")
         return self.sql.text("SELECT query, exception FROM system.query_log")
-
-
-if __name__ == "__main__":
-    library = ctypes.CDLL(sys.argv[1])
-    library.chdb_query_cmdline.restype = ctypes.c_void_p
-    library.chdb_result_error.restype = ctypes.c_char_p
-    arguments = [argument.encode() for argument in sys.argv[1:]]
-    result = library.chdb_query_cmdline(
-        len(arguments), (ctypes.c_char_p * len(arguments))(*arguments)
-    )
-    sys.exit(str(library.chdb_result_error(ctypes.c_void_p(result))))

@@ -78,6 +78,15 @@ def maven_jar(name: str, artifact: str) -> Path:
     return next(cached(name, artifact, install).glob("*.jar"))
 
 
+def wheel(spec: str) -> Path:
+    """A folder that holds one Python package, without its dependencies."""
+
+    def install(folder: Path) -> None:
+        run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, spec)
+
+    return cached(spec.replace("==", "-"), spec, install)
+
+
 def chdb_library() -> Path:
     """ClickHouse as its makers publish it in library form."""
     processor = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
