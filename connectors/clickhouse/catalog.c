@@ -1,12 +1,11 @@
 #include "connectors/clickhouse/catalog.h"
 
 #include "base/text.h"
+#include "connectors/clickhouse/catalog.sql.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/tables/clone.h"
-
-/* The embedded server's default database hides UUIDs, but its data paths hold them. */
-#define TABLE_UUID "if(empty(uuid), extract(data_paths[1], '[0-9a-f-]{36}'), toString(uuid))"
 
 static enum status read_columns(struct clickhouse *ch, struct arena *arena, struct table *table,
                                 struct error *err)
@@ -27,8 +26,62 @@ static enum status read_columns(struct clickhouse *ch, struct arena *arena, stru
                                 .spelling = cell[1],
                                 .has_default = string_in(cell[2], "DEFAULT EPHEMERAL"),
                                 .computed = string_in(cell[2], "MATERIALIZED ALIAS"),
-                                .comment = *cell[3] ? cell[3] : NULL};
+                                .comment = *cell[3] ? cell[3] : NULL,
+                                .is_virtual = string_in(cell[2], "ALIAS EPHEMERAL")};
         PUSH(arena, table->columns, column);
+    }
+    return ST_OK;
+}
+
+static struct table table_of_row(struct arena *arena, const char **cell)
+{
+    struct table table = {.name = {cell[0], cell[1]},
+                          .exists = true,
+                          .identity = cell[2],
+                          .uuid = cell[2],
+                          .engine = cell[3],
+                          .engine_full = cell[4],
+                          .partition_key = cell[5],
+                          .sorting_key = cell[6],
+                          .create_query = cell[7],
+                          .as_select = cell[8],
+                          .comment = cell[9],
+                          .rows = integer_of(cell[10]),
+                          .database_replicates = database_engine_replicates(cell[11])};
+    /* Replicas may have UUIDs of their own, but share a path. */
+    struct strings arguments = engine_arguments(arena, &table);
+    if (engine_of(table.engine).replication == REPLICATION_KEEPER && arguments.count &&
+        !strstr(arguments.items[0], "{uuid}"))
+        table.identity = arguments.items[0];
+    return table;
+}
+
+enum status catalog_tables(struct clickhouse *ch, struct arena *arena, struct table_names names,
+                           struct table *tables, struct error *err)
+{
+    struct strings databases = {0}, plain = {0};
+    struct rows rows;
+    for (size_t i = 0; i < names.count; i++) {
+        tables[i] = (struct table){.name = names.items[i], .rows = -1};
+        PUSH(arena, databases, names.items[i].database);
+        PUSH(arena, plain, names.items[i].table);
+    }
+    TRY(clickhouse_select(ch, arena,
+                          SQL_FILL(arena, TABLES_SQL, "uuid", TABLE_UUID_SQL, "databases",
+                                   sql_strings(arena, databases), "names",
+                                   sql_strings(arena, plain)),
+                          &rows, err));
+    EACH (row, rows) {
+        const char **cell = row->items;
+        for (struct table *table = tables; table < tables + names.count; table++) {
+            if (!string_equal(table->name.database, cell[0]) ||
+                !string_equal(table->name.table, cell[1]))
+                continue;
+            if (!table->exists)
+                *table = table_of_row(arena, cell);
+            if (*cell[13])
+                PUSH(arena, table->views, (struct table_name){cell[12], cell[13]});
+        }
     }
     return ST_OK;
 }
@@ -36,31 +89,23 @@ static enum status read_columns(struct clickhouse *ch, struct arena *arena, stru
 enum status catalog_table(struct clickhouse *ch, struct arena *arena, struct table_name name,
                           struct table *table, struct error *err)
 {
-    const char *sql = arena_printf(
-        arena,
-        "SELECT " TABLE_UUID ", engine, "
-        "engine_full, partition_key, sorting_key, create_table_query, as_select, comment, "
-        "view_database, view_name FROM system.tables LEFT ARRAY JOIN dependencies_database AS "
-        "view_database, dependencies_table AS view_name WHERE database = %s AND name = %s "
-        "ORDER BY view_database, view_name",
-        sql_string(arena, name.database), sql_string(arena, name.table));
-    struct rows rows;
-    TRY(clickhouse_select(ch, arena, sql, &rows, err));
-    *table = (struct table){.name = name, .exists = rows.count > 0};
-    if (!rows.count)
-        return ST_OK;
-    const char **cell = rows.items[0].items;
-    *table = (struct table){name,    true,    {0},     cell[0], cell[1], cell[2],
-                            cell[3], cell[4], cell[5], cell[6], cell[7], {0}};
-    /* Replicas may have UUIDs of their own, but share a path. */
-    struct strings arguments = engine_arguments(arena, table);
-    if (string_starts_with(table->engine, "Replicated") && arguments.count &&
-        !strstr(arguments.items[0], "{uuid}"))
-        table->identity = arguments.items[0];
-    EACH (row, rows)
-        if (*row->items[9])
-            PUSH(arena, table->views, (struct table_name){row->items[8], row->items[9]});
-    return read_columns(ch, arena, table, err);
+    TRY(catalog_tables(ch, arena, (struct table_names){&name, 1}, table, err));
+    table->name = name;
+    if (table->exists)
+        return read_columns(ch, arena, table, err);
+    return catalog_database_replicates(ch, arena, name.database, &table->database_replicates, err);
+}
+
+enum status catalog_database_replicates(struct clickhouse *ch, struct arena *arena,
+                                        const char *database, bool *replicates, struct error *err)
+{
+    const char *engine;
+    TRY(clickhouse_value(ch, arena,
+                         arena_printf(arena, "SELECT engine FROM system.databases WHERE name = %s",
+                                      sql_string(arena, database)),
+                         &engine, err));
+    *replicates = database_engine_replicates(engine);
+    return ST_OK;
 }
 
 enum status catalog_describe(struct clickhouse *ch, struct arena *arena, const char *relation,
@@ -93,7 +138,7 @@ enum status catalog_has_identity(struct clickhouse *ch, struct arena *arena, con
         ch, arena,
         arena_printf(
             arena,
-            "SELECT count() > 0 FROM system.tables WHERE " TABLE_UUID
+            "SELECT count() > 0 FROM system.tables WHERE " TABLE_UUID_SQL
             " = %1$s OR (startsWith(engine, 'Replicated') AND position(engine_full, %1$s) > 0)",
             sql_string(arena, identity)),
         exists, err);

@@ -10,6 +10,14 @@ MUST_CHECK enum status catalog_table(struct clickhouse *ch, struct arena *arena,
                                      struct table_name name, struct table *table,
                                      struct error *err);
 
+/* Several tables in one query, without their columns. tables has room for one for each name. */
+MUST_CHECK enum status catalog_tables(struct clickhouse *ch, struct arena *arena,
+                                      struct table_names names, struct table *tables,
+                                      struct error *err);
+MUST_CHECK enum status catalog_database_replicates(struct clickhouse *ch, struct arena *arena,
+                                                   const char *database, bool *replicates,
+                                                   struct error *err);
+
 /* The columns of a table expression or of a "(SELECT ...)". */
 MUST_CHECK enum status catalog_describe(struct clickhouse *ch, struct arena *arena,
                                         const char *relation, struct options settings,

@@ -37,6 +37,34 @@ const char *engine_with_arguments(struct arena *arena, const struct table *table
                         strings_join(arena, arguments, ", "), rest.data);
 }
 
+const char *keeper_path_beside(struct arena *arena, const struct table *beside, const char *node)
+{
+    struct strings arguments = engine_arguments(arena, beside);
+    const char *path = arguments.count ? argument_text(arena, arguments.items[0]) : "/";
+    const char *colon = *path == '/' ? NULL : strstr(path, ":/");
+    return sql_string(arena, arena_printf(arena, "%.*s/clickhouse/chgate/%s",
+                                          colon ? (int)(colon + 1 - path) : 0, path, node));
+}
+
+const char *table_clone_sql(struct arena *arena, const struct table *table, struct table_name name,
+                            const char *unique)
+{
+    const char *engine = "";
+    if (engine_of(table->engine).replication == REPLICATION_KEEPER) {
+        struct strings old = engine_arguments(arena, table), arguments = {0};
+        if (!table->database_replicates) {
+            PUSH(arena, arguments, keeper_path_beside(arena, table, unique));
+            PUSH(arena, arguments, "'stage'");
+        }
+        for (size_t i = old.count && *old.items[0] == '\'' ? 2 : 0; i < old.count; i++)
+            PUSH(arena, arguments, old.items[i]);
+        engine = arena_printf(arena, " %s", engine_with_arguments(arena, table, arguments));
+    }
+    return arena_printf(arena, "CREATE TABLE %s%s AS %s%s",
+                        table->database_replicates ? "IF NOT EXISTS " : "", sql_table(arena, name),
+                        sql_table(arena, table->name), engine);
+}
+
 /* The server prints every table in a view's definition with its database. */
 static bool take_table(struct arena *arena, struct span *rest, struct table_name *name)
 {

@@ -13,6 +13,15 @@ const char *argument_text(struct arena *arena, const char *argument);
 const char *engine_with_arguments(struct arena *arena, const struct table *table,
                                   struct strings arguments);
 
+/* The quoted Keeper path for a table of chgate's own, on the Keeper that holds `beside`. All such
+ * paths have one parent, so that a drop leaves no node. */
+const char *keeper_path_beside(struct arena *arena, const struct table *beside, const char *node);
+
+/* CREATE TABLE name AS table. A Replicated table's clone replicates where the database does, and
+ * is otherwise the only replica under a path of its own, which unique sets apart. */
+const char *table_clone_sql(struct arena *arena, const struct table *table, struct table_name name,
+                            const char *unique);
+
 /* The table after TO in a materialized view. False if it has an inner table. */
 bool view_destination(struct arena *arena, const struct table *view,
                       struct table_name *destination);

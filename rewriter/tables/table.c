@@ -8,7 +8,25 @@
 
 bool table_is_merge_tree(const struct table *table)
 {
-    return string_ends_with(table->engine, "MergeTree");
+    return engine_of(table->engine).kind == ENGINE_MERGE_TREE;
+}
+
+bool table_has_ttl(const struct table *table)
+{
+    struct span rest = span_of(table->engine_full);
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;)
+        if (token_is_word(token, "TTL"))
+            return true;
+    return false;
+}
+
+bool table_made_by_chgate(const struct table *table, const char *identity, const char *marker)
+{
+    if (!table->exists)
+        return false;
+    if (identity && *identity)
+        return string_equal(table->identity, identity);
+    return marker && string_starts_with(table->comment, marker);
 }
 
 static const struct type *storable_leaf(struct arena *arena, const struct type *leaf, void *context)
@@ -52,21 +70,15 @@ static const char *guess_sort_key(struct arena *arena, struct columns columns)
     return "tuple()";
 }
 
-static const char *family_of(struct arena *arena, const char *engine)
-{
-    return arena_copy(arena, engine, strcspn(engine, " ("));
-}
-
 enum status table_require_key(struct arena *arena, const struct table_clauses *clauses,
                               struct error *err)
 {
-    const char *family = family_of(arena, clauses->engine ? clauses->engine : "");
-    if (clauses->order_by || !string_ends_with(family, "MergeTree") ||
-        string_in(family, "MergeTree ReplicatedMergeTree SharedMergeTree"))
+    struct engine engine = engine_of(clauses->engine);
+    if (clauses->order_by || !engine.merges_rows)
         return ST_OK;
     return error_set(err, CH_BAD_ARGUMENTS,
                      "%s merges the rows that have the same sort key, so give it one with ORDER BY",
-                     family);
+                     arena_copy(arena, engine.name.data, engine.name.size));
 }
 
 /* A key may be written as a list without brackets. */
@@ -80,10 +92,7 @@ const char *table_storage_sql(struct arena *arena, struct columns columns,
                               const char *table_settings)
 {
     const char *engine = clauses->engine ? clauses->engine : "MergeTree";
-    const char *family = family_of(arena, engine);
-    bool merges = string_ends_with(family, "MergeTree");
-    bool replicate = merges && clauses->cluster && !string_starts_with(family, "Replicated") &&
-                     !string_starts_with(family, "Shared");
+    bool merges = engine_of(engine).kind == ENGINE_MERGE_TREE;
     const char *partition_by = clauses->partition_by, *order_by = clauses->order_by;
     if (merges && !partition_by)
         partition_by = hints->partition_by;
@@ -91,7 +100,7 @@ const char *table_storage_sql(struct arena *arena, struct columns columns,
         order_by = hints->order_by ? hints->order_by : guess_sort_key(arena, columns);
 
     struct text sql = text_new(arena), settings = text_new(arena);
-    text_printf(&sql, "ENGINE = %s%s", replicate ? "Replicated" : "", engine);
+    text_printf(&sql, "ENGINE = %s", clauses->cluster ? engine_replicated(arena, engine) : engine);
     if (partition_by)
         text_printf(&sql, " PARTITION BY %s", key_sql(arena, partition_by));
     if (order_by)

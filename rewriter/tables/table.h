@@ -2,6 +2,7 @@
 #ifndef REWRITER_TABLES_TABLE_H
 #define REWRITER_TABLES_TABLE_H
 #include "parser/ast.h"
+#include "rewriter/tables/engine.h"
 #include "rewriter/types/types.h"
 
 struct column {
@@ -11,6 +12,7 @@ struct column {
     bool has_default;     /* DEFAULT or EPHEMERAL: an INSERT may leave it out. */
     bool computed;        /* MATERIALIZED or ALIAS: an INSERT must leave it out. */
     const char *comment;
+    bool is_virtual; /* ALIAS or EPHEMERAL: it is not stored. */
 };
 
 struct columns {
@@ -36,9 +38,18 @@ struct table {
     const char *as_select;
     const char *comment;
     struct table_names views; /* The materialized views that read from it. */
+    const char *uuid;         /* On this server. */
+    int64_t rows;             /* The engine's own count, which no row policy filters, or -1. */
+    bool database_replicates; /* DDL there reaches every replica. Set for a missing table too. */
 };
 
 bool table_is_merge_tree(const struct table *table);
+bool table_has_ttl(const struct table *table);
+
+/* Whether chgate may drop or redesign the table. It goes by the identity that the job saved when it
+ * made the table. Only a job that has saved none goes by marker, the start of the comment that it
+ * gives its tables. Either may be NULL. */
+bool table_made_by_chgate(const struct table *table, const char *identity, const char *marker);
 
 /* What a source may suggest for a table that chgate creates. The statement's clauses win. */
 struct table_hints {
