@@ -38,6 +38,8 @@ enum error_cause {
     CAUSE_NO_PARENT_FOLDER, /* Of a file that was to be written. */
     CAUSE_BAD_DATA,         /* A file cannot be read in its format. */
     CAUSE_DATE_RANGE,       /* A date or time does not fit its type. */
+    CAUSE_POSITION_LOST,    /* The source no longer has its data or changes of that position. */
+    CAUSE_KEY_TYPE,         /* A row's key does not fit the type of the table's. */
     CAUSE_GUARD,            /* A throwIf fired. subject is its text. */
     CAUSE_UNKNOWN_COLUMN,   /* subject is its name. */
 };

@@ -186,3 +186,20 @@ int hex_digit_value(char digit)
         return -1;
     return digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10;
 }
+
+struct span span_from_hex(struct arena *arena, const char *digits)
+{
+    size_t size = strlen(digits) / 2;
+    char *bytes = arena_alloc(arena, size + 1);
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = (char)(hex_digit_value(digits[2 * i]) * 16 + hex_digit_value(digits[2 * i + 1]));
+    return (struct span){bytes, size};
+}
+
+uint64_t span_hash(struct span span)
+{
+    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
+    for (size_t i = 0; i < span.size; i++)
+        hash = (hash ^ (unsigned char)span.data[i]) * 0x100000001b3;
+    return hash ^ hash >> 32;
+}

@@ -51,6 +51,21 @@ static inline struct span span_after(struct span span, size_t skipped)
     return (struct span){span.data + skipped, span.size - skipped};
 }
 
+/* Most names are short, and are compared faster than memcmp can be called. */
+static inline bool spans_equal(struct span a, struct span b)
+{
+    size_t size = a.size;
+    if (size != b.size || size > 8)
+        return size == b.size && memcmp(a.data, b.data, size) == 0;
+    if (size >= 4)
+        return memcmp(a.data, b.data, 4) == 0 &&
+               memcmp(a.data + size - 4, b.data + size - 4, 4) == 0;
+    return !size || (a.data[0] == b.data[0] && a.data[size / 2] == b.data[size / 2] &&
+                     a.data[size - 1] == b.data[size - 1]);
+}
+
+uint64_t span_hash(struct span span); /* Names of tables hold it, so it must not change. */
+
 static inline bool span_is_nocase(struct span span, const char *string)
 {
     return span.size == strlen(string) && strncasecmp(span.data, string, span.size) == 0;
@@ -70,5 +85,6 @@ static inline struct span span_trim(struct span span)
     return span;
 }
 
-int hex_digit_value(char digit); /* -1 if it is none. */
+struct span span_from_hex(struct arena *arena, const char *digits); /* Terminated. */
+int hex_digit_value(char digit);                                    /* -1 if it is none. */
 #endif

@@ -50,8 +50,10 @@ enum status workers_run(size_t workers, size_t count, task_fn *task, void *conte
     for (size_t i = 0; i < started; i++) {
         if (i)
             pthread_join(all[i].thread, NULL);
-        if (st == ST_OK && (st = all[i].status) != ST_OK)
+        if (all[i].status != ST_OK && (st == ST_OK || all[i].status < st)) {
+            st = all[i].status;
             *err = all[i].err;
+        }
     }
     free(all);
     return st;

@@ -42,14 +42,6 @@ size_t documents_size(struct documents documents)
     return size;
 }
 
-uint64_t span_hash(struct span span)
-{
-    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
-    for (size_t i = 0; i < span.size; i++)
-        hash = (hash ^ (unsigned char)span.data[i]) * 0x100000001b3;
-    return hash ^ hash >> 32;
-}
-
 bool element_decimal(const struct element *element, struct decimal *decimal)
 {
     uint64_t low = (uint64_t)read_int64(element->value.data);

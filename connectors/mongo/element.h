@@ -2,7 +2,7 @@
  * Inline, and without libbson's iterator, because a copy spends most of its time here. */
 #ifndef CONNECTORS_MONGO_ELEMENT_H
 #define CONNECTORS_MONGO_ELEMENT_H
-#include "base/arena.h"
+#include "base/text.h"
 
 #include <bson/bson.h>
 
@@ -153,24 +153,10 @@ static inline int64_t element_integer(const struct element *element)
     return element->type == BSON_TYPE_INT32 ? read_int32(value) : read_int64(value);
 }
 
-static inline bool spans_equal(struct span a, struct span b)
-{
-    size_t size = a.size;
-    if (size != b.size || size > 8)
-        return size == b.size && memcmp(a.data, b.data, size) == 0;
-    if (size >= 4)
-        return read_int32(a.data) == read_int32(b.data) &&
-               read_int32(a.data + size - 4) == read_int32(b.data + size - 4);
-    return !size || (a.data[0] == b.data[0] && a.data[size / 2] == b.data[size / 2] &&
-                     a.data[size - 1] == b.data[size - 1]);
-}
-
 static inline bool span_is(struct span span, const char *string)
 {
     return spans_equal(span, (struct span){string, strlen(string)});
 }
-
-uint64_t span_hash(struct span span);
 
 /* A finite Decimal128: the coefficient times ten to the exponent. */
 struct decimal {
