@@ -2,6 +2,7 @@
 # make demo   installs what is missing, starts chgate on the embedded ClickHouse and imports a sample.
 # make engine fetches the embedded ClickHouse and puts it beside build/chgate.
 # make test   installs what is missing and runs every test. ONLY=word picks integration tests.
+#             SERVER=25.8, 26.3 or 26.12 runs them on that ClickHouse.
 # make lint   runs the formatters' checks and the linters. `make format` rewrites the files.
 # make fuzz   runs each parser's fuzzer briefly.
 # make bench  measures chgate beside its peers. ONLY=word picks benchmarks.

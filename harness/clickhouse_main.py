@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from harness import session_front
+
 # clickhouse-local listens only while a query runs.
 SERVE = (
     "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
@@ -57,6 +59,8 @@ if __name__ == "__main__":
         sys.exit(serve_library(path))
     elif program == "extension":
         load_extension(path).query(SERVE, "TSV", path=os.path.abspath("data"))
+    elif program == "sessions":
+        session_front.serve(load_extension(path))
     elif program == "server":
         sys.exit(run_program(path, program, ["--config-file=config.xml"]))
     else:
