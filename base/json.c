@@ -13,6 +13,11 @@ json_t *json_owned(struct arena *arena, json_t *value)
     return value;
 }
 
+json_t *json_from_text(struct arena *arena, const char *text)
+{
+    return json_owned(arena, json_loads(text, JSON_ALLOW_NUL, NULL));
+}
+
 const char *json_to_text(struct arena *arena, const json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);

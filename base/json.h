@@ -7,6 +7,8 @@
 
 /* Gives value's reference to the arena and returns it. Accepts NULL. */
 json_t *json_owned(struct arena *arena, json_t *value);
+/* NULL if the text is not JSON. */
+json_t *json_from_text(struct arena *arena, const char *text);
 /* Compact text. */
 const char *json_to_text(struct arena *arena, const json_t *value);
 /* A member of an object; NULL or 0 where it is absent or of another type. */

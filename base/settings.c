@@ -38,14 +38,6 @@ static const struct setting {
      "Jobs, sources, their key and embedded data. Default: $XDG_STATE_HOME/chgate"},
     {FIELD(embedded_library), TEXT, "FILE", NULL,
      "libchdb.so. Default: beside the program, or in ../lib/chgate"},
-    {FIELD(mongo_tls_dir), TEXT, "DIR", NULL,
-     "Files here may be named in a MongoDB URI as tlsCAFile or tlsCertificateKeyFile."},
-    {FIELD(google_identity), TEXT, "FILE", NULL,
-     "A key file, or 'metadata': lent to BigQuery sources that give no credentials."},
-    {FIELD(bigquery_endpoint), TEXT, "URL", "https://bigquery.googleapis.com",
-     "The API of BigQuery sources that name no endpoint."},
-    {FIELD(bigquery_storage_endpoint), TEXT, "URL", "https://storage.googleapis.com",
-     "The staging bucket's host, for BigQuery sources that name no storage_endpoint."},
     {FIELD(threads), COUNT, "N", NULL, "Event loops. Default: one per core"},
     {FIELD(max_connections), COUNT, "N", "20000", "Client connections at once."},
     {FIELD(header_seconds), COUNT, "N", "30",
@@ -69,6 +61,12 @@ struct loader {
 static enum status assign(struct loader *loader, const char *name, const char *value)
 {
     const char *wanted = string_replace(loader->arena, name, "-", "_");
+    const char *text = *value ? arena_strdup(loader->arena, value) : NULL;
+    EACH (added, loader->settings->added)
+        if (string_equal(added->name, wanted)) {
+            added->value = text;
+            return ST_OK;
+        }
     const struct setting *setting = table;
     while (strcmp(setting->name, wanted) != 0)
         if (++setting == table + COUNT_OF(table))
@@ -77,7 +75,7 @@ static enum status assign(struct loader *loader, const char *name, const char *v
     void *field = (char *)loader->settings + setting->offset;
     switch (setting->kind) {
     case TEXT:
-        *(const char **)field = *value ? arena_strdup(loader->arena, value) : NULL;
+        *(const char **)field = text;
         break;
     case COUNT:
         if (!string_to_count(value, field) || *(int64_t *)field < 1)
@@ -120,16 +118,21 @@ static enum status read_file(struct loader *loader, const char *path)
     return ST_FAILED;
 }
 
+static enum status read_variable(struct loader *loader, const char *name)
+{
+    char *variable = arena_printf(loader->arena, "CHGATE_%s", name);
+    for (char *at = variable; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    const char *value = getenv(variable);
+    return value ? assign(loader, name, value) : ST_OK;
+}
+
 static enum status read_environment(struct loader *loader)
 {
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        char *variable = arena_printf(loader->arena, "CHGATE_%s", table[i].name);
-        for (char *at = variable; *at; at++)
-            *at = (char)toupper((unsigned char)*at);
-        const char *value = getenv(variable);
-        if (value)
-            TRY(assign(loader, table[i].name, value));
-    }
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        TRY(read_variable(loader, table[i].name));
+    EACH (added, loader->settings->added)
+        TRY(read_variable(loader, added->name));
     return ST_OK;
 }
 
@@ -179,12 +182,12 @@ static enum status fill_from_host(struct loader *loader)
     return ST_OK;
 }
 
-enum status settings_load(struct arena *arena, int argc, char **argv, struct settings *settings,
-                          enum command *command, struct error *err)
+enum status settings_load(struct arena *arena, int argc, char **argv, struct text_settings added,
+                          struct settings *settings, enum command *command, struct error *err)
 {
     struct loader loader = {arena, settings, err, ST_OK};
     struct flags flags = {0};
-    *settings = (struct settings){0};
+    *settings = (struct settings){.added = added};
     *command = COMMAND_SERVE;
     TRY(split_flags(&loader, argc, argv, &flags, command));
     if (*command != COMMAND_SERVE)
@@ -206,7 +209,24 @@ enum status settings_load(struct arena *arena, int argc, char **argv, struct set
     return fill_from_host(&loader);
 }
 
-void settings_print_help(FILE *out)
+const char *settings_text(const struct settings *settings, const char *name)
+{
+    EACH (added, settings->added)
+        if (string_equal(added->name, name))
+            return added->value;
+    return NULL;
+}
+
+static void print_setting(struct text_setting setting, FILE *out)
+{
+    fputs("  --", out);
+    for (const char *at = setting.name; *at; at++)
+        fputc(*at == '_' ? '-' : *at, out);
+    fprintf(out, " %s\n      %s%s%s\n", setting.placeholder, setting.help,
+            setting.value ? " Default: " : "", setting.value ? setting.value : "");
+}
+
+void settings_print_help(const struct settings *settings, FILE *out)
 {
     fputs("Usage: chgate [--config FILE] [--SETTING VALUE]...\n"
           "A ClickHouse proxy that adds IMPORT, SYNC and related statements.\n\n"
@@ -214,11 +234,11 @@ void settings_print_help(FILE *out)
           "variable (CHGATE_STATE_DIR). Flags beat the environment, which beats the file.\n\n"
           "  --config FILE\n      The INI file.\n",
           out);
-    struct arena *arena = arena_new();
     for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
-        fprintf(out, "  --%s %s\n      %s%s%s\n", string_replace(arena, setting->name, "_", "-"),
-                setting->placeholder, setting->help, setting->preset ? " Default: " : "",
-                setting->preset ? setting->preset : "");
-    arena_free(arena);
+        print_setting((struct text_setting){setting->name, setting->placeholder, setting->preset,
+                                            setting->help},
+                      out);
+    EACH (added, settings->added)
+        print_setting(*added, out);
     fputs("  --help\n  --version\n", out);
 }

@@ -6,6 +6,19 @@
 
 #include <stdio.h>
 
+/* A setting that another module defines. settings_text() reads it. */
+struct text_setting {
+    const char *name;
+    const char *placeholder;
+    const char *value; /* In a definition, the default. */
+    const char *help;
+};
+
+struct text_settings {
+    struct text_setting *items;
+    size_t count;
+};
+
 /* Text settings are NULL when unset. */
 struct settings {
     const char *listen_http;
@@ -17,10 +30,6 @@ struct settings {
     const char *tls_key;
     const char *state_dir;
     const char *embedded_library;
-    const char *mongo_tls_dir;
-    const char *google_identity;
-    const char *bigquery_endpoint;
-    const char *bigquery_storage_endpoint;
     int64_t threads;
     int64_t max_connections;
     int64_t header_seconds;
@@ -30,13 +39,15 @@ struct settings {
     int64_t batch_files;
     bool upstream_verify;
     bool allow_remote_passwordless;
+    struct text_settings added;
 };
 
 enum command { COMMAND_SERVE, COMMAND_HELP, COMMAND_VERSION };
 
 /* The strings live in arena. */
 MUST_CHECK enum status settings_load(struct arena *arena, int argc, char **argv,
-                                     struct settings *settings, enum command *command,
-                                     struct error *err);
-void settings_print_help(FILE *out);
+                                     struct text_settings added, struct settings *settings,
+                                     enum command *command, struct error *err);
+const char *settings_text(const struct settings *settings, const char *name);
+void settings_print_help(const struct settings *settings, FILE *out);
 #endif

@@ -2,11 +2,10 @@
  * folder and one entry in registry.c. All of it runs on worker threads and may block. */
 #ifndef CONNECTORS_CONNECTOR_H
 #define CONNECTORS_CONNECTOR_H
+#include "base/settings.h"
 #include "base/stop.h"
-#include "parser/ast.h"
-
-struct file_source_ops;
-struct settings;
+#include "connectors/options.h"
+#include "parser/print.h"
 
 /* Where a statement reads or writes, with a stored source's part filled in. */
 struct source {
@@ -18,10 +17,35 @@ struct source {
     const char *user;                /* The ClickHouse user on whose behalf it is read. */
 };
 
+/* What can be done with a source. jobs/runners.c maps each statement and capability to a runner. */
+enum capability {
+    OFFERS_FILES = 1 << 0,   /* IMPORT of files that ClickHouse reads: connector.files. */
+    OFFERS_WATCH = 1 << 1,   /* SYNC by listing those files again. */
+    OFFERS_POLL = 1 << 2,    /* SYNC by asking for the rows past a cursor: connector.poll. */
+    OFFERS_CHANGES = 1 << 3, /* IMPORT of rows, and SYNC from a change log: connector.changes. */
+    OFFERS_TABLES = 1 << 4,  /* IMPORT ... INTO DATABASE: connector.list_tables. */
+    OFFERS_LINK = 1 << 5,    /* connector.link */
+    OFFERS_EXPORT = 1 << 6,  /* connector.export */
+};
+
 struct connector {
     const char *kind;
     const char *alias;
     const char *grant; /* ClickHouse's name for the privilege, such as "S3". NULL needs none. */
+    unsigned offers;   /* Of enum capability. */
+
+    /* They also say which options are secrets, and which a running job may change. */
+    struct option_tables options;
+    const struct text_setting *settings; /* Optional: the operator's. Ends with {0}. */
+
+    /* Optional: hides the secrets inside a location or a connection option, and adds them to
+     * secrets if that is given. The default, url_mask, knows only URLs. */
+    const char *(*mask)(struct arena *arena, const char *text, struct strings *secrets);
+
+    /* Optional, once at the start and before any other thread or process: sets up libraries. */
+    void (*start)(void);
+    /* Optional, once the state folder is open: deletes what belongs to none of these jobs. */
+    void (*sweep)(struct arena *arena, const char *state_dir, struct strings unfinished_jobs);
 
     /* Optional: checks the options of CREATE SOURCE. Opens no connection. */
     enum status (*check_stored)(struct arena *arena, struct options options, struct error *err);
@@ -30,15 +54,40 @@ struct connector {
      * must not lead to another host or outside the source's prefix. Opens no connection. */
     enum status (*resolve)(struct arena *arena, struct source *source, struct error *err);
 
-    /* Optional, for INTO DATABASE: the members of the database that the location names. A
+    /* With OFFERS_TABLES: the members of the database that the location names. A
      * member's location is the database's, a dot and its name, unless member_location says. */
     enum status (*list_tables)(struct arena *arena, const struct source *source,
                                const struct stop *stop, struct strings *names, struct error *err);
     const char *(*member_location)(struct arena *arena, const char *location, const char *name);
 
-    /* NULL unless the source comes down to files that ClickHouse reads. */
     const struct file_source_ops *files;
+    const struct change_source_ops *changes;
+    const struct poll_ops *poll;
+    const struct link_ops *link;
+    const struct export_ops *export;
 };
 
+struct connectors {
+    const struct connector *const *items;
+    size_t count;
+};
+
+struct connectors connectors_all(void);
 const struct connector *connector_find(const char *kind); /* Ignores case. NULL if there is none. */
+struct text_settings connectors_settings(struct arena *arena);
+void connectors_start(void);
+
+/* options_check, which can also say that an option is another kind of source's. */
+MUST_CHECK enum status connector_check_options(struct arena *arena,
+                                               const struct connector *connector,
+                                               enum statement_kind statement,
+                                               struct options *options, struct error *err);
+
+/* How to print a statement without its secrets. connector may be NULL if the statement has no
+ * source, or a stored one. */
+struct print_style connector_masked_style(const struct connector *connector);
+/* The location without its secrets. */
+const char *source_shown_location(struct arena *arena, const struct source *source);
+/* Every secret in the location and the options. */
+struct strings source_secrets(struct arena *arena, const struct source *source);
 #endif

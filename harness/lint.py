@@ -1,29 +1,18 @@
-"""The checks that are more than one command: includes, and the tests' Go, Java and JavaScript."""
+"""The checks that are more than one command: the layout, and the tests' Go, Java and JavaScript."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from harness import packages
+from harness import layers, packages
 from harness.packages import ROOT
 
-LAYERS = ["base", "parser", "rewriter", "connectors", "jobs", "proxy"]
 ESLINT_CONFIG = """import js from "@eslint/js";
 import globals from "globals";
 export default [js.configs.recommended,
   { languageOptions: { globals: { ...globals.node, ...globals.browser } } }];
 """
-
-
-def wrong_includes() -> list[str]:
-    return [
-        f"{path.relative_to(ROOT)} includes {included}/, which is above it"
-        for rank, layer in enumerate(LAYERS)
-        for path in sorted((ROOT / layer).rglob("*.[chy]"))
-        for included in re.findall(r'#include "(\w+)/', path.read_text())
-        if included in LAYERS[rank + 1 :]
-    ]
 
 
 def sources(*patterns: str) -> list[Path]:
@@ -53,7 +42,7 @@ def javascript() -> list[str]:
 
 
 if __name__ == "__main__":
-    found = wrong_includes() + javascript() + complaints("gofmt", "-l", *sources("*.go"))
+    found = layers.violations() + javascript() + complaints("gofmt", "-l", *sources("*.go"))
     for module in sources("go.mod"):
         found += complaints("go", "vet", ".", cwd=module.parent)
     found += complaints("checkstyle", "-c", "/google_checks.xml", *sources("*.java"))

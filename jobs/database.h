@@ -1,16 +1,2 @@
-/* jobs/database.h: which tables a statement about a whole database means. */
-#ifndef JOBS_DATABASE_H
-#define JOBS_DATABASE_H
-#include "parser/ast.h"
-
-/* The target table of a member, by AS or else by the option table_names. */
-const char *member_table(struct arena *arena, const struct member *member, struct options options);
-/* The member's own clauses, and the statement's where it has none. */
-struct table_clauses member_shape(const struct member *member, struct table_clauses common);
-
-/* TABLES, checked against what the source has; or else all that it has. Fails if two would fill
- * one table, unless strip_digits merges them. */
-MUST_CHECK enum status members_choose(struct arena *arena, const struct statement *statement,
-                                      struct options options, struct strings available,
-                                      struct members *chosen, struct error *err);
-#endif
+/* Moved. */
+#include "jobs/runtime/members.h"

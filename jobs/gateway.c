@@ -2,25 +2,29 @@
 
 #include "base/error.h"
 #include "connectors/http.h"
-#include "connectors/upload/upload.h"
-#include "jobs/scheduler.h"
-#include "jobs/sources.h"
-#include "jobs/statements.h"
+#include "jobs/control/statements.h"
+#include "jobs/runners.h"
+#include "jobs/scheduler/attempt.h"
+#include "jobs/scheduler/scheduler.h"
+#include "jobs/store/sources.h"
 #include "parser/quote.h"
 
-/* What statements had under way when the last process died, before they became jobs. */
+/* Deletes old jobs, and what statements had under way when the last process died. */
 static enum status sweep(struct gateway *gateway, struct arena *arena, struct error *err)
 {
-    struct rows rows;
+    struct job_records records;
     struct strings unfinished = {0};
-    TRY(store_select(gateway->store, arena,
-                     "SELECT id FROM job WHERE state IN ('queued', 'running', 'paused')",
-                     (struct strings){0}, &rows, err));
-    EACH (row, rows)
-        PUSH(arena, unfinished, row->items[0]);
-    upload_sweep(arena, gateway->settings->state_dir, unfinished);
-    return store_run(gateway->store, "DELETE FROM job_file WHERE job NOT IN (SELECT id FROM job)",
-                     (struct strings){0}, err);
+    struct connectors connectors = connectors_all();
+    TRY(store_jobs_prune(gateway->store, KEPT_FINISHED_JOBS, err));
+    TRY(store_jobs_list(gateway->store, arena,
+                        (struct job_filter){.unsettled = true, .states = JOBS_UNFINISHED}, &records,
+                        err));
+    EACH (record, records)
+        PUSH(arena, unfinished, record->id);
+    EACH (connector, connectors)
+        if ((*connector)->sweep)
+            (*connector)->sweep(arena, gateway->settings->state_dir, unfinished);
+    return ST_OK;
 }
 
 enum status gateway_open(struct arena *arena, const struct settings *settings, struct gateway **out,
@@ -28,30 +32,36 @@ enum status gateway_open(struct arena *arena, const struct settings *settings, s
 {
     struct gateway *gateway = *out = ARENA_NEW(arena, struct gateway);
     gateway->settings = settings;
-    gateway->scheduler = scheduler_new(arena, gateway);
+    gateway->activity = activity_new(arena);
+    gateway->choose_runner = runners_choose;
     http_start_library();
     TRY(store_open(arena, settings->state_dir, &gateway->store, err));
     TRY(sweep(gateway, arena_child(arena), err));
-    const char *sealed;
-    TRY(store_value(gateway->store, arena, "SELECT 1 FROM job UNION SELECT 1 FROM source",
-                    (struct strings){0}, &sealed, err));
-    return vault_open(arena, settings->state_dir, sealed == NULL, &gateway->vault, err);
+    struct job_record job;
+    struct source_records sources;
+    TRY(store_job_find(gateway->store, arena, (struct job_filter){0}, &job, err));
+    TRY(store_sources_list(gateway->store, arena, &sources, err));
+    return vault_open(arena, settings->state_dir, !job.id && !sources.count, &gateway->vault, err);
 }
 
 void gateway_use_upstreams(struct gateway *gateway, const struct strings *urls)
 {
     atomic_store(&gateway->upstream_urls, urls);
-    scheduler_poke(gateway->scheduler);
+    scheduler_wake(gateway);
 }
 
 void gateway_stop(struct gateway *gateway)
 {
-    scheduler_stop(gateway->scheduler);
+    scheduler_stop(gateway);
 }
 
-int64_t progress_total_rows(const struct progress *progress)
+enum status gateway_metrics(struct gateway *gateway, struct caller *caller, bool has_login,
+                            struct text *out, struct error *err)
 {
-    return progress->fraction > 0 ? (int64_t)((double)progress->rows / progress->fraction) : 0;
+    struct request request = {.gateway = gateway, .arena = out->arena, .caller = caller};
+    if (has_login)
+        TRY(request_identify(&request, err));
+    return show_metrics(&request, has_login, out, err);
 }
 
 static enum status run_on_named_job(struct request *request, struct error *err)

@@ -1,24 +1,92 @@
-/* Every runner, the most particular first. Its own file defines its table. */
-#include "jobs/job.h"
+#include "jobs/runners.h"
 
-/* clang-format off */
-#define RUNNERS(X) \
-    X(mongo_verify) X(verify) X(mongo_sync) X(bigquery_sync) X(database) X(mongo_import) \
-    X(link) X(export) X(file_load)
-/* clang-format on */
+#include "base/error.h"
+#include "base/text.h"
+#include "jobs/runtime/records.h"
+#include "parser/quote.h"
 
-#define X(name) extern const struct runner name##_runner;
-RUNNERS(X)
-#undef X
+/* Which kind of source a VERIFY compares with, kept so that the same runner cleans up. */
+#define COMPARES_KEY "compares"
 
-const struct runner *runner_find(struct job *job)
+enum scope { ON_TABLE = 1, ON_DATABASE = 2, ON_BOTH = 3 };
+
+/* Each runner's own file defines it. */
+extern const struct runner file_load_runner, database_runner, mongo_import_runner,
+    bigquery_sync_runner, mongo_sync_runner, link_runner, export_runner, verify_runner,
+    mongo_verify_runner;
+
+static const struct route {
+    enum statement_kind statement;
+    enum scope scope;
+    enum capability needs;
+    const struct runner *runner;
+} routes[] = {
+    {STATEMENT_IMPORT, ON_TABLE, OFFERS_FILES, &file_load_runner},
+    {STATEMENT_IMPORT, ON_TABLE, OFFERS_CHANGES, &mongo_import_runner},
+    {STATEMENT_IMPORT, ON_DATABASE, OFFERS_TABLES, &database_runner},
+    {STATEMENT_SYNC, ON_TABLE, OFFERS_WATCH, &file_load_runner},
+    {STATEMENT_SYNC, ON_TABLE, OFFERS_POLL, &bigquery_sync_runner},
+    {STATEMENT_SYNC, ON_BOTH, OFFERS_CHANGES, &mongo_sync_runner},
+    {STATEMENT_LINK, ON_TABLE, OFFERS_LINK, &link_runner},
+    {STATEMENT_EXPORT, ON_TABLE, OFFERS_EXPORT, &export_runner},
+    {STATEMENT_VERIFY, ON_TABLE, OFFERS_FILES, &verify_runner},
+    {STATEMENT_VERIFY, ON_TABLE, OFFERS_CHANGES, &mongo_verify_runner},
+};
+
+/* VERIFY names no source. It takes that of the job which filled its table. */
+static enum status find_comparison(struct job *job, struct error *err)
 {
-#define X(name) &name##_runner,
-    const struct runner *const runners[] = {RUNNERS(X)};
-#undef X
-    for (size_t i = 0; i < COUNT_OF(runners); i++)
-        if (runners[i]->accepts(&job->statement, job->source.connector) &&
-            (!runners[i]->claims || runners[i]->claims(job)))
-            return runners[i];
-    return NULL;
+    struct origin_filter filter = {.table = job->statement.target};
+    struct job_record record;
+    struct job origin;
+    TRY(store_job_origin(job->gateway->store, job->arena, filter, &record, err));
+    enum status st =
+        record.id ? job_open(job->gateway, job->arena, record.id, &origin, err) : ST_FAILED;
+    /* Another user's error could name their source. */
+    if (st == ST_FAILED && !string_equal(record.owner, job->owner))
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "No job of yours has filled %s, so there is no source to compare it with",
+                         plain_table(job->arena, filter.table));
+    TRY(st);
+    json_object_set_new(
+        job->checkpoint, COMPARES_KEY,
+        json_string(origin.source.connector->offers & OFFERS_CHANGES ? "changes" : "files"));
+    return ST_OK;
+}
+
+static enum status find_offers(struct job *job, unsigned *offers, struct error *err)
+{
+    if (job->source.connector) {
+        *offers = job->source.connector->offers;
+        return ST_OK;
+    }
+    if (!json_text_at(job->checkpoint, COMPARES_KEY))
+        TRY(find_comparison(job, err));
+    *offers = string_equal(json_text_at(job->checkpoint, COMPARES_KEY), "changes") ? OFFERS_CHANGES
+                                                                                   : OFFERS_FILES;
+    return ST_OK;
+}
+
+enum status runners_choose(struct job *job, struct error *err)
+{
+    const struct statement *statement = &job->statement;
+    const char *kind = job->source.connector ? job->source.connector->kind : NULL;
+    enum scope scope = statement->target.table ? ON_TABLE : ON_DATABASE;
+    unsigned offers;
+    TRY(find_offers(job, &offers, err));
+    job->runner = NULL;
+    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
+        if (route->statement != statement->kind || !(route->scope & scope) ||
+            !(route->needs & offers))
+            continue;
+        if (job->runner)
+            return error_set(err, CH_LOGICAL_ERROR, "The source offers two ways to %s",
+                             job_kind_name(statement->kind));
+        job->runner = route->runner;
+    }
+    if (job->runner)
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS, "This form of %s does not apply%s%s",
+                     job_kind_name(statement->kind), kind ? " to a source of kind " : "",
+                     kind ? kind : "");
 }

@@ -1,28 +1,27 @@
 #include "parser/print.h"
 
 #include "base/text.h"
-#include "base/url.h"
-#include "parser/options.h"
 #include "parser/quote.h"
 
 #include <stdlib.h>
 
-static const char *print_location(struct arena *arena, const char *text, enum print_style style)
+static const char *print_location(struct arena *arena, const char *text, struct print_style style)
 {
-    return sql_string(arena, style == PRINT_WHOLE ? text : url_mask(arena, text, NULL));
+    return sql_string(arena, style.mask ? style.mask(arena, text, NULL) : text);
 }
 
 static const char *print_value(struct arena *arena, const struct option *option,
-                               enum print_style style)
+                               struct print_style style)
 {
-    if (style != PRINT_WHOLE && option_is_secret(option->name))
+    if (style.mask && option_has_trait(style.known, option->name, TRAIT_SECRET))
         return "'[HIDDEN]'";
     if (option->type == VALUE_LIST)
         return arena_printf(arena, "[%s]", sql_strings(arena, option->list));
     if (option->type != VALUE_STRING)
         return option->text;
-    return print_location(arena, option->text,
-                          option_is_connection(option->name) ? style : PRINT_WHOLE);
+    return print_location(
+        arena, option->text,
+        option_has_trait(style.known, option->name, TRAIT_CONNECTION) ? style : PRINT_WHOLE);
 }
 
 static int compare_strings(const void *a, const void *b)
@@ -30,14 +29,13 @@ static int compare_strings(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-const char *print_options(struct arena *arena, struct options options, enum print_style style)
+const char *print_options(struct arena *arena, struct options options, struct print_style style)
 {
     struct strings items = {0};
     EACH (option, options) {
-        bool incidental = option_is_tuning(option->name) ||
-                          string_in(option->name, "access_key_id secret_access_key session_token "
-                                                  "credentials");
-        if (style != PRINT_IDENTITY || !incidental)
+        if (!style.identity_only ||
+            !(option_has_trait(style.known, option->name, TRAIT_TUNING) ||
+              option_has_trait(style.known, option->name, TRAIT_CREDENTIAL)))
             PUSH(arena, items,
                  arena_printf(arena, "%s = %s", plain_name(arena, option->name),
                               print_value(arena, option, style)));
@@ -76,7 +74,8 @@ static void print_members(struct text *out, struct members members)
         text_add(out, ")");
 }
 
-static void print_head(struct text *out, const struct statement *statement, enum print_style style)
+static void print_head(struct text *out, const struct statement *statement,
+                       struct print_style style)
 {
     struct arena *arena = out->arena;
     if (statement->kind == STATEMENT_CREATE_SOURCE) {
@@ -104,7 +103,7 @@ static void print_head(struct text *out, const struct statement *statement, enum
 }
 
 const char *print_statement(struct arena *arena, const struct statement *statement,
-                            enum print_style style)
+                            struct print_style style)
 {
     struct text out = text_new(arena);
     print_head(&out, statement, style);
@@ -113,7 +112,8 @@ const char *print_statement(struct arena *arena, const struct statement *stateme
     const char *options = print_options(arena, statement->options, style);
     if (*options || statement->kind == STATEMENT_CREATE_SOURCE)
         text_printf(&out, " WITH (%s)", options);
-    if (statement->tail.settings.count && style != PRINT_IDENTITY)
-        text_printf(&out, " SETTINGS %s", print_options(arena, statement->tail.settings, style));
+    if (statement->tail.settings.count && !style.identity_only)
+        text_printf(&out, " SETTINGS %s",
+                    print_options(arena, statement->tail.settings, PRINT_WHOLE));
     return out.data;
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "connectors/connector.h"
 #include "jobs/gateway.h"
 #include "proxy/embedded.h"
 #include "proxy/health.h"
@@ -116,8 +117,8 @@ static void reload(struct server *server)
     struct settings settings;
     struct error err;
     enum command command;
-    enum status st =
-        settings_load(server->arena, server->argc, server->argv, &settings, &command, &err);
+    enum status st = settings_load(server->arena, server->argc, server->argv,
+                                   connectors_settings(server->arena), &settings, &command, &err);
     if (st == ST_OK && (!settings.upstream_http != server->proxy.embedded ||
                         (!server->proxy.embedded &&
                          !settings.upstream_native != !server->settings.upstream_native)))
@@ -167,18 +168,19 @@ static void stop(struct server *server)
 static enum status run(struct server *server, struct error *err)
 {
     enum command command;
-    if (settings_load(server->arena, server->argc, server->argv, &server->settings, &command,
-                      err) != ST_OK) {
+    if (settings_load(server->arena, server->argc, server->argv, connectors_settings(server->arena),
+                      &server->settings, &command, err) != ST_OK) {
         error_append(err, ". See chgate --help");
         return ST_FAILED;
     }
     if (command == COMMAND_HELP)
-        settings_print_help(stdout);
+        settings_print_help(&server->settings, stdout);
     if (command == COMMAND_VERSION)
         puts("chgate " CHGATE_VERSION);
     if (command != COMMAND_SERVE)
         return ST_OK;
 
+    connectors_start();
     server->signals = prepare_process();
     enum status st = start(server, err);
     if (st == ST_OK) {

@@ -35,8 +35,9 @@ json_t *bigquery_member(const json_t *object, const char *path)
 enum status bigquery_open(struct arena *arena, const struct source *source, const struct stop *stop,
                           struct bigquery *api, struct error *err)
 {
-    char *endpoint = arena_strdup(
-        arena, options_text(source->options, "endpoint", source->settings->bigquery_endpoint));
+    char *endpoint =
+        arena_strdup(arena, options_text(source->options, "endpoint",
+                                         settings_text(source->settings, "bigquery_endpoint")));
     if (string_ends_with(endpoint, "/"))
         endpoint[strlen(endpoint) - 1] = '\0';
     *api = (struct bigquery){

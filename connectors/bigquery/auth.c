@@ -117,7 +117,7 @@ enum status google_auth_open(struct arena *arena, const struct source *source,
 {
     struct options options = source->options;
     const char *credentials = options_text(options, "credentials", NULL),
-               *identity = source->settings->google_identity;
+               *identity = settings_text(source->settings, "google_identity");
     *auth = (struct google_auth){.arena = arena, .stop = stop, .http = http_client_new(arena)};
     if (credentials)
         return google_key_parse(arena, credentials, &auth->key, err);

@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/s3/options.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 
@@ -88,7 +89,8 @@ static enum status open_export(struct file_session *session, struct error *err)
     const char *own = json_text_at(export->api.auth.key, "project_id");
     export->project = options_text(source->options, "project", own ? own : export->place.project);
     if (export->is_staged)
-        TRY(bucket_of_staging(arena, source->options, source->settings->bigquery_storage_endpoint,
+        TRY(bucket_of_staging(arena, source->options,
+                              settings_text(source->settings, "bigquery_storage_endpoint"),
                               &export->bucket, err));
     session->state = export;
     return ST_OK;
@@ -228,9 +230,38 @@ static const struct file_source_ops files = {.is_table = true,
                                              .read_plan = read_plan_of,
                                              .finish = finish};
 
-const struct connector bigquery_connector = {.kind = "bigquery",
-                                             .grant = "URL",
-                                             .check_stored = check_options,
-                                             .resolve = resolve,
-                                             .list_tables = list_tables,
-                                             .files = &files};
+static const struct option_definition own_options[] = {
+    {"credentials", OPTION_TEXT, IN_READS, TRAIT_SECRET, NULL},
+    {"project", OPTION_TEXT, IN_READS, TRAIT_CONNECTION, NULL},
+    {"staging", OPTION_TEXT, IN_READS, TRAIT_CONNECTION, NULL},
+    {"storage_endpoint", OPTION_TEXT, IN_READS, TRAIT_CONNECTION, NULL},
+    {"query", OPTION_TEXT, IN_LOADS, TRAIT_NONE, NULL},
+    {"max_bytes_billed", OPTION_POSITIVE_COUNT, IN_READS, TRAIT_TUNING, NULL},
+    {"cursor", OPTION_TEXT, IN_SYNC, TRAIT_NONE, NULL},
+    {"lookback", OPTION_SECONDS, IN_SYNC, TRAIT_TUNING, NULL},
+    {"key", OPTION_LIST, IN_SYNC, TRAIT_NONE, NULL},
+    {0},
+};
+
+static const struct text_setting settings[] = {
+    {"google_identity", "FILE", NULL,
+     "A key file, or 'metadata': lent to BigQuery sources that give no credentials."},
+    {"bigquery_endpoint", "URL", "https://bigquery.googleapis.com",
+     "The API of BigQuery sources that name no endpoint."},
+    {"bigquery_storage_endpoint", "URL", "https://storage.googleapis.com",
+     "The staging bucket's host, for BigQuery sources that name no storage_endpoint."},
+    {0},
+};
+
+const struct connector bigquery_connector = {
+    .kind = "bigquery",
+    .grant = "URL",
+    .offers = OFFERS_FILES | OFFERS_POLL | OFFERS_TABLES,
+    .options = {OPTION_TABLES(own_options, bucket_options, common_options, file_load_options,
+                              cluster_options, database_options, versioned_options)},
+    .settings = settings,
+    .check_stored = check_options,
+    .resolve = resolve,
+    .list_tables = list_tables,
+    .files = &files,
+};

@@ -106,8 +106,12 @@ static enum status read_files(struct file_session *session, struct arena *arena,
 
 static const struct file_source_ops files = {.list = list, .read = read_files};
 
-const struct connector file_connector = {.kind = "file",
-                                         .grant = "FILE",
-                                         .check_stored = require_url_option,
-                                         .resolve = resolve,
-                                         .files = &files};
+const struct connector file_connector = {
+    .kind = "file",
+    .grant = "FILE",
+    .offers = OFFERS_FILES | OFFERS_WATCH,
+    .options = {OPTION_TABLES(PATH_SOURCE_OPTIONS)},
+    .check_stored = require_url_option,
+    .resolve = resolve,
+    .files = &files,
+};

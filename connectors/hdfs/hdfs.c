@@ -126,8 +126,12 @@ static const struct file_source_ops files = {.list = list,
                                              .path_of = path_of,
                                              .make_folders = make_folders};
 
-const struct connector hdfs_connector = {.kind = "hdfs",
-                                         .grant = "HDFS",
-                                         .check_stored = check_stored,
-                                         .resolve = resolve,
-                                         .files = &files};
+const struct connector hdfs_connector = {
+    .kind = "hdfs",
+    .grant = "HDFS",
+    .offers = OFFERS_FILES | OFFERS_WATCH | OFFERS_LINK | OFFERS_EXPORT,
+    .options = {OPTION_TABLES(PATH_SOURCE_OPTIONS)},
+    .check_stored = check_stored,
+    .resolve = resolve,
+    .files = &files,
+};

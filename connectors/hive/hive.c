@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/hive/type.h"
+#include "connectors/s3/options.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 
@@ -160,9 +161,19 @@ static const struct file_source_ops files = {.has_partitions = true,
                                              .adjust = hive_adjust,
                                              .approve_replacing = hive_approve_replacing};
 
-const struct connector hive_connector = {.kind = "hive",
-                                         .grant = "HIVE",
-                                         .check_stored = check_stored,
-                                         .resolve = resolve,
-                                         .list_tables = list_tables,
-                                         .files = &files};
+static const struct option_definition own_options[] = {
+    {"metastore", OPTION_TEXT, IN_READS, TRAIT_CONNECTION, NULL},
+    {0},
+};
+
+const struct connector hive_connector = {
+    .kind = "hive",
+    .grant = "HIVE",
+    .offers = OFFERS_FILES | OFFERS_WATCH | OFFERS_TABLES,
+    .options = {OPTION_TABLES(own_options, bucket_options, aws_options, common_options,
+                              file_load_options, cluster_options, database_options)},
+    .check_stored = check_stored,
+    .resolve = resolve,
+    .list_tables = list_tables,
+    .files = &files,
+};

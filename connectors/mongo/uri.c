@@ -60,7 +60,7 @@ struct mongo_place mongo_place_of(struct arena *arena, const struct source *sour
 
 static bool is_lent(const struct settings *settings, const char *file)
 {
-    const char *folder = settings->mongo_tls_dir;
+    const char *folder = settings_text(settings, "mongo_tls_dir");
     if (!folder || !string_starts_with(file, folder))
         return false;
     const char *name = file + strlen(folder) - string_ends_with(folder, "/");

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/s3/options.h"
 #include "parser/options.h"
 
 static enum status parse(struct arena *arena, const char *location, struct options options,
@@ -90,9 +91,20 @@ static const struct file_source_ops files = {
     .list = list, .read = read_files, .function_for = function_for, .path_of = path_of};
 
 const struct connector s3_connector = {
-    .kind = "s3", .grant = "S3", .check_stored = check_stored, .resolve = resolve, .files = &files};
-const struct connector gcs_connector = {.kind = "gcs",
-                                        .grant = "S3",
-                                        .check_stored = check_stored,
-                                        .resolve = resolve,
-                                        .files = &files};
+    .kind = "s3",
+    .grant = "S3",
+    .offers = OFFERS_FILES | OFFERS_WATCH | OFFERS_LINK | OFFERS_EXPORT,
+    .options = {OPTION_TABLES(bucket_options, aws_options, PATH_SOURCE_OPTIONS)},
+    .check_stored = check_stored,
+    .resolve = resolve,
+    .files = &files,
+};
+const struct connector gcs_connector = {
+    .kind = "gcs",
+    .grant = "S3",
+    .offers = OFFERS_FILES | OFFERS_WATCH | OFFERS_LINK | OFFERS_EXPORT,
+    .options = {OPTION_TABLES(bucket_options, PATH_SOURCE_OPTIONS)},
+    .check_stored = check_stored,
+    .resolve = resolve,
+    .files = &files,
+};

@@ -1,7 +1,7 @@
 /* The source upload. The body goes to a file in the state folder, since a load reads its source
  * more than once and must survive a restart. The server can read a request's body only in an
  * INSERT, so each way of reading it lands in a scratch table first. */
-#include "connectors/upload/upload.h"
+#include "connectors/files.h"
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -213,7 +213,7 @@ static enum status finish(struct file_session *session, struct error *err)
     return ST_OK;
 }
 
-void upload_sweep(struct arena *arena, const char *state_dir, struct strings unfinished_jobs)
+static void sweep(struct arena *arena, const char *state_dir, struct strings unfinished_jobs)
 {
     DIR *folder = opendir(arena_printf(arena, "%s/uploads", state_dir));
     for (struct dirent *entry; folder && (entry = readdir(folder));)
@@ -235,4 +235,11 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
 static const struct file_source_ops files = {
     .is_upload = true, .receive = receive, .list = list, .read = read_file, .finish = finish};
 
-const struct connector upload_connector = {.kind = "upload", .resolve = resolve, .files = &files};
+const struct connector upload_connector = {
+    .kind = "upload",
+    .offers = OFFERS_FILES,
+    .options = {OPTION_TABLES(common_options, format_options, file_load_options)},
+    .sweep = sweep,
+    .resolve = resolve,
+    .files = &files,
+};

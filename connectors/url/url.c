@@ -215,8 +215,12 @@ static enum status function_for(struct file_session *session, struct arena *aren
 static const struct file_source_ops files = {
     .list = list, .read = read_files, .function_for = function_for};
 
-const struct connector url_connector = {.kind = "url",
-                                        .grant = "URL",
-                                        .check_stored = require_url_option,
-                                        .resolve = resolve,
-                                        .files = &files};
+const struct connector url_connector = {
+    .kind = "url",
+    .grant = "URL",
+    .offers = OFFERS_FILES | OFFERS_WATCH | OFFERS_LINK,
+    .options = {OPTION_TABLES(PATH_SOURCE_OPTIONS)},
+    .check_stored = require_url_option,
+    .resolve = resolve,
+    .files = &files,
+};

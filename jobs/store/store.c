@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/store/schema.sql.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,57 +13,7 @@
 #include <unistd.h>
 
 /* Entry n takes the store from version n to n + 1. A released entry never changes. */
-static const char *const migrations[] = {
-    "CREATE TABLE job ("
-    "  number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, parent TEXT, kind TEXT NOT NULL,"
-    "  owner TEXT NOT NULL, source TEXT NOT NULL, target TEXT NOT NULL,"
-    "  target_database TEXT NOT NULL, target_table TEXT, fingerprint TEXT NOT NULL, label TEXT,"
-    "  labelled_identity TEXT," /* Of the table that the label holds for. */
-    "  sealed_statement TEXT NOT NULL, sealed_login TEXT NOT NULL, server TEXT NOT NULL,"
-    "  checkpoint TEXT NOT NULL DEFAULT '{}', state TEXT NOT NULL, phase TEXT NOT NULL DEFAULT '',"
-    "  continuous INTEGER NOT NULL, needs_cleaning INTEGER NOT NULL DEFAULT 0,"
-    "  rows INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0,"
-    "  files INTEGER NOT NULL DEFAULT 0, rejected INTEGER NOT NULL DEFAULT 0,"
-    "  progress REAL NOT NULL DEFAULT 0, current_as_of REAL, created REAL NOT NULL, ended REAL,"
-    "  notes TEXT NOT NULL DEFAULT '{}', error TEXT NOT NULL DEFAULT '',"
-    "  error_code INTEGER NOT NULL DEFAULT 0, error_name TEXT NOT NULL DEFAULT '');"
-    "CREATE INDEX job_by_state ON job (state);"
-    "CREATE INDEX job_by_parent ON job (parent);"
-    "CREATE INDEX job_by_target ON job (target_database, target_table);"
-
-    /* The files that a job found, and how far each got. EXPLAIN borrows it, without a job. */
-    "CREATE TABLE job_file ("
-    "  job TEXT NOT NULL, path TEXT NOT NULL,"
-    "  version TEXT NOT NULL, size INTEGER NOT NULL, format TEXT, partition TEXT, layout INTEGER,"
-    "  state TEXT NOT NULL, PRIMARY KEY (job, path)) WITHOUT ROWID;"
-    "CREATE INDEX job_file_by_state ON job_file (job, state, layout, path);"
-    "CREATE TRIGGER job_dropped AFTER DELETE ON job"
-    "  BEGIN DELETE FROM job_file WHERE job = old.id; END;"
-
-    "CREATE TABLE reject ("
-    "  job TEXT NOT NULL REFERENCES job (id) ON DELETE CASCADE, file TEXT NOT NULL,"
-    "  row_number INTEGER, column_name TEXT NOT NULL, value TEXT, reason TEXT NOT NULL);"
-    "CREATE INDEX reject_by_job ON reject (job);"
-
-    /* What each table holds. It outlives jobs. */
-    "CREATE TABLE loaded_table ("
-    "  target TEXT PRIMARY KEY, identity TEXT NOT NULL, rows INTEGER NOT NULL,"
-    "  publishing_job TEXT, sampled_rows INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;"
-    /* The table's partitions, as a JSON array, that hold the rows of files loaded together. */
-    "CREATE TABLE loaded_batch ("
-    "  id INTEGER PRIMARY KEY, partitions TEXT NOT NULL,"
-    "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE);"
-    "CREATE INDEX loaded_batch_by_target ON loaded_batch (target);"
-    "CREATE TABLE loaded_file ("
-    "  target TEXT NOT NULL REFERENCES loaded_table (target) ON DELETE CASCADE,"
-    "  origin TEXT NOT NULL, path TEXT NOT NULL, version TEXT NOT NULL, location TEXT NOT NULL,"
-    "  shape TEXT NOT NULL, partition TEXT, batch INTEGER,"
-    "  overwritten INTEGER NOT NULL DEFAULT 0," /* See history.c. */
-    "  PRIMARY KEY (target, origin, path)) WITHOUT ROWID;"
-
-    "CREATE TABLE source ("
-    "  name TEXT PRIMARY KEY, owner TEXT NOT NULL, sealed_statement TEXT NOT NULL) WITHOUT ROWID;",
-};
+static const char *const migrations[] = {VERSION_1_SQL, VERSION_2_SQL};
 
 struct store {
     pthread_mutex_t mutex;
@@ -143,7 +94,9 @@ enum status store_open(struct arena *arena, const char *folder, struct store **o
                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
                    "PRAGMA foreign_keys = ON",
                    err));
-    return migrate(arena, store, err);
+    TRY(migrate(arena, store, err));
+    /* These were listed for a statement that never became a job. */
+    return run_script(store, "DELETE FROM job_file WHERE job NOT IN (SELECT id FROM job)", err);
 }
 
 static void keep_row(struct arena *arena, sqlite3_stmt *statement, struct rows *rows)
@@ -199,6 +152,10 @@ static enum status transact(struct store *store, const char *begin, store_work_f
                             void *context, struct error *err)
 {
     pthread_mutex_lock(&store->mutex);
+    if (!sqlite3_get_autocommit(store->db)) { /* It is part of an outer transaction. */
+        pthread_mutex_unlock(&store->mutex);
+        return work(context, err);
+    }
     enum status st = run_script(store, begin, err);
     if (st == ST_OK)
         st = work(context, err);

@@ -28,6 +28,13 @@ const char *random_hex(struct arena *arena, size_t bytes)
     return string_hex(arena, random, bytes);
 }
 
+double random_fraction(void)
+{
+    uint32_t number;
+    fill_random((unsigned char *)&number, sizeof number);
+    return (double)number / UINT32_MAX;
+}
+
 static bool create_key(struct arena *arena, const char *path, struct vault *vault)
 {
     const char *draft = arena_printf(arena, "%s.new", path);

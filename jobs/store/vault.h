@@ -23,4 +23,5 @@ MUST_CHECK enum status vault_unseal(const struct vault *vault, struct arena *are
 const char *vault_fingerprint(const struct vault *vault, struct arena *arena, const char *text);
 
 const char *random_hex(struct arena *arena, size_t bytes);
+double random_fraction(void); /* From 0 to 1. */
 #endif

@@ -12,7 +12,7 @@ from harness.wire import connect, exchange, request
 
 COLUMNS = (
     "job_id kind source target state phase rows bytes files rejected "
-    "progress lag_seconds elapsed_seconds notes error"
+    "progress lag_seconds elapsed_seconds notes error health"
 )
 # The server works on this until it is killed.
 ENDLESS = "t COLUMNS (n + sleepEachRow(0.01) AS n) SETTINGS max_block_size = 10"

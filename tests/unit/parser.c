@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "connectors/connector.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/parse.h"
@@ -180,11 +181,14 @@ static void options_are_checked_and_masked(void **state)
     struct statement s =
         parsed(*state, "SYNC TABLE t FROM mongo 'mongodb://u:hush@h/d.c?authSource=a&token=hush' "
                        "WITH (INTERVAL = '5 min', immutable = 'a', Capture = 'OPLOG')");
-    assert_int_equal(options_check(*state, &s.options, s.kind, "mongo", &err), ST_OK);
+    const struct connector *mongo = connector_find("mongo");
+    struct print_style identity = connector_masked_style(mongo);
+    identity.identity_only = true;
+    assert_int_equal(connector_check_options(*state, mongo, s.kind, &s.options, &err), ST_OK);
     assert_true(options_seconds(s.options, "interval", 0) == 300);
     assert_true(options_is(s.options, "capture", "oplog"));
     assert_string_equal(
-        print_statement(*state, &s, PRINT_IDENTITY),
+        print_statement(*state, &s, identity),
         "SYNC TABLE t FROM mongo 'mongodb://u:[HIDDEN]@h/d.c?authSource=a&token=[HIDDEN]' "
         "WITH (capture = 'oplog', immutable = ['a'])");
 }
@@ -208,9 +212,9 @@ static void only_a_close_option_is_suggested(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct option option = option_of(cases[i][0], "x");
         struct error err;
-        assert_int_equal(
-            options_check(*state, &(struct options){&option, 1}, STATEMENT_IMPORT, "s3", &err),
-            ST_FAILED);
+        assert_int_equal(options_check(*state, &(struct options){&option, 1}, STATEMENT_IMPORT,
+                                       connector_find("s3")->options, &err),
+                         ST_FAILED);
         assert_contains(err.message, cases[i][1]);
     }
 }

@@ -1,10 +1,20 @@
-/* jobs/statements.h: the statements about jobs. Each fills request->answer. */
-#ifndef JOBS_STATEMENTS_H
-#define JOBS_STATEMENTS_H
-#include "jobs/request.h"
+/* jobs/control/statements.h: the statements about jobs. Each fills request->answer. */
+#ifndef JOBS_CONTROL_STATEMENTS_H
+#define JOBS_CONTROL_STATEMENTS_H
+#include "base/text.h"
+#include "jobs/control/request.h"
 
 /* submit.c: IMPORT, SYNC, LINK, EXPORT, VERIFY, and EXPLAIN of them. */
 MUST_CHECK enum status submit_job(struct request *request, struct error *err);
+
+/* sources.c */
+MUST_CHECK enum status sources_create(struct request *request, struct error *err);
+MUST_CHECK enum status sources_drop(struct request *request, struct error *err);
+MUST_CHECK enum status sources_show(struct request *request, struct error *err);
+
+/* metrics.c: request is identified if has_login. */
+MUST_CHECK enum status show_metrics(struct request *request, bool has_login, struct text *out,
+                                    struct error *err);
 
 /* show.c */
 MUST_CHECK enum status show_jobs(struct request *request, struct error *err);

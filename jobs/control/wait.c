@@ -1,9 +1,10 @@
+/* WAIT JOB, and the wait of a statement that is not ASYNC. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "jobs/records.h"
-#include "jobs/scheduler.h"
-#include "jobs/statements.h"
+#include "jobs/control/health.h"
+#include "jobs/control/statements.h"
+#include "jobs/runtime/activity.h"
 
 #define TICK_SECONDS 0.1
 #define CLEANING_SECONDS 10.0
@@ -14,7 +15,8 @@ struct waiter {
     const char *id;
     struct arena *scratch;
     double began;
-    double last_look;
+    double last_check;
+    bool is_continuous;
     bool over;
     enum status outcome;
 };
@@ -22,50 +24,60 @@ struct waiter {
 void wait_for_cleaning(struct gateway *gateway, const char *id)
 {
     struct arena *arena = arena_new();
-    struct job_status status;
+    struct job_record job;
     struct error ignored;
     double deadline = clock_steady() + CLEANING_SECONDS;
     for (uint64_t seen = 0; clock_steady() < deadline;) {
-        if (record_status(gateway, arena, id, &status, &ignored) != ST_OK || !status.needs_cleaning)
+        if (store_job_get(gateway->store, arena, id, &job, &ignored) != ST_OK ||
+            !job.needs_cleaning)
             break;
-        seen = scheduler_wait(gateway->scheduler, seen, TICK_SECONDS);
+        seen = activity_wait(gateway->activity, seen, TICK_SECONDS);
     }
     arena_free(arena);
 }
 
 /* ST_OK with waiter->over unset means: keep waiting. */
-static enum status look(struct waiter *waiter, struct error *err)
+static enum status check_job(struct waiter *waiter, struct error *err)
 {
     struct request *request = waiter->request;
     const struct statement *statement = request->statement;
     const char *id = waiter->id;
-    struct job_status status;
+    struct job_record job;
     arena_reset(waiter->scratch);
-    waiter->last_look = clock_steady();
-    TRY(record_status(request->gateway, waiter->scratch, id, &status, err));
-    if (!status.state || string_equal(status.state, "cancelled"))
+    waiter->last_check = clock_steady();
+    /* First, so that the record shows what the sync saved before it caught up. */
+    bool caught_up =
+        waiter->is_continuous && activity_await(request->gateway->activity, id, waiter->began);
+    TRY(store_job_get(request->gateway->store, waiter->scratch, id, &job, err));
+    if (!job.id || job.state == JOB_CANCELLED)
         return error_set(err, CH_QUERY_WAS_CANCELLED, "Job %s was cancelled", id);
-    if (string_equal(status.state, "paused"))
-        return error_set(err, CH_ABORTED, "Job %s is paused. RESUME JOB %s continues it", id, id);
-    if (string_equal(status.state, "failed")) {
+    if (job.state == JOB_PAUSED)
+        return error_set(err, CH_ABORTED, "Job %s is paused%s%s. RESUME JOB %s continues it", id,
+                         *job.error ? ": " : "", job.error, id);
+    if (job.state == JOB_FAILED) {
         wait_for_cleaning(request->gateway, id);
-        *err = status.error;
-        error_prefix(err, "Job %s failed: ", id);
+        *err = (struct error){.code = job.error_code};
+        snprintf(err->name, sizeof err->name, "%s", job.error_name);
+        error_append(err, "Job %s failed: %s", id, job.error);
         return ST_FAILED;
     }
-    waiter->over =
-        string_equal(status.state, "done") ||
-        (status.continuous && scheduler_await(request->gateway->scheduler, id, waiter->began));
+    struct progress progress = {job.counts.rows, job.counts.bytes, job.progress,
+                                job_elapsed_seconds(&job)};
+    bool over = job.state == JOB_DONE || caught_up;
     if (statement->kind != STATEMENT_WAIT_JOB)
-        request->written = status.progress;
-    if (waiter->over)
+        request->written = progress;
+    else if (over && job_health(&job) == HEALTH_DEGRADED)
+        return error_set(err, CH_ABORTED, "Job %s is degraded. It has all but this: %s", id,
+                         job_behind_text(waiter->scratch, &job));
+    waiter->over = over;
+    if (over)
         return ST_OK;
-    if (statement->has_timeout && waiter->last_look - waiter->began >= statement->timeout_seconds)
+    if (statement->has_timeout && waiter->last_check - waiter->began >= statement->timeout_seconds)
         return error_set(err, CH_TIMEOUT_EXCEEDED, "Job %s is still %s after %g seconds%s%s", id,
-                         status.state, statement->timeout_seconds,
-                         *status.error.message ? ". It is retrying: " : "", status.error.message);
-    if (request->caller->on_progress && waiter->last_look - waiter->began >= TICK_SECONDS)
-        request->caller->on_progress(request->caller, &status.progress);
+                         job_state_name(job.state), statement->timeout_seconds,
+                         *job.error ? ". It is retrying: " : "", job.error);
+    if (request->caller->on_progress && waiter->last_check - waiter->began >= TICK_SECONDS)
+        request->caller->on_progress(request->caller, &progress);
     return ST_OK;
 }
 
@@ -78,13 +90,13 @@ struct stand_in {
 
 /* The query may reach the server after the first try to end it, so this goes on until it answers.
  */
-static enum status look_during_stand_in(void *context, struct error *err)
+static enum status check_during_stand_in(void *context, struct error *err)
 {
     struct stand_in *stand_in = context;
     struct waiter *waiter = stand_in->waiter;
     struct caller *caller = waiter->request->caller;
     if (!stand_in->dismissed)
-        waiter->outcome = look(waiter, stand_in->wait_error);
+        waiter->outcome = check_job(waiter, stand_in->wait_error);
     stand_in->dismissed = waiter->over || waiter->outcome != ST_OK || stop_requested(&caller->left);
     if (!stand_in->dismissed || clickhouse_end(stand_in->other, caller->query_id, err) == ST_OK)
         return ST_OK;
@@ -105,7 +117,7 @@ static enum status wait_with_stand_in(struct waiter *waiter, struct error *err)
                             "SETTINGS max_block_size = 1 FORMAT Null",
                             waiter->id),
         .id = request->caller->query_id,
-        .on_wait = look_during_stand_in,
+        .on_wait = check_during_stand_in,
         .context = &stand_in};
     struct error ending;
     bool killed = clickhouse_run(request->clickhouse, &query, &ending) != ST_OK &&
@@ -125,21 +137,24 @@ static enum status wait_with_stand_in(struct waiter *waiter, struct error *err)
 enum status wait_for_job(struct request *request, const char *id, struct error *err)
 {
     struct caller *caller = request->caller;
+    struct job_record job;
+    TRY(store_job_get(request->gateway->store, request->arena, id, &job, err));
     struct waiter waiter = {.request = request,
+                            .is_continuous = job.continuous,
                             .id = id,
                             .scratch = arena_child(request->arena),
                             .began = clock_steady()};
     bool needs_stand_in = caller->query_id != NULL;
     for (uint64_t seen = 0; !stop_requested(&caller->left);) {
-        TRY(look(&waiter, err));
+        TRY(check_job(&waiter, err));
         if (!waiter.over && needs_stand_in &&
-            waiter.last_look - waiter.began > STAND_IN_AFTER_SECONDS) {
+            waiter.last_check - waiter.began > STAND_IN_AFTER_SECONDS) {
             needs_stand_in = false;
             TRY(wait_with_stand_in(&waiter, err));
         }
         if (waiter.over)
             return ST_OK;
-        seen = scheduler_wait(request->gateway->scheduler, seen, TICK_SECONDS);
+        seen = activity_wait(request->gateway->activity, seen, TICK_SECONDS);
     }
     if (!atomic_load(&caller->cancelled) || request->statement->kind == STATEMENT_WAIT_JOB)
         return error_set(err, CH_QUERY_WAS_CANCELLED, "Stopped waiting. Job %s runs on", id);

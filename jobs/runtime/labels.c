@@ -1,11 +1,10 @@
-#include "jobs/labels.h"
+#include "jobs/runtime/labels.h"
 
 #include "connectors/clickhouse/catalog.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 
 #define MISSING "missing"
-#define SAME_TARGET "target_database = ?1 AND target_table IS ?2"
 
 static const char *label_of(const struct job *job)
 {
@@ -39,8 +38,7 @@ enum status labels_attach(struct job *job, struct error *err)
     if (!label_of(job))
         return ST_OK;
     TRY(find_identity(job, &identity, err));
-    return store_run(job->gateway->store, "UPDATE job SET labelled_identity = ?2 WHERE id = ?1",
-                     STRINGS(job->id, identity), err);
+    return store_label_attach(job->gateway->store, job_lease(job), identity, err);
 }
 
 enum status labels_expire(struct job *job, struct error *err)
@@ -50,22 +48,10 @@ enum status labels_expire(struct job *job, struct error *err)
     if (!label_of(job))
         return ST_OK;
     TRY(find_identity(job, &identity, err));
-    /* A job that is publishing may have swapped the table, and has yet to say so. */
-    return store_run(
-        job->gateway->store,
-        "UPDATE job SET label = NULL WHERE " SAME_TARGET " AND label = ?3 AND state = "
-        "'done' AND labelled_identity != ?4 AND NOT EXISTS (SELECT 1 FROM loaded_table "
-        "WHERE target = ?5 AND publishing_job IN (SELECT id FROM job))",
-        STRINGS(target.database, target.table, label_of(job), identity,
-                plain_table(job->arena, target)),
-        err);
+    return store_labels_expire(job->gateway->store, target, label_of(job), identity, err);
 }
 
 enum status labels_follow(struct job *job, const char *old, const char *new, struct error *err)
 {
-    struct table_name target = job->statement.target;
-    return store_run(job->gateway->store,
-                     "UPDATE job SET labelled_identity = ?4 WHERE " SAME_TARGET
-                     " AND labelled_identity = ?3",
-                     STRINGS(target.database, target.table, old, new), err);
+    return store_labels_follow(job->gateway->store, job->statement.target, old, new, err);
 }

@@ -1,4 +1,4 @@
-#include "jobs/request.h"
+#include "jobs/control/request.h"
 
 #include "base/error.h"
 #include "base/text.h"
@@ -52,44 +52,4 @@ enum status request_is_manager(struct request *request, bool *manager, struct er
 {
     return catalog_has_grant(request->clickhouse, request->arena, "ACCESS MANAGEMENT ON *.*",
                              manager, err);
-}
-
-enum status require_grant(struct clickhouse *ch, struct arena *arena, const char *user,
-                          const char *grant, struct error *err)
-{
-    bool granted;
-    TRY(catalog_has_grant(ch, arena, grant, &granted, err));
-    if (granted)
-        return ST_OK;
-    return error_set(err, CH_ACCESS_DENIED,
-                     "%s: Not enough privileges. It's necessary to have the grant %s", user, grant);
-}
-
-enum status require_source_grant(struct clickhouse *ch, struct arena *arena, const char *user,
-                                 const char *grant, bool writes, struct error *err)
-{
-    if (!grant)
-        return ST_OK;
-    const char *wanted = arena_printf(arena, "%s ON %s", writes ? "WRITE" : "READ", grant);
-    return require_grant(ch, arena, user, wanted, err);
-}
-
-/* A line each; a header has a colon before any '=', which an encoded parameter cannot. */
-const char *login_to_text(struct arena *arena, struct login login)
-{
-    return arena_printf(arena, "%s\n%s", strings_join(arena, login.headers, "\n"),
-                        strings_join(arena, login.parameters, "\n"));
-}
-
-struct login login_from_text(struct arena *arena, const char *text)
-{
-    struct login login = {0};
-    struct strings lines = string_split(arena, text, '\n');
-    EACH (line, lines) {
-        if ((*line)[strcspn(*line, ":=")] == ':')
-            PUSH(arena, login.headers, *line);
-        else if (**line)
-            PUSH(arena, login.parameters, *line);
-    }
-    return login;
 }

@@ -1,0 +1,51 @@
+#include "jobs/store/reports.h"
+
+#include "jobs/store/reports.sql.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum status store_reject_add(struct store *store, const char *job, const struct reject *reject,
+                             struct error *err)
+{
+    char row[24];
+    snprintf(row, sizeof row, "%" PRId64, reject->row);
+    return store_run(store, "INSERT INTO reject VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+                     STRINGS(job, reject->file, reject->row ? row : NULL, reject->column,
+                             reject->value, reject->reason),
+                     err);
+}
+
+enum status store_rejects_clear(struct store *store, const char *job, struct error *err)
+{
+    return store_run(store, "DELETE FROM reject WHERE job = ?1", STRINGS(job), err);
+}
+
+enum status store_rejects_list(struct store *store, struct arena *arena, const char *job,
+                               struct rows *rows, struct error *err)
+{
+    return store_select(store, arena, LIST_REJECTS_SQL, STRINGS(job), rows, err);
+}
+
+enum status store_event_add(struct store *store, const char *job, const struct job_event *event,
+                            struct error *err)
+{
+    static const char *const levels[] = {
+        [EVENT_INFO] = "info", [EVENT_WARNING] = "warning", [EVENT_ERROR] = "error"};
+    TRY(store_run(store, ADD_EVENT_SQL,
+                  STRINGS(job, event->table, levels[event->level], event->name, event->detail),
+                  err));
+    return store_run(store, TRIM_EVENTS_SQL, STRINGS(job), err);
+}
+
+enum status store_events_list(struct store *store, struct arena *arena, const char *job,
+                              struct rows *rows, struct error *err)
+{
+    return store_select(store, arena, LIST_EVENTS_SQL, STRINGS(job), rows, err);
+}
+
+enum status store_found_files_list(struct store *store, struct arena *arena, const char *job,
+                                   struct rows *rows, struct error *err)
+{
+    return store_select(store, arena, LIST_FOUND_FILES_SQL, STRINGS(job), rows, err);
+}
