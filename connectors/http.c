@@ -1,8 +1,10 @@
 #include "connectors/http.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/timeouts.h"
 #include "base/version.h"
 
 #include <curl/curl.h>
@@ -12,6 +14,7 @@
 #define CONNECT_SECONDS 10L
 #define KEEPALIVE_SECONDS 15L
 #define MAX_IDLE_SECONDS 2L /* Below any ClickHouse default for keep_alive_timeout. */
+#define SILENCE_SECONDS_AFTER_STOP 4
 #define MAX_KEPT_BODY (256 * MIB)
 
 struct http_client {
@@ -25,6 +28,9 @@ struct transfer {
     const struct http_request *request;
     struct span unsent[2];
     bool headers_ended;
+    curl_off_t traffic;   /* Bytes sent and received. */
+    double last_sign;     /* When the peer last showed that it is alive. */
+    double last_question; /* When is_alive last returned. */
     enum status status;
     struct error *err;
 };
@@ -79,6 +85,7 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
     struct transfer *transfer = context;
     const struct http_request *request = transfer->request;
+    transfer->last_sign = clock_steady();
     if (span_trim((struct span){line, size}).size == 0)
         transfer->headers_ended = true;
     else if (size > 5 && memcmp(line, "HTTP/", 5) == 0)
@@ -193,12 +200,45 @@ static bool is_transient(CURLcode code)
            code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE;
 }
 
+static enum status check_silence(struct transfer *transfer)
+{
+    const struct http_request *request = transfer->request;
+    curl_off_t sent = 0, received = 0;
+    curl_easy_getinfo(transfer->client->easy, CURLINFO_SIZE_UPLOAD_T, &sent);
+    curl_easy_getinfo(transfer->client->easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
+    double now = clock_steady(), limit = (double)timeouts.silence_seconds;
+    if (sent + received != transfer->traffic)
+        transfer->last_sign = now;
+    transfer->traffic = sent + received;
+
+    bool is_stopping = stop_requested(request->stop);
+    if (is_stopping && limit > SILENCE_SECONDS_AFTER_STOP)
+        limit = SILENCE_SECONDS_AFTER_STOP;
+    if (request->is_probe)
+        limit /= 4;
+    double silence = now - transfer->last_sign;
+    /* Giving up takes a recent "no", and then one more look at the connection. */
+    bool was_asked = now - transfer->last_question < limit / 8;
+    if (request->is_alive && !was_asked && silence > limit / 3) {
+        bool is_alive = request->is_alive(request->context);
+        transfer->last_question = clock_steady();
+        if (is_alive)
+            transfer->last_sign = transfer->last_question;
+        return ST_OK;
+    }
+    if (silence <= limit)
+        return ST_OK;
+    return is_stopping ? error_stopped(transfer->err)
+                       : error_transient(transfer->err, CH_NETWORK_ERROR,
+                                         "No sign of life for %.0f seconds", silence);
+}
+
 static enum status drive(struct transfer *transfer)
 {
     const struct http_request *request = transfer->request;
     CURLM *multi = transfer->client->multi;
     for (int running = 1, queued;; curl_multi_poll(multi, NULL, 0, POLL_MILLISECONDS, NULL)) {
-        if (stop_requested(request->stop))
+        if (stop_requested(request->stop) && !request->defers_stop)
             return error_stopped(transfer->err);
         curl_multi_perform(multi, &running);
         TRY(transfer->status);
@@ -213,6 +253,8 @@ static enum status drive(struct transfer *transfer)
                        curl_easy_strerror(done->data.result));
             return is_transient(done->data.result) ? ST_RETRY : ST_FAILED;
         }
+        if (!request->timeout_seconds)
+            TRY(check_silence(transfer));
         if (request->on_wait)
             TRY(request->on_wait(request->context, transfer->err));
     }
@@ -229,7 +271,8 @@ enum status http_send(struct http_client *client, const struct http_request *req
     EACH (header, request->headers)
         headers = curl_slist_append(headers, *header);
 
-    struct transfer transfer = {.client = client, .request = request, .err = err};
+    struct transfer transfer = {
+        .client = client, .request = request, .last_sign = clock_steady(), .err = err};
     client->body.size = 0;
     set_options(client->easy, &transfer, headers);
     curl_multi_add_handle(client->multi, client->easy);

@@ -19,8 +19,10 @@ struct http_request {
     bool once;
     bool direct;          /* Ignore the proxy variables of the environment. */
     bool to_upstream;     /* Direct, and with the upstream's trust. */
-    long timeout_seconds; /* 0: wait for as long as the peer is alive. */
+    long timeout_seconds; /* 0: wait until the peer has been silent for the operator's limit, */
+    bool is_probe;        /* or for a quarter of it. */
     const struct stop *stop;
+    bool defers_stop; /* A stop only shortens the limit on silence, to a few seconds. */
     /* Optional: signs it for S3. It then needs an x-amz-content-sha256 header. */
     const char *access_key_id;
     const char *secret_access_key;
@@ -30,6 +32,7 @@ struct http_request {
     void (*on_header)(void *context, struct span name, struct span value);
     enum status (*on_body)(void *context, long status, struct span data, struct error *err);
     enum status (*on_wait)(void *context, struct error *err);
+    bool (*is_alive)(void *context); /* Asked during a silence. True counts as a sign of life. */
     void *context;
 };
 

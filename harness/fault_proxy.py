@@ -9,15 +9,18 @@ from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
 Hook = Callable[[str], bool | None]
+Damage = Callable[[str, bytes], bytes]
 
 
 class FaultProxy:
     """`before` and `after` get each query's text. If one returns True, the connection is cut
-    there: before the server sees the query, or before its answer gets back."""
+    there: before the server sees the query, or before its answer gets back. `damage`
+    turns a query and the body of its answer into the body that is sent."""
 
     def __init__(self, upstream_port: int) -> None:
         self.before: Hook = lambda _: False
         self.after: Hook = lambda _: False
+        self.damage: Damage = lambda _, answer: answer
         self.queries: list[str] = []
         self.last_words = b""  # Sent before a cut.
         self._upstream_port = upstream_port
@@ -50,6 +53,7 @@ class FaultProxy:
             answer = response.read()
         if self.after(sql):
             return
+        answer = self.damage(sql, answer)
         request.send_response_only(response.status)
         for name, value in response.getheaders():
             if name.lower().startswith("x-clickhouse"):

@@ -1,124 +1,111 @@
 #include "connectors/clickhouse/client.h"
 
-#include "base/buffer.h"
+#include "base/clock.h"
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text.h"
+#include "base/timeouts.h"
 #include "base/url.h"
-#include "connectors/clickhouse/exception.h"
+#include "connectors/clickhouse/answer.h"
+#include "connectors/clickhouse/watch.h"
 #include "connectors/http.h"
 #include "parser/options.h"
 
-#define MAX_ERROR_BODY (64 * KIB)
+#include <stdlib.h>
+#include <sys/random.h>
 
-struct reader {
-    struct clickhouse_query *query;
-    struct arena *row_arena;
-    struct buffer *pending; /* An unfinished row, or the text of an error. */
-    bool failed;
+#define MAX_COLLECTED_SIZE (1024 * MIB)
+
+#define MAX_PINNED_TRIES 64
+#define MAX_SESSION_MISSES 8
+
+enum route { ROUTE_ANY, ROUTE_PROBE, ROUTE_NEW_SESSION, ROUTE_SESSION };
+
+struct exchange {
+    struct answer_reader *reader;
+    struct watch watch;
 };
 
 struct clickhouse *clickhouse_new(struct arena *arena, const char *url, struct login login,
                                   const struct stop *stop)
 {
     struct clickhouse *ch = ARENA_NEW(arena, struct clickhouse);
-    *ch = (struct clickhouse){url, login, {0}, stop, http_client_new(arena)};
+    *ch = (struct clickhouse){
+        .url = url, .login = login, .stop = stop, .http = http_client_new(arena), .arena = arena};
     return ch;
 }
 
 struct clickhouse *clickhouse_clone(struct arena *arena, const struct clickhouse *ch)
 {
-    struct clickhouse *clone = clickhouse_new(arena, ch->url, ch->login, ch->stop);
-    clone->settings = ch->settings;
+    struct clickhouse *clone = ARENA_NEW(arena, struct clickhouse);
+    *clone = *ch;
+    clone->http = http_client_new(arena);
+    clone->arena = arena;
+    clone->session[0] = '\0';
     return clone;
-}
-
-static struct clickhouse_progress parse_progress(struct span text)
-{
-    json_t *json = json_loadb(text.data, text.size, 0, NULL);
-    struct clickhouse_progress progress = {integer_of(json_text_at(json, "read_rows")),
-                                           integer_of(json_text_at(json, "read_bytes")),
-                                           integer_of(json_text_at(json, "written_rows")),
-                                           integer_of(json_text_at(json, "written_bytes"))};
-    json_decref(json);
-    return progress;
 }
 
 static void on_header(void *context, struct span name, struct span value)
 {
-    struct reader *reader = context;
-    struct clickhouse_query *query = reader->query;
-    if (span_is_nocase(name, "X-ClickHouse-Exception-Code")) {
-        reader->failed = true; /* After progress headers, the status is 200 all the same. */
-    } else if (span_is_nocase(name, "X-ClickHouse-Summary")) {
-        query->summary = parse_progress(value);
-    } else if (span_is_nocase(name, "X-ClickHouse-Progress") && query->on_progress) {
-        struct clickhouse_progress progress = parse_progress(value);
-        query->on_progress(query->context, &progress);
-    }
-}
-
-/* A TabSeparated cell. A NUL inside it becomes the two characters \0. */
-static const char *unescape_cell(struct arena *arena, const char *cell)
-{
-    if (string_equal(cell, "\\N"))
-        return NULL;
-    static const char letters[] = "bfnrt", meanings[] = "\b\f\n\r\t";
-    char *plain = arena_alloc(arena, strlen(cell) + 1), *out = plain;
-    for (; *cell; cell++) {
-        bool escaped = *cell == '\\' && cell[1] && cell[1] != '0';
-        const char *letter = escaped ? strchr(letters, *++cell) : NULL;
-        *out++ = *(letter ? &meanings[letter - letters] : cell);
-    }
-    return plain;
+    answer_read_header(((struct exchange *)context)->reader, name, value);
 }
 
 static enum status on_body(void *context, long status, struct span data, struct error *err)
 {
-    struct reader *reader = context;
-    struct buffer *pending = reader->pending;
-    reader->failed |= status != 200;
-    if (reader->failed ? pending->size < MAX_ERROR_BODY : reader->query->on_row != NULL)
-        buffer_append(pending, data.data, data.size);
-    if (reader->failed || !reader->query->on_row || !memchr(data.data, '\n', data.size))
-        return ST_OK;
-
-    size_t used = 0;
-    for (char *end; (end = memchr(pending->data + used, '\n', pending->size - used));) {
-        *end = '\0';
-        struct strings row = string_split(reader->row_arena, pending->data + used, '\t');
-        EACH (cell, row)
-            *cell = unescape_cell(reader->row_arena, *cell);
-        TRY(reader->query->on_row(reader->query->context, row, err));
-        arena_reset(reader->row_arena);
-        used = (size_t)(end - pending->data) + 1;
-    }
-    buffer_drop_front(pending, used);
-    return ST_OK;
+    return answer_read_body(((struct exchange *)context)->reader, status, data, err);
 }
 
 static enum status on_wait(void *context, struct error *err)
 {
-    struct clickhouse_query *query = ((struct reader *)context)->query;
-    return query->on_wait ? query->on_wait(query->context, err) : ST_OK;
+    struct watch *watch = &((struct exchange *)context)->watch;
+    watch_report_progress(watch);
+    return watch->query->on_wait ? watch->query->on_wait(watch->query->context, err) : ST_OK;
+}
+
+static bool is_alive(void *context)
+{
+    return watch_is_running(&((struct exchange *)context)->watch);
+}
+
+static const char *random_id(struct arena *arena)
+{
+    unsigned char random[8];
+    if (getentropy(random, sizeof random) != 0)
+        abort();
+    return arena_printf(arena, "chgate_%s", string_hex(arena, random, sizeof random));
+}
+
+/* Only what the query needs, since a user with readonly = 1 may change no setting. */
+static struct options settings_for(struct arena *arena, const struct clickhouse *ch,
+                                   const struct clickhouse_query *query)
+{
+    struct options settings = {0};
+    if (strlen(query->sql) >= DEFAULT_MAX_QUERY_SIZE)
+        PUSH(arena, settings,
+             option_of("max_query_size",
+                       string_of_integer(arena, (int64_t)(strlen(query->sql) + KIB))));
+    if (query->id)
+        PUSH(arena, settings, option_of("replace_running_query", "1"));
+    settings = options_merge(arena, options_merge(arena, settings, ch->settings), query->settings);
+    if (!ch->settings.count)
+        return settings;
+    /* Often enough for proxies that cut a silent connection, and rare enough for their buffers. */
+    settings = options_with(arena, settings, "send_progress_in_http_headers", "1");
+    return options_with(arena, settings, "http_headers_progress_interval_ms",
+                        string_of_integer(arena, 1000 * timeouts.keepalive_seconds));
 }
 
 static const char *build_url(struct arena *arena, const struct clickhouse *ch,
-                             const struct clickhouse_query *query)
+                             const struct clickhouse_query *query, const char *id, enum route route)
 {
-    /* Buffered on the server, a late error is an ordinary one and not a cut in the rows. */
+    /* Buffered on the server, a late error is an ordinary one, and the summary counts the rows. */
     struct text url = text_new(arena);
-    text_printf(&url, "%s%s?default_format=TabSeparated&wait_end_of_query=1", ch->url,
-                string_ends_with(ch->url, "/") ? "" : "/");
+    text_printf(&url, "%s%s?default_format=" ANSWER_FORMAT "&wait_end_of_query=1&query_id=%s",
+                ch->url, string_ends_with(ch->url, "/") ? "" : "/", url_encode(arena, id, ""));
     EACH (parameter, ch->login.parameters)
         text_printf(&url, "&%s", *parameter);
-    if (strlen(query->sql) >= DEFAULT_MAX_QUERY_SIZE)
-        text_printf(&url, "&max_query_size=%zu", strlen(query->sql) + KIB);
-    if (query->on_progress)
-        text_add(&url, "&send_progress_in_http_headers=1");
-    if (query->id)
-        text_printf(&url, "&query_id=%s&replace_running_query=1", url_encode(arena, query->id, ""));
-    struct options settings = options_merge(arena, ch->settings, query->settings);
+    if (route >= ROUTE_NEW_SESSION)
+        text_printf(&url, "&session_id=%s&session_check=%d", ch->session, route == ROUTE_SESSION);
+    struct options settings = settings_for(arena, ch, query);
     EACH (setting, settings)
         text_printf(&url, "&%s=%s", url_encode(arena, setting->name, ""),
                     url_encode(arena, setting->text ? setting->text : "", ""));
@@ -127,20 +114,28 @@ static const char *build_url(struct arena *arena, const struct clickhouse *ch,
     return url.data;
 }
 
-static enum status run_in(struct arena *arena, struct clickhouse *ch,
-                          struct clickhouse_query *query, struct error *err)
+static enum status send_query(struct clickhouse *ch, struct clickhouse_query *query,
+                              enum route route, struct error *err)
 {
-    struct reader reader = {query, arena_child(arena), buffer_in_arena(arena), false};
-    struct http_request request = {.url = build_url(arena, ch, query),
+    bool is_watched = route != ROUTE_PROBE;
+    struct arena *arena = arena_new();
+    const char *id = query->id ? query->id : random_id(arena);
+    struct exchange exchange = {
+        answer_reader_new(arena, query),
+        {.arena = arena, .ch = ch, .query = query, .id = id, .began = clock_steady()}};
+    struct http_request request = {.url = build_url(arena, ch, query, id, route),
                                    .body[1] = query->data,
                                    .body_file = query->file,
                                    .once = query->once,
                                    .to_upstream = true,
+                                   .is_probe = !is_watched,
                                    .stop = ch->stop,
+                                   .defers_stop = ch->defers_stop,
                                    .on_header = on_header,
                                    .on_body = on_body,
-                                   .on_wait = on_wait,
-                                   .context = &reader};
+                                   .on_wait = is_watched ? on_wait : NULL,
+                                   .is_alive = is_watched ? is_alive : NULL,
+                                   .context = &exchange};
     EACH (header, ch->login.headers)
         PUSH(arena, request.headers, *header);
     if (query->encoding)
@@ -150,22 +145,71 @@ static enum status run_in(struct arena *arena, struct clickhouse *ch,
 
     struct http_response response;
     enum status st = http_send(ch->http, &request, &response, err);
-    if (st != ST_STOPPED && (reader.failed || (st == ST_OK && response.status != 200)))
-        return exception_parse(arena_copy(arena, reader.pending->data, reader.pending->size),
-                               response.status, err);
-    if (st == ST_RETRY && err->code == CH_NETWORK_ERROR) {
+    if (st != ST_OK && st != ST_STOPPED && err->code == CH_NETWORK_ERROR) {
         error_prefix(err, "ClickHouse at %s: ", url_mask(arena, ch->url, NULL));
         err->origin = ORIGIN_CLICKHOUSE;
     }
+    st = answer_finish(exchange.reader, st, response.status, err);
+    arena_free(arena);
     return st;
+}
+
+enum status clickhouse_run_unwatched(struct clickhouse *ch, struct clickhouse_query *query,
+                                     struct error *err)
+{
+    return send_query(ch, query, ROUTE_PROBE, err);
+}
+
+static enum status keep_session_if_pinned(void *context, struct strings row, struct error *err)
+{
+    (void)err;
+    struct clickhouse *ch = context;
+    if (!string_equal(row.items[0], ch->server))
+        ch->session[0] = '\0';
+    return ST_OK;
+}
+
+/* Leaves ch->session empty if the request reached another server. */
+static enum status open_session(struct clickhouse *ch, bool reconnects, struct error *err)
+{
+    struct arena *arena = arena_new();
+    snprintf(ch->session, sizeof ch->session, "%s", random_id(arena));
+    arena_free(arena);
+    struct clickhouse_query query = {.sql = "SELECT serverUUID()",
+                                     .once = reconnects,
+                                     .on_row = keep_session_if_pinned,
+                                     .context = ch};
+    return send_query(ch, &query, ROUTE_NEW_SESSION, err);
+}
+
+/* A server that lacks the session runs nothing, so the query is safe to send again. That takes a
+ * new connection, since some load balancers choose a replica for each connection. */
+static enum status send_pinned(struct clickhouse *ch, struct clickhouse_query *query,
+                               struct error *err)
+{
+    struct clickhouse_query sent = *query;
+    for (int tries = 0, misses = 0; tries < MAX_PINNED_TRIES; tries++, sent.once = true) {
+        enum status st = *ch->session ? ST_OK : open_session(ch, tries > 0, err);
+        if (st == ST_OK && !*ch->session)
+            continue;
+        if (st == ST_OK)
+            st = send_query(ch, &sent, ROUTE_SESSION, err);
+        query->summary = sent.summary;
+        bool missed = st == ST_FAILED && string_equal(err->name, "SESSION_NOT_FOUND");
+        bool locked = st == ST_FAILED && string_equal(err->name, "SESSION_IS_LOCKED");
+        /* The session may have expired, or be held by a query that was abandoned. */
+        if (missed ? ++misses % MAX_SESSION_MISSES == 0 : st != ST_OK)
+            ch->session[0] = '\0';
+        if (!missed && !locked)
+            return st;
+    }
+    error_fill(err, CH_NETWORK_ERROR, "The replica that holds this job's work cannot be reached");
+    return error_classify(err, ST_RETRY, ORIGIN_CLICKHOUSE, CAUSE_UNAVAILABLE);
 }
 
 enum status clickhouse_run(struct clickhouse *ch, struct clickhouse_query *query, struct error *err)
 {
-    struct arena *arena = arena_new();
-    enum status st = run_in(arena, ch, query, err);
-    arena_free(arena);
-    return st;
+    return *ch->server ? send_pinned(ch, query, err) : send_query(ch, query, ROUTE_ANY, err);
 }
 
 enum status clickhouse_execute(struct clickhouse *ch, const char *sql, struct error *err)
@@ -176,15 +220,20 @@ enum status clickhouse_execute(struct clickhouse *ch, const char *sql, struct er
 struct collector {
     struct arena *arena;
     struct rows *rows;
+    size_t size;
 };
 
 static enum status keep_row(void *context, struct strings row, struct error *err)
 {
-    (void)err;
     struct collector *collector = context;
     struct strings kept = {0};
-    EACH (cell, row)
+    EACH (cell, row) {
         PUSH(collector->arena, kept, arena_strdup(collector->arena, *cell));
+        collector->size += sizeof(struct strings) + (*cell ? strlen(*cell) : 0);
+    }
+    if (collector->size > MAX_COLLECTED_SIZE)
+        return error_set(err, CH_LIMIT_EXCEEDED, "An answer is longer than %zu bytes",
+                         MAX_COLLECTED_SIZE);
     PUSH(collector->arena, *collector->rows, kept);
     return ST_OK;
 }
@@ -194,7 +243,7 @@ enum status clickhouse_collect(struct clickhouse *ch, struct arena *arena,
 {
     *rows = (struct rows){0};
     query.on_row = keep_row;
-    query.context = &(struct collector){arena, rows};
+    query.context = &(struct collector){arena, rows, 0};
     return clickhouse_run(ch, &query, err);
 }
 
@@ -202,6 +251,20 @@ enum status clickhouse_select(struct clickhouse *ch, struct arena *arena, const 
                               struct rows *rows, struct error *err)
 {
     return clickhouse_collect(ch, arena, (struct clickhouse_query){.sql = sql}, rows, err);
+}
+
+enum status clickhouse_row(struct clickhouse *ch, struct arena *arena,
+                           struct clickhouse_query query, struct strings *row, struct error *err)
+{
+    struct rows rows;
+    TRY(clickhouse_collect(ch, arena, query, &rows, err));
+    if (rows.count != 1)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "A query gave %zu rows in place of one. Check the statement and the "
+                         "user's profile for settings that change results",
+                         rows.count);
+    *row = rows.items[0];
+    return ST_OK;
 }
 
 enum status clickhouse_value(struct clickhouse *ch, struct arena *arena, const char *sql,

@@ -1,0 +1,20 @@
+/* connectors/clickhouse/answer.h: reads a query's answer and checks it. The names and types that
+ * lead the rows give their shape, and the summary header gives their number. An answer that does
+ * not agree with them was damaged, on a full disk or on the way, and is ST_RETRY. */
+#ifndef CONNECTORS_CLICKHOUSE_ANSWER_H
+#define CONNECTORS_CLICKHOUSE_ANSWER_H
+#include "connectors/clickhouse/client.h"
+
+#define ANSWER_FORMAT "TabSeparatedWithNamesAndTypes"
+
+struct answer_reader;
+
+NEVER_NULL struct answer_reader *answer_reader_new(struct arena *arena,
+                                                   struct clickhouse_query *query);
+void answer_read_header(struct answer_reader *reader, struct span name, struct span value);
+MUST_CHECK enum status answer_read_body(struct answer_reader *reader, long http_status,
+                                        struct span data, struct error *err);
+/* transfer is how the request ended. Returns how the query did. */
+MUST_CHECK enum status answer_finish(struct answer_reader *reader, enum status transfer,
+                                     long http_status, struct error *err);
+#endif

@@ -1,0 +1,67 @@
+#include "connectors/clickhouse/watch.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "parser/options.h"
+#include "parser/quote.h"
+
+/* A load balancer sends each to a replica of its own choice. */
+#define PROBES_IN_A_ROW 8
+#define FIRST_REPORT_SECONDS 0.2
+#define LONGEST_REPORT_SECONDS 2.0
+
+static enum status ask(struct watch *watch, struct clickhouse_query query, struct error *err)
+{
+    if (!watch->side)
+        watch->side = clickhouse_clone(watch->arena, watch->ch);
+    watch->side->settings = (struct options){0};
+    return clickhouse_run_unwatched(watch->side, &query, err);
+}
+
+/* The server refuses a second query with the same id. */
+bool watch_is_running(struct watch *watch)
+{
+    struct clickhouse_query probe = {.sql = "SELECT 1", .id = watch->id, .once = true};
+    PUSH(watch->arena, probe.settings, option_of("replace_running_query", "0"));
+    struct error err;
+    for (int i = 0; i < PROBES_IN_A_ROW; i++)
+        if (ask(watch, probe, &err) != ST_OK)
+            /* The last two are checked first, and then nothing shows that the query has ended. */
+            return string_in(err.name, "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING SESSION_IS_LOCKED "
+                                       "TOO_MANY_SIMULTANEOUS_QUERIES");
+    return false;
+}
+
+static enum status report(void *context, struct strings row, struct error *err)
+{
+    (void)err;
+    const struct clickhouse_query *query = ((struct watch *)context)->query;
+    query->on_progress(query->context, &(struct clickhouse_progress){
+                                           integer_of(row.items[0]), integer_of(row.items[1]),
+                                           integer_of(row.items[2]), integer_of(row.items[3])});
+    return ST_OK;
+}
+
+void watch_report_progress(struct watch *watch)
+{
+    if (!watch->query->on_progress || watch->lacks_grant)
+        return;
+    double age = clock_steady() - watch->began, pause = FIRST_REPORT_SECONDS + age / 8;
+    if (age - watch->last_report <
+        (pause < LONGEST_REPORT_SECONDS ? pause : LONGEST_REPORT_SECONDS))
+        return;
+    struct arena *arena = arena_new();
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena,
+                            "SELECT read_rows, read_bytes, written_rows, written_bytes "
+                            "FROM system.processes WHERE query_id = %s",
+                            sql_string(arena, watch->id)),
+        .columns = 4,
+        .on_row = report,
+        .context = watch};
+    struct error err;
+    watch->lacks_grant = ask(watch, query, &err) == ST_FAILED;
+    watch->last_report = clock_steady() - watch->began;
+    arena_free(arena);
+}
