@@ -87,49 +87,84 @@ const char *expression_scan(struct arena *arena, struct span *rest, enum express
     }
 }
 
-static void skip_operand(struct span *rest)
+static bool take_qualifier(struct span *rest)
 {
-    int depth = 0;
-    for (struct token token; (token = lexer_next(rest)).kind != TOKEN_END;)
-        if ((depth += token_nesting(token)) <= 0)
-            return;
+    struct span ahead = *rest;
+    bool is_qualified = span_is_nocase(lexer_next(&ahead).text, INPUT_ALIAS) &&
+                        token_is_symbol(lexer_next(&ahead), '.') &&
+                        token_is_name(lexer_peek(ahead));
+    if (is_qualified)
+        *rest = ahead;
+    return is_qualified;
+}
+
+const char *expression_take_path(struct arena *arena, struct span *rest)
+{
+    take_qualifier(rest);
+    const char *path = token_value(arena, lexer_next(rest)).data;
+    for (struct span ahead = *rest;
+         token_is_symbol(lexer_next(&ahead), '.') && token_is_name(lexer_peek(ahead));
+         *rest = ahead)
+        path = arena_printf(arena, "%s.%s", path, token_value(arena, lexer_next(&ahead)).data);
+    return path;
+}
+
+struct name_uses expression_uses(struct arena *arena, const char *sql)
+{
+    struct name_uses uses = {0};
+    struct strings calls = {0}; /* For each open bracket, its function or "". */
+    struct span rest = span_of(sql ? sql : "");
+    const char *called = "";
+    for (struct token token, previous = {0}; (token = lexer_peek(rest)).kind != TOKEN_END;
+         previous = token) {
+        if (!token_is_name(token)) {
+            if (token_nesting(lexer_next(&rest)) > 0)
+                PUSH(arena, calls, called);
+            else if (token_nesting(token) < 0 && calls.count)
+                calls.count--;
+            called = "";
+            continue;
+        }
+        bool is_qualified = take_qualifier(&rest);
+        const char *path = expression_take_path(arena, &rest);
+        struct token next = lexer_peek(rest);
+        const char *inside = calls.count ? calls.items[calls.count - 1] : "";
+        bool is_argument = (token_is_symbol(previous, '(') || token_is_symbol(previous, ',')) &&
+                           (token_is_symbol(next, ')') || token_is_symbol(next, ','));
+        if (token_is_symbol(next, '('))
+            called = string_in(path, "ifNull nullIf coalesce assumeNotNull") ? inside : path;
+        else if (!token_is_word(previous, "AS") && !token_is_symbol(previous, '.'))
+            PUSH(arena, uses,
+                 (struct name_use){arena_copy(arena, path, strcspn(path, ".")), path,
+                                   is_argument ? inside : "", is_qualified});
+    }
+    return uses;
+}
+
+bool name_use_reads(const struct name_use *use, const char *column)
+{
+    size_t size = strlen(column);
+    return strncasecmp(use->path, column, size) == 0 && strchr(".", use->path[size]);
+}
+
+bool name_uses_include(struct name_uses uses, const char *column)
+{
+    EACH (use, uses)
+        if (name_use_reads(use, column))
+            return true;
+    return false;
 }
 
 bool expression_mentions(struct arena *arena, const char *sql, const char *name)
 {
     struct span rest = span_of(sql ? sql : "");
-    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
-        if (token_is_word(token, "EXCEPT"))
-            skip_operand(&rest);
-        else if (token.kind == TOKEN_WORD ? span_is_nocase(token.text, name)
-                                          : token.kind == TOKEN_QUOTED_NAME &&
-                                                span_is_nocase(token_value(arena, token), name))
+    for (struct token token; (token = lexer_peek(rest)).kind != TOKEN_END; lexer_next(&rest)) {
+        struct span ahead = rest;
+        if (token_is_name(token) &&
+            name_use_reads(&(struct name_use){.path = expression_take_path(arena, &ahead)}, name))
             return true;
     }
     return false;
-}
-
-struct strings expression_exceptions(struct arena *arena, const char *sql)
-{
-    struct strings names = {0};
-    struct span rest = span_of(sql ? sql : "");
-    int depth = 0;
-    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
-        depth += token_nesting(token);
-        if (depth || !token_is_word(token, "EXCEPT REPLACE"))
-            continue;
-        bool replaces = token_is_word(token, "REPLACE");
-        if (token_is_word(lexer_peek(rest), "STRICT"))
-            lexer_next(&rest);
-        do {
-            bool is_target = !replaces || (depth == 1 && token_is_word(token, "AS"));
-            token = lexer_next(&rest);
-            depth += token_nesting(token);
-            if (is_target && token_is_name(token))
-                PUSH(arena, names, token_value(arena, token).data);
-        } while (depth > 0 && token.kind != TOKEN_END);
-    }
-    return names;
 }
 
 bool expression_has_wildcard(const char *select_list)

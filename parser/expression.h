@@ -5,6 +5,8 @@
 #include "parser/lexer.h"
 
 #define MAX_EXPRESSION_DEPTH 200
+/* What COLUMNS selects from, so _input.a is the column a even where an alias hides it. */
+#define INPUT_ALIAS "_input"
 
 enum expression_end {
     ENDS_AT_BRACKET,         /* Only at a closing bracket that it did not open. */
@@ -17,12 +19,30 @@ enum expression_end {
 const char *expression_scan(struct arena *arena, struct span *rest, enum expression_end end,
                             const char **expected);
 
-/* Whether the name may be used in sql, ignoring case. Names after EXCEPT do not count.
- * Accepts NULL. */
-bool expression_mentions(struct arena *arena, const char *sql, const char *name);
+/* A name that an expression may read. Aliases and the names of functions are none. */
+struct name_use {
+    const char *name;     /* Of a.x, a. */
+    const char *path;     /* Of a.x, all. */
+    const char *function; /* The one that takes it as a whole argument, past any ifNull; or "". */
+    bool is_qualified;    /* By INPUT_ALIAS. */
+};
 
-/* The columns that an EXCEPT leaves out, or a REPLACE replaces. Accepts NULL. */
-struct strings expression_exceptions(struct arena *arena, const char *sql);
+struct name_uses {
+    struct name_use *items;
+    size_t count;
+};
+
+struct name_uses expression_uses(struct arena *arena, const char *sql); /* Accepts NULL. */
+/* Whether it reads that column or a field of it, ignoring case. */
+bool name_use_reads(const struct name_use *use, const char *column);
+bool name_uses_include(struct name_uses uses, const char *column);
+
+/* Takes a name, and any ".name" after it, off rest. Returns them unquoted and unqualified. */
+const char *expression_take_path(struct arena *arena, struct span *rest);
+
+/* Whether the name stands anywhere in sql, ignoring case. Accepts NULL. For COLUMNS, see
+ * select_list.h. */
+bool expression_mentions(struct arena *arena, const char *sql, const char *name);
 
 /* Whether a select list takes in columns that it does not name, as * does. */
 bool expression_has_wildcard(const char *select_list);

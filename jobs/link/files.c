@@ -10,6 +10,7 @@
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
 #include "rewriter/types/guard.h"
+#include "rewriter/types/widening.h"
 
 /* Up to here, types are told from every row and not from a sample. */
 #define SMALL_SOURCE_BYTES (64 * MIB)

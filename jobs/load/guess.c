@@ -18,7 +18,7 @@ struct pass {
     bool is_sample;
     const struct group *last_group;
     bool changed;
-    struct json_structure *clauses;
+    struct json_structure *structure;
 };
 
 /* A sample takes the first few files of each group. */
@@ -37,7 +37,7 @@ static bool pick(struct pass *pass, const struct chunk *chunk, struct chunk *pic
 static enum status add_skeleton(void *context, struct strings row, struct error *err)
 {
     struct pass *pass = context;
-    return json_structure_add(pass->clauses, row.items[0], &pass->changed, err);
+    return json_structure_add(pass->structure, row.items[0], &pass->changed, err);
 }
 
 static enum status read_skeletons(struct load *load, struct arena *arena, const struct chunk *whole,
@@ -58,7 +58,7 @@ static enum status read_skeletons(struct load *load, struct arena *arena, const 
     const char *relation = arena_printf(
         arena, "(SELECT replaceOne(json, '\\xEF\\xBB\\xBF{', '{') AS json FROM %s%s)", from,
         pass->is_sample ? arena_printf(arena, " LIMIT %d", SAMPLED_JSON_ROWS) : "");
-    pass->clauses = chunk.group->json;
+    pass->structure = chunk.group->json;
     return clickhouse_run(load->job->clickhouse,
                           &(struct clickhouse_query){.sql = json_skeletons_sql(arena, relation),
                                                      .settings = request.settings,
@@ -106,9 +106,9 @@ static void start_inference(struct load *load, struct group *group)
 {
     struct arena *arena = load->arena;
     struct read_plan *read_plan = &group->read_plan;
+    struct column_users users = destination_users(arena, &load->destination);
     if (group->json)
-        *read_plan = json_structure_read_plan(arena, group->json, load->destination.wanted,
-                                              load->reads_by_line);
+        *read_plan = json_structure_read_plan(arena, group->json, &users, load->reads_by_line);
     EACH (key, group->partition_keys) {
         bool taken = false;
         EACH (column, read_plan->columns)
@@ -134,10 +134,10 @@ static bool is_chunked(const struct load *load)
 static enum status guess_in(struct load *load, bool is_sample, bool *changed, struct error *err)
 {
     const char *state = "pending";
-    struct pass shapes = {.is_sample = is_sample}, traits = {.is_sample = is_sample};
-    TRY(load_each_chunk(load, state, read_skeletons, &shapes, err));
+    struct pass keys = {.is_sample = is_sample}, traits = {.is_sample = is_sample};
+    TRY(load_each_chunk(load, state, read_skeletons, &keys, err));
     EACH (group, load->groups) {
-        if (!(*group)->inference || ((*group)->json && (shapes.changed || load->reads_by_line)))
+        if (!(*group)->inference || ((*group)->json && (keys.changed || load->reads_by_line)))
             start_inference(load, *group);
         if ((*group)->json && !*(*group)->read_plan.structure)
             return error_set(err, CH_INCORRECT_DATA, "The files hold no JSON object with a key");
@@ -148,7 +148,7 @@ static enum status guess_in(struct load *load, bool is_sample, bool *changed, st
         again.changed = false;
         TRY(load_each_chunk(load, state, read_traits, &again, err));
     }
-    *changed |= shapes.changed || traits.changed;
+    *changed |= keys.changed || traits.changed;
     return ST_OK;
 }
 

@@ -48,6 +48,7 @@ struct load {
 
     struct table target;
     struct destination destination;
+    struct select_list select_list; /* Set by load_plan. */
     struct foreign_schema foreign_schema;
     struct strings known_names;
     struct strings text_columns; /* Whose wider type proved not to hold a value. */

@@ -7,6 +7,7 @@
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/types/widening.h"
 
 /* Stored tables bear it, so it never changes. */
 #define GUESSED_TYPES_COMMENT "Column types inferred by chgate"
@@ -38,26 +39,15 @@ static struct fields declared_fields(struct load *load)
     return fields;
 }
 
-static const struct type *dated(struct arena *arena, const struct type *declared,
-                                const struct type *found)
+static const struct type *reach_far_dates(struct arena *arena, const struct type *declared,
+                                          const struct type *found, void *context)
 {
-    if (declared->kind == TYPE_DATE && found->kind == TYPE_TIME)
-        return declared->nullable ? type_nullable(arena, found) : type_plain(arena, found);
-    struct type *copy = type_copy(arena, declared);
+    (void)context;
+    struct type *type = type_copy(arena, type_widen(arena, declared, found, WIDEN_DATES));
     /* Nanoseconds end in 2262, so they are kept only for files that have them. */
-    if (declared->kind == TYPE_TIME && found->kind == TYPE_TIME && copy->scale > 6 &&
-        found->scale <= 6)
-        copy->scale = 6;
-    copy->fields = (struct fields){0};
-    for (size_t i = 0; i < declared->fields.count; i++) {
-        struct field field = declared->fields.items[i];
-        const struct field *other = field.name ? fields_find(found->fields, field.name)
-                                    : i < found->fields.count ? &found->fields.items[i]
-                                                              : NULL;
-        field.type = other ? dated(arena, field.type, other->type) : field.type;
-        PUSH(arena, copy->fields, field);
-    }
-    return copy;
+    if (type->kind == TYPE_TIME && found->kind == TYPE_TIME && type->scale > 6 && found->scale <= 6)
+        type->scale = 6;
+    return type;
 }
 
 static enum status source_fields(struct load *load, struct fields *fields, struct error *err)
@@ -79,7 +69,8 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
         /* A source's own DATE may lie outside Date32, and then widens as an inferred one does. */
         EACH (field, *fields) {
             const struct field *own = fields_find(found, field->name);
-            field->type = own ? dated(arena, field->type, own->type) : field->type;
+            field->type =
+                own ? type_zip(arena, field->type, own->type, reach_far_dates, NULL) : field->type;
         }
     }
     if (!is_given)
@@ -110,6 +101,9 @@ static enum status source_fields(struct load *load, struct fields *fields, struc
 static bool takes_blank_as_empty(const struct load *load, const char *name)
 {
     const struct field *wanted = fields_find(load->destination.wanted, name);
+    const struct select_item *item = select_list_output(&load->select_list, name);
+    if (!load->destination.is_declared && item && item->source && !string_equal(item->source, name))
+        return false; /* The table's column of this name is filled from another. */
     EACH (column, load->target.columns)
         if (!load->destination.is_declared && column->has_default &&
             string_equal_nocase(column->name, name))
@@ -207,8 +201,7 @@ static struct strings united_columns(struct load *load, const struct group *grou
     EACH (field, all) {
         const struct field *match = fields_counterpart(all, field->name, own);
         if (match && !type_is_string(field->type) &&
-            !string_equal(type_print(arena, type_plain(arena, match->type)),
-                          type_print(arena, type_plain(arena, field->type))))
+            !type_equal(arena, type_plain(arena, match->type), type_plain(arena, field->type)))
             PUSH(arena, names, field->name);
     }
     return names;
@@ -328,6 +321,7 @@ enum status load_plan(struct load *load, struct error *err)
     struct job *job = load->job;
     struct fields fields, outputs;
     struct group none = {0}; /* A declared source may have no files, and still makes its table. */
+    load->select_list = select_list_parse(arena, job->statement.clauses.columns);
     TRY(source_fields(load, &fields, err));
     TRY(exceptions_check(arena, job->statement.clauses.columns, fields, err));
     EACH (group, load->groups)

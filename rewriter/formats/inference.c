@@ -1,7 +1,6 @@
 #include "rewriter/formats/inference_leaves.h"
 
 #include "base/text.h"
-#include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 
@@ -12,51 +11,6 @@ const char *raw_name(struct arena *arena, size_t column)
     return arena_printf(arena, HIDDEN_PREFIX "raw%zu", column);
 }
 
-/* The part of `wanted` that field `index` of `type` goes to. */
-static const struct type *wanted_inside(const struct type *type, size_t index,
-                                        const struct type *wanted)
-{
-    if (!wanted || wanted->kind != type->kind)
-        return NULL;
-    const char *name = type->fields.items[index].name;
-    const struct field *field = name                           ? fields_find(wanted->fields, name)
-                                : index < wanted->fields.count ? &wanted->fields.items[index]
-                                                               : NULL;
-    return field ? field->type : NULL;
-}
-
-/* The column that `name AS other` fills, if COLUMNS does nothing else with that name. */
-static const struct field *renamed_to(const struct inference *inference, const char *name)
-{
-    struct arena *arena = inference->arena;
-    const struct destination *destination = inference->destination;
-    const char *columns = destination->clauses->columns, *only = NULL;
-    if (destination->is_declared || !expression_mentions(arena, columns, name))
-        return NULL;
-    struct strings items = expression_split(arena, columns);
-    EACH (item, items) {
-        if (!expression_mentions(arena, *item, name))
-            continue;
-        if (only)
-            return NULL;
-        only = *item;
-    }
-    EACH (field, destination->wanted)
-        if (only &&
-            string_equal_nocase(only, arena_printf(arena, "%s AS %s", plain_name(arena, name),
-                                                   plain_name(arena, field->name))))
-            return field;
-    return NULL;
-}
-
-static const struct type *wanted_for(const struct inference *inference, size_t column)
-{
-    const char *name = inference->read_plan->columns.items[column].name;
-    const struct field *field = renamed_to(inference, name);
-    field = field ? field : fields_find(inference->destination->wanted, name);
-    return field ? field->type : NULL;
-}
-
 static bool is_guessed(const struct type *type)
 {
     return type->text_kinds || type->kind == TYPE_DAY_NUMBER;
@@ -64,16 +18,16 @@ static bool is_guessed(const struct type *type)
 
 /* Text that is bound for a String keeps its spelling; only an integer's is the same either way. */
 static enum text_kinds kinds_for(const struct type *type, const struct type *wanted,
-                                 bool in_expression)
+                                 const struct column_use *use)
 {
-    int allowed = TEXT_ANY;
+    unsigned allowed = TEXT_ANY;
     if (wanted && type_is_number(wanted))
-        allowed = in_expression ? TEXT_ANY : TEXT_NUMBER;
+        allowed = use->is_computed ? TEXT_ANY : TEXT_NUMBER;
     else if (wanted && wanted->kind == TYPE_DATE)
-        allowed = in_expression ? TEXT_ANY : TEXT_TIME;
+        allowed = use->is_computed ? TEXT_ANY : TEXT_TIME;
     else if (wanted && wanted->kind != TYPE_TIME)
-        allowed = in_expression ? TEXT_INTEGER : 0;
-    return (enum text_kinds)(type->text_kinds & allowed);
+        allowed = use->is_computed ? TEXT_INTEGER : 0;
+    return (enum text_kinds)((unsigned)type->text_kinds & allowed & use->kinds);
 }
 
 static void choose(struct leaf *leaf)
@@ -84,26 +38,24 @@ static void choose(struct leaf *leaf)
          only_blanks = (leaf->shared | TIDY_BIT) == TRAITS_OF_NO_VALUE;
     leaf->form = text_form_choose(
         only_blanks ? TRAITS_OF_NO_VALUE : leaf->shared & ~leaf->ruled_out, leaf->kinds);
-    leaf->dialect = leaf->tied = NULL;
+    leaf->locale_format = leaf->tied = NULL;
     if (untidy && (!leaf->may_rewrite || (only_blanks && !typed_target)))
         leaf->form = NULL;
     if (!leaf->form && leaf->may_rewrite && !only_blanks) {
         const struct locale_format *tied;
-        leaf->dialect = locale_format_choose((typed_target ? leaf->shared_by_known : leaf->shared) &
-                                                 ~leaf->ruled_out,
-                                             leaf->kinds, &tied);
+        leaf->locale_format = locale_format_choose(
+            (typed_target ? leaf->shared_by_known : leaf->shared) & ~leaf->ruled_out, leaf->kinds,
+            &tied);
         leaf->tied = typed_target ? tied : NULL;
     }
-    if (leaf->dialect)
+    if (leaf->locale_format)
         leaf->form = text_form_choose(leaf->rewritten, leaf->kinds);
-    leaf->tidies = leaf->may_rewrite && (leaf->form ? untidy || leaf->dialect : typed_target);
+    leaf->tidies = leaf->may_rewrite && (leaf->form ? untidy || leaf->locale_format : typed_target);
 }
 
 struct walk {
     struct inference *inference;
     size_t column;
-    bool in_expression;
-    bool may_rewrite;
 };
 
 /* `values` yields an array of the values of `type`. */
@@ -111,12 +63,13 @@ static void find_leaves(const struct walk *walk, const char *values, const struc
                         const struct type *wanted)
 {
     struct arena *arena = walk->inference->arena;
+    const struct column_use *use = &walk->inference->uses[walk->column];
     if (is_guessed(type)) {
         struct leaf leaf = {walk->column,
                             values,
                             wanted,
-                            kinds_for(type, wanted, walk->in_expression),
-                            walk->may_rewrite && string_equal(values, "[$x]"),
+                            kinds_for(type, wanted, use),
+                            !use->is_parsed && string_equal(values, "[$x]"),
                             .shared = TRAITS_OF_NO_VALUE,
                             .shared_by_known = TRAITS_OF_NO_VALUE,
                             .rewritten = TRAITS_OF_NO_VALUE};
@@ -138,27 +91,31 @@ static void find_leaves(const struct walk *walk, const char *values, const struc
                      : "arrayReduce('groupArrayArray', arrayMap(m -> arrayMap(e -> tuple(e), "
                        "mapValues(m)), %s)).1";
         find_leaves(walk, arena_printf(arena, template, values), type->fields.items[i].type,
-                    wanted_inside(type, i, wanted));
+                    type_counterpart(type, &type->fields.items[i], wanted));
     }
+}
+
+struct column_users destination_users(struct arena *arena, const struct destination *destination)
+{
+    /* A declared schema gives the types before any expression sees them. */
+    const struct table_clauses *clauses =
+        destination->is_declared ? &(struct table_clauses){0} : destination->clauses;
+    return (struct column_users){select_list_parse(arena, clauses->columns),
+                                 expression_uses(arena, clauses->where), destination->wanted};
 }
 
 struct inference *inference_new(struct arena *arena, const struct read_plan *read_plan,
                                 const struct destination *destination)
 {
     struct inference *inference = ARENA_NEW(arena, struct inference);
-    *inference = (struct inference){arena, read_plan, destination, {0}, destination->locale};
+    struct column_use *uses = ARENA_ARRAY(arena, struct column_use, read_plan->columns.count);
+    *inference = (struct inference){arena, read_plan, destination, uses, {0}, destination->locale};
+    struct column_users users = destination_users(arena, destination);
     inference->locale.delimiter = *options_text(read_plan->settings, "format_csv_delimiter", "");
     for (size_t i = 0; i < read_plan->columns.count; i++) {
-        const char *name = read_plan->columns.items[i].name;
-        bool computed = !destination->is_declared &&
-                        expression_mentions(arena, destination->clauses->columns, name);
-        bool filtered = !destination->is_declared &&
-                        expression_mentions(arena, destination->clauses->where, name);
-        /* An expression that parses a column itself expects the text as it is in the file. */
-        bool parsed = computed && (strcasestr(destination->clauses->columns, "parseDateTime") ||
-                                   strcasestr(destination->clauses->columns, "replaceAll"));
-        struct walk walk = {inference, i, computed || filtered, !parsed};
-        find_leaves(&walk, "[$x]", read_plan->columns.items[i].type, wanted_for(inference, i));
+        const struct raw_column *column = &read_plan->columns.items[i];
+        uses[i] = column_use_of(arena, &users, column->name);
+        find_leaves(&(struct walk){inference, i}, "[$x]", column->type, uses[i].wanted);
     }
     return inference;
 }
@@ -188,11 +145,11 @@ bool inference_learn(struct inference *inference, struct rows rows)
             leaf->ruled_out = text_traits_ruled_out(leaf->shared, &inference->locale,
                                                     leaf->wanted && type_is_number(leaf->wanted));
         choose(leaf);
-        if (leaf->dialect != before.dialect) {
+        if (leaf->locale_format != before.locale_format) {
             leaf->rewritten = TRAITS_OF_NO_VALUE;
             choose(leaf);
         }
-        changed |= leaf->form != before.form || leaf->dialect != before.dialect ||
+        changed |= leaf->form != before.form || leaf->locale_format != before.locale_format ||
                    leaf->tidies != before.tidies;
     }
     return changed;
@@ -201,7 +158,7 @@ bool inference_learn(struct inference *inference, struct rows rows)
 bool inference_wants_sample(const struct inference *inference)
 {
     EACH (leaf, inference->leaves)
-        if (leaf->dialect && leaf->rewritten == TRAITS_OF_NO_VALUE)
+        if (leaf->locale_format && leaf->rewritten == TRAITS_OF_NO_VALUE)
             return true;
     return false;
 }
@@ -231,9 +188,9 @@ static const struct type *retype(struct retyping *retyping, const struct type *t
     struct type *result = type_copy(arena, type);
     result->fields = (struct fields){0};
     for (size_t i = 0; i < type->fields.count; i++) {
-        struct field field = {
-            type->fields.items[i].name,
-            retype(retyping, type->fields.items[i].type, wanted_inside(type, i, wanted))};
+        struct field field = {type->fields.items[i].name,
+                              retype(retyping, type->fields.items[i].type,
+                                     type_counterpart(type, &type->fields.items[i], wanted))};
         PUSH(arena, result->fields, field);
     }
     if (retyping->as_read) {
@@ -267,7 +224,7 @@ struct fields inference_fields(struct arena *arena, const struct inference *infe
     for (size_t i = 0; i < inference->read_plan->columns.count; i++) {
         const struct raw_column *column = &inference->read_plan->columns.items[i];
         struct field field = {column->name,
-                              retype(&retyping, column->type, wanted_for(inference, i))};
+                              retype(&retyping, column->type, inference->uses[i].wanted)};
         PUSH(arena, fields, field);
     }
     return fields;
@@ -283,6 +240,6 @@ struct reading inference_reading(struct arena *arena, const struct inference *in
     /* Where another file has made the column text, this one's values stay as they are too. */
     if (leaf && leaf->tidies &&
         (!type_is_string(to) || (leaf->wanted && !type_is_string(leaf->wanted))))
-        reading.sql = text_tidy_sql(arena, sql, leaf->dialect);
+        reading.sql = text_tidy_sql(arena, sql, leaf->locale_format);
     return reading;
 }

@@ -5,6 +5,7 @@
  * until there are none. No I/O: the caller runs the queries. */
 #ifndef REWRITER_FORMATS_INFERENCE_H
 #define REWRITER_FORMATS_INFERENCE_H
+#include "rewriter/formats/column_use.h"
 #include "rewriter/formats/read_plan.h"
 
 struct inference;
@@ -18,6 +19,8 @@ struct destination {
     const char *server_zone;
     struct text_locale locale; /* As far as the options give them. */
 };
+
+struct column_users destination_users(struct arena *arena, const struct destination *destination);
 
 /* Borrows both. In the relation given to the functions below, column i is raw_name(i). */
 struct inference *inference_new(struct arena *arena, const struct read_plan *read_plan,

@@ -21,7 +21,7 @@ struct leaf {
     bool has_far_date;
 
     const struct text_form *form;
-    const struct locale_format *dialect;
+    const struct locale_format *locale_format;
     const struct locale_format *tied;
     bool tidies;
 };
@@ -30,6 +30,7 @@ struct inference {
     struct arena *arena;
     const struct read_plan *read_plan;
     const struct destination *destination;
+    const struct column_use *uses; /* One for each column. */
     struct {
         struct leaf *items;
         size_t count;

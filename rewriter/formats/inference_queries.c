@@ -21,7 +21,7 @@ static const char *misfit(struct arena *arena, const struct leaf *leaf)
         sql_fill(arena, arena_printf(arena, "isNotNull(w) AND NOT (%s)", leaf->form->test),
                  "assumeNotNull(w)");
     return arena_printf(arena, "arrayExists(w -> %s, [%s])", fails,
-                        leaf->tidies ? text_tidy_sql(arena, "v", leaf->dialect) : "v");
+                        leaf->tidies ? text_tidy_sql(arena, "v", leaf->locale_format) : "v");
 }
 
 /* Lists of values, and the slot of each. The server takes milliseconds to plan a lambda, so columns
@@ -59,7 +59,7 @@ static const char *picked(struct arena *arena, const char *picks, const char *va
         picks, values);
 }
 
-/* Slot 2i is leaf i as it stands, and slot 2i + 1 the same in its dialect. */
+/* Slot 2i is leaf i as it stands, and slot 2i + 1 the same in its locale format. */
 static struct gatherings gather_leaves(struct arena *arena, const struct inference *inference,
                                        bool misfits)
 {
@@ -73,10 +73,10 @@ static struct gatherings gather_leaves(struct arena *arena, const struct inferen
         const char *list = picked(arena, picks, sql_fill(arena, leaf->values, column));
         bool is_scalar = string_equal(leaf->values, "[$x]");
         gather(arena, &all, is_scalar ? picks : NULL, 2 * i, is_scalar ? column : list);
-        if (leaf->dialect)
+        if (leaf->locale_format)
             gather(arena, &all, NULL, 2 * i + 1,
                    arena_printf(arena, "arrayMap(v -> %s, %s)",
-                                text_tidy_sql(arena, "v", leaf->dialect), list));
+                                text_tidy_sql(arena, "v", leaf->locale_format), list));
     }
     return all;
 }
@@ -132,16 +132,16 @@ const char *inference_unproven_points_sql(struct arena *arena, const struct infe
                                           const char *relation, bool is_one_file)
 {
     struct text cells = text_new(arena);
-    const struct locale_format *dialect = NULL;
+    const struct locale_format *locale_format = NULL;
     EACH (leaf, inference->leaves) {
-        if (!locale_format_groups_by_points(leaf->dialect))
+        if (!locale_format_groups_by_points(leaf->locale_format))
             continue;
-        dialect = leaf->dialect;
+        locale_format = leaf->locale_format;
         text_item(&cells, ", ", "trim(ifNull(%s, ''))", raw_name(arena, leaf->column));
     }
     /* Among commas that separate, "1,5" may be a list. It speaks for its own column alone. */
     bool is_among_commas = inference->locale.delimiter == ',';
-    if (!dialect || inference->locale.given_point ||
+    if (!locale_format || inference->locale.given_point ||
         (is_one_file && inference->locale.shown_point && !is_among_commas))
         return NULL;
     return arena_printf(
@@ -151,7 +151,7 @@ const char *inference_unproven_points_sql(struct arena *arena, const struct infe
         "min(%s) AS unproven, max(match(v, '[.].*,')) AS has_both FROM %s "
         "ARRAY JOIN [%s] AS v, arrayEnumerate([%s]) AS place WHERE %s GROUP BY file, place) "
         "GROUP BY file HAVING notEmpty(value) AND %s LIMIT 1",
-        sql_fill(arena, dialect->rival_test, "v"), relation, cells.data, cells.data,
-        sql_fill(arena, dialect->test, "v"),
+        sql_fill(arena, locale_format->rival_test, "v"), relation, cells.data, cells.data,
+        sql_fill(arena, locale_format->test, "v"),
         is_among_commas ? "NOT max(has_both)" : "min(unproven)");
 }

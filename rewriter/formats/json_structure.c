@@ -203,7 +203,7 @@ static void read_by_line(struct arena *arena, bool any_json_text, struct read_pl
 }
 
 struct read_plan json_structure_read_plan(struct arena *arena, const struct json_structure *json,
-                                          struct fields wanted, bool by_line)
+                                          const struct column_users *users, bool by_line)
 {
     struct read_plan read_plan = {
         .format = "JSONEachRow",
@@ -221,10 +221,9 @@ struct read_plan json_structure_read_plan(struct arena *arena, const struct json
     bool any_json_text = false;
     EACH (member, json->root.members) {
         const char *key = (*member)->key;
-        const struct field *bound = fields_find(wanted, key);
         struct typing typing = {arena, false};
         struct field read = {read_plan_read_name(arena, key),
-                             type_of(&typing, *member, bound ? bound->type : NULL)};
+                             type_of(&typing, *member, column_use_of(arena, users, key).wanted)};
         struct raw_column column = {key, sql_name(arena, read.name), read.type};
         if (by_line)
             column.sql =

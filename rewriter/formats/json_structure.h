@@ -5,6 +5,7 @@
  * one row and a number in another. Here such a field is simply read as its JSON text. No I/O. */
 #ifndef REWRITER_FORMATS_JSON_STRUCTURE_H
 #define REWRITER_FORMATS_JSON_STRUCTURE_H
+#include "rewriter/formats/column_use.h"
 #include "rewriter/formats/read_plan.h"
 
 #define MAX_JSON_COLUMNS 2000
@@ -22,9 +23,9 @@ const char *json_skeletons_sql(struct arena *arena, const char *relation);
 MUST_CHECK enum status json_structure_add(struct json_structure *structure, const char *skeleton,
                                           bool *changed, struct error *err);
 
-/* wanted has the types that columns are bound for, where they are known: an object bound for a
+/* users tell the types that columns are bound for, where they are known: an object bound for a
  * String is read as text, and one bound for a Map as a map. by_line reads each line by itself,
  * which is slower, so that a broken one is a reject and not the end of the file. */
 struct read_plan json_structure_read_plan(struct arena *arena, const struct json_structure *json,
-                                          struct fields wanted, bool by_line);
+                                          const struct column_users *users, bool by_line);
 #endif

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "parser/expression.h"
 #include "parser/quote.h"
-#include "parser/spelling.h"
+#include "parser/select_list.h"
+#include "rewriter/types/guard.h"
 
 #define MAX_SHOWN_VALUE 400
 
@@ -39,9 +39,10 @@ const char *projection_probe(const struct projection *projection)
     EACH (input, projection->inputs) /* Not constants, which the server would compute with. */
         text_item(&inputs, ", ", "materialize(defaultValueOfTypeName(%s)) AS %s",
                   sql_string(arena, type_print(arena, input->type)), sql_name(arena, input->name));
-    return arena_printf(arena, "(SELECT %s FROM (SELECT * FROM (SELECT %s) WHERE (%s)))",
-                        projection->columns ? projection->columns : "*", inputs.data,
-                        projection->where ? projection->where : "1");
+    return arena_printf(
+        arena, "(SELECT %s FROM (SELECT * FROM (SELECT %s) WHERE (%s)) AS " INPUT_ALIAS ")",
+        projection->columns ? projection->columns : "*", inputs.data,
+        projection->where ? projection->where : "1");
 }
 
 static const struct input *find_input(const struct projection *projection, const char *name)
@@ -55,35 +56,11 @@ static const struct input *find_input(const struct projection *projection, const
 enum status exceptions_check(struct arena *arena, const char *columns, struct fields inputs,
                              struct error *err)
 {
-    struct strings left_out = expression_exceptions(arena, columns), kept = {0};
+    struct select_list list = select_list_parse(arena, columns);
+    struct strings names = {0};
     EACH (input, inputs)
-        if (!strings_contain(left_out, input->name))
-            PUSH(arena, kept, string_lower(arena, input->name));
-    EACH (name, left_out) {
-        const char *meant = fields_find_exact(inputs, *name)
-                                ? NULL
-                                : spelling_suggest(arena, string_lower(arena, *name), kept);
-        const struct field *column = meant ? fields_find(inputs, meant) : NULL;
-        if (column)
-            return error_set(err, CH_THERE_IS_NO_COLUMN,
-                             "EXCEPT or REPLACE names %s, which is no column. Did you mean %s?",
-                             *name, column->name);
-    }
-    return ST_OK;
-}
-
-/* The input of `input AS name` among the items of COLUMNS. */
-static const struct input *find_renamed(const struct projection *projection, struct strings items,
-                                        const char *name)
-{
-    struct arena *arena = projection->arena;
-    const char *alias = arena_printf(arena, " AS %s", plain_name(arena, name));
-    EACH (item, items) {
-        size_t size = strlen(*item) - strlen(alias);
-        if (strlen(*item) > strlen(alias) && string_equal_nocase(*item + size, alias))
-            return find_input(projection, arena_copy(arena, *item, size));
-    }
-    return NULL;
+        PUSH(arena, names, input->name);
+    return select_list_check(arena, &list, names, err);
 }
 
 enum status projection_outputs(const struct projection *projection, struct fields described,
@@ -100,20 +77,24 @@ enum status projection_outputs(const struct projection *projection, struct field
     }
     if (!projection->columns)
         return ST_OK;
-    struct strings items = expression_split(arena, projection->columns);
+    struct select_list list = select_list_parse(arena, projection->columns);
     EACH (field, described) {
         const struct input *input = find_input(projection, field->name);
         if (input && input->incidental)
             continue;
-        if (fields_find_exact(*outputs, field->name))
+        /* The server tells two columns of one name apart by qualifying one. */
+        bool is_qualified = !input && string_starts_with(field->name, INPUT_ALIAS ".");
+        const char *name = field->name + (is_qualified ? sizeof INPUT_ALIAS : 0);
+        if (is_qualified || fields_find_exact(*outputs, name))
             return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
                              "COLUMNS gives two columns named %s. To change one that * brings, "
                              "write * REPLACE (... AS %s)",
-                             field->name, plain_name(arena, field->name));
-        input = input ? input : find_renamed(projection, items, field->name);
+                             name, plain_name(arena, name));
+        const struct select_item *item = select_list_output(&list, field->name);
+        if (item && item->source)
+            input = find_input(projection, item->source);
         /* The input's own type knows more than its spelling does. */
-        bool kept =
-            input && string_equal(type_print(arena, input->type), type_print(arena, field->type));
+        bool kept = input && type_equal(arena, input->type, field->type);
         PUSH(arena, *outputs, (struct field){field->name, kept ? input->type : field->type});
     }
     return ST_OK;
@@ -185,13 +166,17 @@ static enum status find_feed(struct arena *arena, struct fields outputs, struct 
 }
 
 static enum status feed_column(struct projection *projection, struct converter *converter,
-                               const struct column *column, struct feed feed, struct error *err)
+                               const struct select_list *list, const struct column *column,
+                               struct feed feed, struct error *err)
 {
     struct arena *arena = projection->arena;
-    const struct input *input = find_input(projection, feed.output->name);
+    const struct select_item *item = select_list_output(list, feed.output->name);
+    const struct input *input =
+        find_input(projection, item && item->source ? item->source : feed.output->name);
+    bool is_copy = !item || item->source;
     const struct type *to = column->type;
     bool takes_default = column->has_default && !type_holds_null(to);
-    if (input && input->absent && column->has_default && !projection->columns)
+    if (input && input->absent && column->has_default && is_copy)
         return ST_OK;
     if (input && input->blank_is_empty && type_is_string(feed.type) && type_is_string(to) &&
         !to->nullable && !takes_default) {
@@ -212,13 +197,14 @@ static enum status feed_column(struct projection *projection, struct converter *
 }
 
 /* What COLUMNS or the table leaves out is neither checked nor shown in a reject. */
-static void adopt_input_checks(struct projection *projection, struct strings fed)
+static void adopt_input_checks(struct projection *projection, const struct select_list *list,
+                               struct strings fed)
 {
     struct arena *arena = projection->arena;
     struct checks kept = {0}, all = {0};
     EACH (check, projection->input_checks) {
         if (*check->column && !strings_contain(fed, check->column) &&
-            !expression_mentions(arena, projection->columns, check->column) &&
+            !select_list_reads(list, check->column) &&
             !expression_mentions(arena, projection->where, check->column))
             continue;
         struct check outer = *check;
@@ -243,6 +229,7 @@ enum status projection_match(struct projection *projection, struct converter *co
     struct arena *arena = projection->arena;
     struct fields targets = {0};
     struct strings fed = {0}, names = {0};
+    struct select_list list = select_list_parse(arena, projection->columns);
     EACH (column, table)
         if (!column->computed && !strings_contain(projection->carried, column->name))
             PUSH(arena, targets, (struct field){column->name, column->type});
@@ -262,7 +249,7 @@ enum status projection_match(struct projection *projection, struct converter *co
         if (!feed.output)
             continue;
         PUSH(arena, fed, feed.output->name);
-        TRY(feed_column(projection, converter, column, feed, err));
+        TRY(feed_column(projection, converter, &list, column, feed, err));
     }
     if (!projection->values.count)
         return error_set(err, CH_THERE_IS_NO_COLUMN,
@@ -275,25 +262,26 @@ enum status projection_match(struct projection *projection, struct converter *co
     EACH (path, converter->skipped)
         PUSH(arena, projection->skipped, *path);
     converter->skipped = (struct strings){0};
-    adopt_input_checks(projection, fed);
+    adopt_input_checks(projection, &list, fed);
     return ST_OK;
 }
 
 /* The relation after WHERE and COLUMNS, with a flag for each check of the inputs. */
-static const char *shaped(const struct projection *projection, const char *relation, bool explains)
+static const char *filtered_and_selected(const struct projection *projection, const char *relation,
+                                         bool explains)
 {
     struct arena *arena = projection->arena;
     struct text list = text_new(arena), passed = text_new(arena), doubts = text_new(arena);
     EACH (input, projection->inputs)
         text_item(&list, ", ", "%s AS %s", input->sql, sql_name(arena, input->name));
-    struct strings riders = {0};
+    struct strings extras = {0};
     EACH (name, projection->carried)
-        PUSH(arena, riders, sql_name(arena, *name));
+        PUSH(arena, extras, sql_name(arena, *name));
     if (explains)
-        PUSH(arena, riders, HIDDEN_FILE ", " HIDDEN_ROW);
-    EACH (rider, riders) {
-        text_printf(&list, ", %s", *rider);
-        text_printf(&passed, ", %s", *rider);
+        PUSH(arena, extras, HIDDEN_FILE ", " HIDDEN_ROW);
+    EACH (extra, extras) {
+        text_printf(&list, ", %s", *extra);
+        text_printf(&passed, ", %s", *extra);
     }
     for (size_t i = 0; i < projection->input_checks.count; i++) {
         const struct check *check = &projection->input_checks.items[i];
@@ -316,7 +304,8 @@ static const char *shaped(const struct projection *projection, const char *relat
         sql = arena_printf(arena, "(SELECT * FROM %s LIMIT %lld)", sql,
                            (long long)projection->max_rows);
     if (projection->columns)
-        sql = arena_printf(arena, "(SELECT %s%s FROM %s)", projection->columns, passed.data, sql);
+        sql = arena_printf(arena, "(SELECT %s%s FROM %s AS " INPUT_ALIAS ")", projection->columns,
+                           passed.data, sql);
     return sql;
 }
 
@@ -336,18 +325,15 @@ const char *projection_select(const struct projection *projection, const char *r
     const char *flawed = any_flaw(projection, guard != GUARD_ALL);
     struct text list = text_new(arena);
     for (size_t i = 0; i < projection->values.count; i++) {
-        /* In WHERE, the guard could be moved ahead of the user's own filter; and a value that did
-         * not depend on it could be optimized free of it. */
-        if (i == projection->guarded && flawed && guard != GUARD_SKIPPING)
-            text_item(&list, ", ", "[%s][1 + throwIf(CAST(%s, 'UInt8'), 'chgate: a check failed')]",
-                      projection->values.items[i], flawed);
-        else
-            text_item(&list, ", ", "%s", projection->values.items[i]);
+        bool is_guarded = i == projection->guarded && guard != GUARD_SKIPPING;
+        text_item(&list, ", ", "%s",
+                  guard_sql(arena, projection->values.items[i], is_guarded ? flawed : NULL,
+                            "chgate: a check failed"));
     }
     EACH (name, projection->carried)
         text_printf(&list, ", %s", sql_name(arena, *name));
-    const char *sql =
-        arena_printf(arena, "SELECT %s FROM %s", list.data, shaped(projection, relation, false));
+    const char *sql = arena_printf(arena, "SELECT %s FROM %s", list.data,
+                                   filtered_and_selected(projection, relation, false));
     return flawed && guard == GUARD_SKIPPING ? arena_printf(arena, "%s WHERE NOT (%s)", sql, flawed)
                                              : sql;
 }
@@ -379,8 +365,8 @@ const char *projection_find(const struct projection *projection, const char *rel
                         " + 1, multiIf(%s0, -1, -1) AS " HIDDEN_PREFIX
                         "check, substring(multiIf(%s0, '', ''), 1, %d) FROM %s WHERE " HIDDEN_PREFIX
                         "check >= 0 LIMIT %lld",
-                        which.data, value.data, MAX_SHOWN_VALUE, shaped(projection, relation, true),
-                        (long long)limit);
+                        which.data, value.data, MAX_SHOWN_VALUE,
+                        filtered_and_selected(projection, relation, true), (long long)limit);
 }
 
 const char *projection_tally(const struct projection *projection, const char *relation)
@@ -395,6 +381,7 @@ const char *projection_tally(const struct projection *projection, const char *re
     }
     const char *fatal = any_flaw(projection, true);
     return has_changes ? arena_printf(arena, "SELECT %s FROM %s WHERE NOT (%s)", counts.data,
-                                      shaped(projection, relation, false), fatal ? fatal : "0")
+                                      filtered_and_selected(projection, relation, false),
+                                      fatal ? fatal : "0")
                        : NULL;
 }

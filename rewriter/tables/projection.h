@@ -76,8 +76,7 @@ MUST_CHECK enum status projection_outputs(const struct projection *projection,
                                           struct fields described, struct fields *outputs,
                                           struct error *err);
 
-/* The server passes over a name in EXCEPT or REPLACE that is no column's, and keeps the column that
- * was meant. This fails if one of inputs differs from such a name only in case, or by a slip. */
+/* select_list_check() of COLUMNS against these inputs. */
 MUST_CHECK enum status exceptions_check(struct arena *arena, const char *columns,
                                         struct fields inputs, struct error *err);
 

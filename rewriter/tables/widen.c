@@ -4,6 +4,7 @@
 #include "parser/quote.h"
 #include "rewriter/tables/clone.h"
 #include "rewriter/types/text_forms.h"
+#include "rewriter/types/widening.h"
 
 const struct column *columns_find(struct columns columns, const char *name)
 {
@@ -21,70 +22,33 @@ static const struct type *storable(struct arena *arena, const struct type *type)
         .items->type;
 }
 
-static const struct field *counterpart(struct fields fields, const struct field *field,
-                                       size_t index)
-{
-    if (field->name)
-        return fields_find_exact(fields, field->name);
-    return index < fields.count ? &fields.items[index] : NULL;
-}
-
-static bool is_wider_number(const struct type *stored, const struct type *arriving)
-{
-    if (stored->kind == TYPE_INTEGER && stored->bits == 64 && stored->is_signed)
-        return arriving->kind == TYPE_FLOAT || arriving->kind == TYPE_DECIMAL;
-    return stored->kind == TYPE_DECIMAL && arriving->kind == TYPE_DECIMAL &&
-           arriving->precision >= stored->precision && arriving->scale >= stored->scale;
-}
-
-/* The stored type, with the tuple fields and the wider numbers of the arriving one. */
-static const struct type *type_widen(struct arena *arena, const struct type *stored,
-                                     const struct type *arriving)
-{
-    struct type *wider = type_copy(arena, is_wider_number(stored, arriving) ? arriving : stored);
-    wider->nullable = stored->nullable;
-    if (stored->kind != arriving->kind || !type_is_container(stored))
-        return wider;
-    wider->fields = (struct fields){0};
-    EACH (field, stored->fields) {
-        const struct field *other =
-            counterpart(arriving->fields, field, (size_t)(field - stored->fields.items));
-        PUSH(arena, wider->fields,
-             (struct field){field->name,
-                            other ? type_widen(arena, field->type, other->type) : field->type});
-    }
-    EACH (field, arriving->fields)
-        if (field->name && !fields_find_exact(stored->fields, field->name))
-            PUSH(arena, wider->fields, (struct field){field->name, storable(arena, field->type)});
-    return wider;
-}
-
 bool type_takes_exactly(struct arena *arena, const struct type *stored, const struct type *arriving)
 {
     if (arriving->kind == TYPE_NOTHING)
         return stored->nullable;
     if (stored->kind != arriving->kind || !type_is_container(stored))
-        return string_equal(type_print(arena, stored), type_print(arena, arriving));
+        return type_equal(arena, stored, arriving);
     EACH (field, arriving->fields) {
-        const struct field *own =
-            counterpart(stored->fields, field, (size_t)(field - arriving->fields.items));
-        if (!own || !type_takes_exactly(arena, own->type, field->type))
+        const struct type *own = type_counterpart(arriving, field, stored);
+        if (!own || (field->name && !fields_find_exact(stored->fields, field->name)) ||
+            !type_takes_exactly(arena, own, field->type))
             return false;
     }
     return true;
 }
 
+static const struct type *note_changed_number(struct arena *arena, const struct type *before,
+                                              const struct type *after, void *changed)
+{
+    *(bool *)changed |= type_is_number(before) && !type_equal(arena, before, after);
+    return before;
+}
+
 bool type_changes_numbers(struct arena *arena, const struct type *before, const struct type *after)
 {
-    if (type_is_number(before))
-        return !string_equal(type_print(arena, before), type_print(arena, after));
-    EACH (field, before->fields) {
-        const struct field *other =
-            counterpart(after->fields, field, (size_t)(field - before->fields.items));
-        if (other && type_changes_numbers(arena, field->type, other->type))
-            return true;
-    }
-    return false;
+    bool changed = false;
+    type_zip(arena, before, after, note_changed_number, &changed);
+    return changed;
 }
 
 bool type_is_placeholder(struct arena *arena, const struct type *type)
@@ -107,35 +71,32 @@ const char *widen_clauses(struct arena *arena, struct columns stored, struct fie
             text_item(&clauses, ", ", "ADD COLUMN %s%s %s%s", anew ? "" : "IF NOT EXISTS ", name,
                       type_print(arena, storable(arena, field->type)), place);
         } else {
-            const char *wider = type_print(arena, type_widen(arena, column->type, field->type));
-            if (!string_equal(wider, type_print(arena, column->type)))
-                text_item(&clauses, ", ", "MODIFY COLUMN %s %s", name, wider);
+            const struct type *wider = type_widen(arena, column->type, storable(arena, field->type),
+                                                  WIDEN_FIELDS | WIDEN_NUMBERS);
+            if (!type_equal(arena, wider, column->type))
+                text_item(&clauses, ", ", "MODIFY COLUMN %s %s", name, type_print(arena, wider));
         }
         place = arena_printf(arena, " AFTER %s", name);
     }
     return clauses.size ? clauses.data : NULL;
 }
 
-const struct type *type_guard_codes(struct arena *arena, const struct type *stored,
-                                    const struct type *arriving)
+static const struct type *guard_code(struct arena *arena, const struct type *arriving,
+                                     const struct type *stored, void *context)
 {
     static const struct text_form no_code = {"String", "NOT match($x, '^-?0[0-9]|^[ +]| $')", NULL,
                                              false};
+    (void)context;
     struct type *guarded = type_copy(arena, arriving);
     if (arriving->kind == TYPE_STRING && type_is_number(stored))
         guarded->form = &no_code;
-    if (stored->kind != arriving->kind)
-        return guarded;
-    guarded->fields = (struct fields){0};
-    EACH (field, arriving->fields) {
-        const struct field *own = field->name
-                                      ? fields_find(stored->fields, field->name)
-                                      : counterpart(stored->fields, field, guarded->fields.count);
-        struct field kept = {field->name,
-                             own ? type_guard_codes(arena, own->type, field->type) : field->type};
-        PUSH(arena, guarded->fields, kept);
-    }
     return guarded;
+}
+
+const struct type *type_guard_codes(struct arena *arena, const struct type *stored,
+                                    const struct type *arriving)
+{
+    return type_zip(arena, arriving, stored, guard_code, NULL);
 }
 
 struct table_name local_table(struct arena *arena, const struct table *table, const char **cluster)

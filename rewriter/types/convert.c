@@ -32,7 +32,19 @@ const char *sql_and(struct arena *arena, const char *a, const char *b)
 
 const char *sql_fill(struct arena *arena, const char *template, const char *sql)
 {
-    return sql ? string_replace(arena, template, "$x", sql) : NULL;
+    if (!sql)
+        return NULL;
+    struct text filled = text_new(arena);
+    struct span rest = span_of(template);
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        if (token.kind != TOKEN_WORD || !span_is_nocase(token.text, "$x"))
+            continue;
+        text_append(&filled, template, (size_t)(token.text.data - template));
+        text_add(&filled, sql);
+        template = rest.data;
+    }
+    text_add(&filled, template);
+    return filled.data;
 }
 
 static const char *type_literal(struct arena *arena, const struct type *type)
@@ -177,8 +189,7 @@ static struct scalar to_string(struct arena *arena, const char *text, const stru
 
 static bool is_same(struct arena *arena, const struct type *from, const struct type *to)
 {
-    return from->kind == to->kind && from->naive == to->naive &&
-           string_equal(type_print(arena, from), type_print(arena, to));
+    return from->kind == to->kind && from->naive == to->naive && type_equal(arena, from, to);
 }
 
 /* Both types are plain. False if there is no such conversion. */
@@ -392,7 +403,7 @@ static bool convert_by_form(struct converter *converter, const char *path, const
         return false;
     const struct type *read = type_nullable(arena, text_form_type(arena, from->form));
     const char *value = sql_fill(arena, from->form->read, sql);
-    if (!converter->timezone && string_equal(type_print(arena, read), type_print(arena, to)))
+    if (!converter->timezone && type_equal(arena, read, to))
         *out = (struct conversion){.value = value};
     else if (convert(converter, path, value, read, to, out, &ignored) != ST_OK)
         return false;

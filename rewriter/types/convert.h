@@ -54,6 +54,6 @@ MUST_CHECK enum status convert(struct converter *converter, const char *path, co
 /* Either may be NULL, which stands for false in both. */
 const char *sql_or(struct arena *arena, const char *a, const char *b);
 const char *sql_and(struct arena *arena, const char *a, const char *b);
-/* The template with sql in place of each $x. The template must be our own text. */
+/* The template with sql in place of each word $x. Quoted text and names stay as they are. */
 const char *sql_fill(struct arena *arena, const char *template, const char *sql);
 #endif

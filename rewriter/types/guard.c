@@ -2,14 +2,19 @@
 
 #include "parser/quote.h"
 
+const char *guard_sql(struct arena *arena, const char *value, const char *flawed,
+                      const char *message)
+{
+    return flawed ? arena_printf(arena, "[%s][1 + throwIf(CAST(%s, 'UInt8'), %s)]", value, flawed,
+                                 sql_string(arena, message))
+                  : value;
+}
+
 const char *guarded_value(struct arena *arena, const char *value, const struct type *type,
                           const char *flawed, const char *message)
 {
-    const char *spelling = sql_string(arena, type_print(arena, type));
-    if (flawed)
-        value = arena_printf(arena, "[%s][1 + throwIf(CAST(%s, 'UInt8'), %s)]", value, flawed,
-                             sql_string(arena, message));
-    return arena_printf(arena, "CAST(%s, %s)", value, spelling);
+    return arena_printf(arena, "CAST(%s, %s)", guard_sql(arena, value, flawed, message),
+                        sql_string(arena, type_print(arena, type)));
 }
 
 enum status guarded_conversion(struct arena *arena, const char *name, const char *sql,

@@ -4,7 +4,12 @@
 #define REWRITER_TYPES_GUARD_H
 #include "rewriter/types/convert.h"
 
-/* The value as that type. flawed is a condition, or NULL for none. */
+/* flawed is a condition, or NULL for none. The value depends on it, so the server can neither drop
+ * the check nor move it ahead of a filter. */
+const char *guard_sql(struct arena *arena, const char *value, const char *flawed,
+                      const char *message);
+
+/* The same, cast to that type. */
 const char *guarded_value(struct arena *arena, const char *value, const struct type *type,
                           const char *flawed, const char *message);
 

@@ -102,7 +102,7 @@ static const struct text_form nothing = {"Nothing", "0", "NULL", false};
 #define DAY_FIRST DAY "[-/.]" MONTH "[-/.]" YEAR
 #define MONTH_FIRST MONTH "[-/]" DAY "[-/]" YEAR /* Nobody writes these with dots. */
 
-static const struct locale_format dialects[] = {
+static const struct locale_format locale_formats[] = {
     {POINT_NUMBER, "replaceRegexpAll($x, '[^-0-9.]', '')", false, COMMA_NUMBER},
     {COMMA_NUMBER, "replaceOne(replaceRegexpAll($x, '[^-0-9,]', ''), ',', '.')", false,
      POINT_NUMBER},
@@ -114,8 +114,9 @@ static const struct locale_format dialects[] = {
 };
 
 #define LOCALE_FORMAT_BIT(index) (1ULL << (COUNT_OF(forms) + (index)))
-/* Clear in a value with a comma or point, which the two dialects of numbers read differently. */
-#define NO_POINT_BIT LOCALE_FORMAT_BIT(COUNT_OF(dialects))
+/* Clear in a value with a comma or point, which the two locale formats of numbers read differently.
+ */
+#define NO_POINT_BIT LOCALE_FORMAT_BIT(COUNT_OF(locale_formats))
 #define NO_COMMA_BIT (NO_POINT_BIT << 1)
 #define LIST_BIT (NO_POINT_BIT << 2)    /* 12,15 may be two ids, which 0,5 and 3,05 are not. */
 #define ADDRESS_BIT (NO_POINT_BIT << 3) /* 192.168.100.200 is no number. */
@@ -125,8 +126,8 @@ const char *text_traits_sql(struct arena *arena, const char *text)
     struct text bits = text_new(arena);
     for (size_t i = 0; i < COUNT_OF(forms); i++)
         text_item(&bits, " + ", "%llu * (%s)", 1ULL << i, forms[i].test);
-    for (size_t i = 0; i < COUNT_OF(dialects); i++)
-        text_item(&bits, " + ", "%llu * %s", LOCALE_FORMAT_BIT(i), dialects[i].test);
+    for (size_t i = 0; i < COUNT_OF(locale_formats); i++)
+        text_item(&bits, " + ", "%llu * %s", LOCALE_FORMAT_BIT(i), locale_formats[i].test);
     text_item(&bits, " + ", "%llu * match($x, '^-?[0-9][^,./-]*$')", NO_POINT_BIT);
     text_item(&bits, " + ", "%llu * (position($x, ',') = 0)", NO_COMMA_BIT);
     text_item(&bits, " + ", "%llu * match($x, '^[1-9][0-9]*(,[1-9][0-9]*)*$')", LIST_BIT);
@@ -214,39 +215,40 @@ const struct locale_format *locale_format_choose(text_traits shared, enum text_k
                                                  const struct locale_format **tied)
 {
     *tied = NULL;
-    for (size_t i = 0; i < COUNT_OF(dialects) && shared != TRAITS_OF_NO_VALUE; i++) {
-        enum text_kinds needed = dialects[i].temporal ? TEXT_TIME : TEXT_NUMBER;
+    for (size_t i = 0; i < COUNT_OF(locale_formats) && shared != TRAITS_OF_NO_VALUE; i++) {
+        enum text_kinds needed = locale_formats[i].temporal ? TEXT_TIME : TEXT_NUMBER;
         if (!(shared & LOCALE_FORMAT_BIT(i)) || (kinds & needed) != needed)
             continue;
-        bool rival_fits = dialects[i].rival_test && (shared & LOCALE_FORMAT_BIT(i ^ 1));
-        if (!rival_fits || (!dialects[i].temporal && (shared & NO_POINT_BIT)))
-            return &dialects[i];
-        *tied = &dialects[i];
+        bool rival_fits = locale_formats[i].rival_test && (shared & LOCALE_FORMAT_BIT(i ^ 1));
+        if (!rival_fits || (!locale_formats[i].temporal && (shared & NO_POINT_BIT)))
+            return &locale_formats[i];
+        *tied = &locale_formats[i];
         break;
     }
     return NULL;
 }
 
-bool locale_format_groups_by_points(const struct locale_format *dialect)
+bool locale_format_groups_by_points(const struct locale_format *locale_format)
 {
-    return dialect == &dialects[1];
+    return locale_format == &locale_formats[1];
 }
 
 const char *text_tidy_sql(struct arena *arena, const char *text,
-                          const struct locale_format *dialect)
+                          const struct locale_format *locale_format)
 {
     const char *tidy = sql_fill(arena,
                                 "if(trim($x) IN ('', 'NULL', 'null', 'Null', 'None', 'NA', 'N/A', "
                                 "'n/a', '#N/A'), NULL, trim($x))",
                                 text);
-    if (!dialect)
+    if (!locale_format)
         return tidy;
     /* A 1.25 among decimal commas must fail, so that the guess is mended. */
-    const char *other = locale_format_groups_by_points(dialect)
+    const char *other = locale_format_groups_by_points(locale_format)
                             ? "if(match($x, '^[-+]?[0-9]*[.][0-9]+([eE]|$)'), '?', t)"
                             : "t";
     const char *rewritten = sql_fill(
-        arena, arena_printf(arena, "if(%s, %s, %s)", dialect->test, dialect->rewrite, other),
+        arena,
+        arena_printf(arena, "if(%s, %s, %s)", locale_format->test, locale_format->rewrite, other),
         "assumeNotNull(t)");
     return arena_printf(arena, "arrayMap(t -> %s, [%s])[1]", rewritten, tidy);
 }

@@ -1,8 +1,8 @@
 /* rewriter/types/text_forms.h: what a column of text holds, told from its values.
  *
- * A form is one exact spelling of a type: 7 is an Int64, and 007 is not. A dialect is a local way
- * to write numbers or dates, with SQL that rewrites it to the standard one. The server tests each
- * value against all of them; the bits that every value shares decide for the column. */
+ * A form is one exact spelling of a type: 7 is an Int64, and 007 is not. A locale format is a local
+ * way to write numbers or dates, with SQL that rewrites it to the standard one. The server tests
+ * each value against all of them; the bits that every value shares decide for the column. */
 #ifndef REWRITER_TYPES_TEXT_FORMS_H
 #define REWRITER_TYPES_TEXT_FORMS_H
 #include "rewriter/types/types.h"
@@ -39,10 +39,10 @@ struct locale_format {
     const char *test;
     const char *rewrite;
     bool temporal;
-    const char *rival_test; /* Of the dialect that reads the same text otherwise. */
+    const char *rival_test; /* Of the locale format that reads the same text otherwise. */
 };
 
-typedef uint64_t text_traits; /* A bit for each form and dialect. */
+typedef uint64_t text_traits; /* A bit for each form and locale format. */
 #define TRAITS_OF_NO_VALUE UINT64_MAX
 
 /* Which forms a column may take. */
@@ -51,7 +51,7 @@ enum text_kinds { TEXT_INTEGER = 1, TEXT_NUMBER = 2 | TEXT_INTEGER, TEXT_TIME = 
 /* SQL for one value's traits. */
 const char *text_traits_sql(struct arena *arena, const char *text);
 
-/* The bits that even a value of no form or dialect may have. */
+/* The bits that even a value of no form or locale format may have. */
 text_traits text_traits_of_anything(void);
 
 /* A file writes all its numbers one way: '.', ',' or 0 if its columns' traits do not show which. */
@@ -77,10 +77,10 @@ const struct type *text_form_type(struct arena *arena, const struct text_form *f
 /* NULL if none fits. Then *tied is set if two fit, as for 03/04/2020 or 1,234. */
 const struct locale_format *locale_format_choose(text_traits shared, enum text_kinds kinds,
                                                  const struct locale_format **tied);
-bool locale_format_groups_by_points(const struct locale_format *dialect);
-/* The text without padding, NULL for words such as N/A, and then in the dialect, if any. */
+bool locale_format_groups_by_points(const struct locale_format *locale_format);
+/* The text without padding, NULL for words such as N/A, and then in the locale format, if any. */
 const char *text_tidy_sql(struct arena *arena, const char *text,
-                          const struct locale_format *dialect);
+                          const struct locale_format *locale_format);
 
 /* Why a value that did not convert is ambiguous, or NULL. */
 const char *text_ambiguity(const char *value, bool refuses_codes);

@@ -205,6 +205,21 @@ const struct type *type_plain(struct arena *arena, const struct type *type)
     return plain;
 }
 
+const struct type *type_optional(struct arena *arena, const struct type *type)
+{
+    if (type->kind != TYPE_TUPLE || type->nullable)
+        return type_nullable(arena, type);
+    struct fields fields = {0};
+    EACH (field, type->fields)
+        PUSH(arena, fields, (struct field){field->name, type_optional(arena, field->type)});
+    return type_tuple(arena, fields);
+}
+
+bool type_equal(struct arena *arena, const struct type *a, const struct type *b)
+{
+    return string_equal(type_print(arena, a), type_print(arena, b));
+}
+
 bool type_is_container(const struct type *type)
 {
     return type->kind == TYPE_ARRAY || type->kind == TYPE_TUPLE || type->kind == TYPE_MAP;
@@ -248,6 +263,34 @@ const struct type *type_map_leaves(struct arena *arena, const struct type *type,
         PUSH(arena, mapped->fields, (struct field){field->name, inner});
     }
     return mapped;
+}
+
+const struct type *type_counterpart(const struct type *container, const struct field *field,
+                                    const struct type *other)
+{
+    if (!other || other->kind != container->kind)
+        return NULL;
+    size_t index = (size_t)(field - container->fields.items);
+    const struct field *found = index < other->fields.count ? &other->fields.items[index] : NULL;
+    if (field->name && other->fields.items->name)
+        found = fields_counterpart(container->fields, field->name, other->fields);
+    return found ? found->type : NULL;
+}
+
+const struct type *type_zip(struct arena *arena, const struct type *a, const struct type *b,
+                            pair_fn *pair, void *context)
+{
+    if (a->kind != b->kind || !type_is_container(a))
+        return pair(arena, a, b, context);
+    struct type *zipped = type_copy(arena, a);
+    zipped->fields = (struct fields){0};
+    EACH (field, a->fields) {
+        const struct type *other = type_counterpart(a, field, b);
+        PUSH(arena, zipped->fields,
+             (struct field){field->name, other ? type_zip(arena, field->type, other, pair, context)
+                                               : field->type});
+    }
+    return zipped;
 }
 
 const struct field *fields_find_exact(struct fields fields, const char *name)

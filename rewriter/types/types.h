@@ -70,6 +70,7 @@ const struct type *type_nullable(struct arena *arena, const struct type *type);
 /* Without the outer Nullable and LowCardinality. */
 const struct type *type_plain(struct arena *arena, const struct type *type);
 
+bool type_equal(struct arena *arena, const struct type *a, const struct type *b); /* As spelled. */
 bool type_is_container(const struct type *type);
 bool type_is_number(const struct type *type);
 bool type_is_temporal(const struct type *type);
@@ -83,16 +84,22 @@ typedef const struct type *leaf_fn(struct arena *arena, const struct type *leaf,
 const struct type *type_map_leaves(struct arena *arena, const struct type *type, leaf_fn *replace,
                                    void *context);
 
+/* A copy of a, in which each leaf is what `pair` makes of it and its counterpart in b. A part that
+ * b lacks stays as it is. Containers of different kinds count as leaves. */
+typedef const struct type *pair_fn(struct arena *arena, const struct type *a, const struct type *b,
+                                   void *context);
+const struct type *type_zip(struct arena *arena, const struct type *a, const struct type *b,
+                            pair_fn *pair, void *context);
+/* The type in `other` of a container's field: by name, or else by position. NULL if none. */
+const struct type *type_counterpart(const struct type *container, const struct field *field,
+                                    const struct type *other);
+
 /* The field of exactly that name, else the only one that matches ignoring case, else NULL. */
 const struct field *fields_find(struct fields fields, const char *name);
 const struct field *fields_find_exact(struct fields fields, const char *name);
 
-/* A type that holds every value of both. Where no better one does, that is String. */
-const struct type *type_union(struct arena *arena, const struct type *a, const struct type *b);
 /* Nullable; or, since a tuple cannot be, with Nullable fields. */
 const struct type *type_optional(struct arena *arena, const struct type *type);
-/* Fields matched by name; one that only a or b has becomes Nullable. */
-struct fields fields_union(struct arena *arena, struct fields a, struct fields b);
 /* The field in others that stands for one of own: an exact name is never matched otherwise. */
 const struct field *fields_counterpart(struct fields own, const char *name, struct fields others);
 #endif

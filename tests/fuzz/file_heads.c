@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(!read_plan.format == !read_plan.columns.count);
     struct json_structure *clauses = json_structure_new(arena);
     if (json_structure_add(clauses, text, &changed, &err) == ST_OK)
-        json_structure_read_plan(arena, clauses, (struct fields){0}, size % 2);
+        json_structure_read_plan(arena, clauses, &(struct column_users){0}, size % 2);
     type_print(arena, type_parse(arena, text));
     arena_free(arena);
     return 0;

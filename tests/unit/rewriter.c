@@ -6,6 +6,7 @@
 #include "parser/quote.h"
 #include "rewriter/sql/template.h"
 #include "rewriter/tables/clone.h"
+#include "rewriter/types/widening.h"
 
 static void quoted_text_reads_back_as_one_token(void **state)
 {

@@ -1,5 +1,4 @@
-/* The narrowest type that holds two others, for columns that differ from file to file. */
-#include "rewriter/types/types.h"
+#include "rewriter/types/widening.h"
 
 #include "base/text.h"
 
@@ -76,8 +75,7 @@ const struct type *type_union(struct arena *arena, const struct type *a, const s
     struct type merged = text;
     if (a->kind == b->kind && type_is_container(a))
         merged = container_union(arena, a, b);
-    else if (a->kind == b->kind && string_equal(type_print(arena, type_plain(arena, a)),
-                                                type_print(arena, type_plain(arena, b))))
+    else if (a->kind == b->kind && type_equal(arena, type_plain(arena, a), type_plain(arena, b)))
         merged = *a;
     else if (type_is_number(a) && type_is_number(b))
         merged = number_union(a, b);
@@ -85,16 +83,6 @@ const struct type *type_union(struct arena *arena, const struct type *a, const s
         merged = temporal_union(a, b);
     merged.nullable = a->nullable || b->nullable;
     return type_copy(arena, &merged);
-}
-
-const struct type *type_optional(struct arena *arena, const struct type *type)
-{
-    if (type->kind != TYPE_TUPLE || type->nullable)
-        return type_nullable(arena, type);
-    struct fields fields = {0};
-    EACH (field, type->fields)
-        PUSH(arena, fields, (struct field){field->name, type_optional(arena, field->type)});
-    return type_tuple(arena, fields);
 }
 
 struct fields fields_union(struct arena *arena, struct fields a, struct fields b)
@@ -110,4 +98,41 @@ struct fields fields_union(struct arena *arena, struct fields a, struct fields b
         if (!fields_counterpart(b, field->name, a))
             PUSH(arena, merged, (struct field){field->name, type_optional(arena, field->type)});
     return merged;
+}
+
+/* The step that leads from one leaf to the other, or 0 if none does. */
+static unsigned step_between(const struct type *from, const struct type *to)
+{
+    if (from->kind == TYPE_DATE && to->kind == TYPE_TIME)
+        return WIDEN_DATES;
+    if (from->kind == TYPE_INTEGER && from->bits == 64 && from->is_signed)
+        return to->kind == TYPE_FLOAT || to->kind == TYPE_DECIMAL ? WIDEN_NUMBERS : 0;
+    bool gains_digits = from->kind == TYPE_DECIMAL && to->kind == TYPE_DECIMAL &&
+                        to->precision >= from->precision && to->scale >= from->scale;
+    return gains_digits ? WIDEN_NUMBERS : 0;
+}
+
+/* Fields match by their exact names here: the server's ALTER drops a field that changes case. */
+const struct type *type_widen(struct arena *arena, const struct type *stored,
+                              const struct type *arriving, unsigned policy)
+{
+    struct type *wider =
+        type_copy(arena, step_between(stored, arriving) & policy ? arriving : stored);
+    wider->nullable = stored->nullable;
+    if (stored->kind != arriving->kind || !type_is_container(stored))
+        return wider;
+    wider->fields = (struct fields){0};
+    EACH (field, stored->fields) {
+        const struct type *other = field->name && !fields_find_exact(arriving->fields, field->name)
+                                       ? NULL
+                                       : type_counterpart(stored, field, arriving);
+        PUSH(arena, wider->fields,
+             (struct field){field->name,
+                            other ? type_widen(arena, field->type, other, policy) : field->type});
+    }
+    EACH (field, arriving->fields)
+        if ((policy & WIDEN_FIELDS) && field->name &&
+            !fields_find_exact(stored->fields, field->name))
+            PUSH(arena, wider->fields, *field);
+    return wider;
 }

@@ -1,0 +1,25 @@
+/* rewriter/types/widening.h: the one order of types by width, and how far along it a column may go.
+ *
+ *   Bool < integers < Decimal or Float64 < String        Date < DateTime64 < String
+ *
+ * Containers widen field by field. Not every Int64 is a Float64, so a load still checks values. */
+#ifndef REWRITER_TYPES_WIDENING_H
+#define REWRITER_TYPES_WIDENING_H
+#include "rewriter/types/types.h"
+
+/* The steps that a stored column may take. They combine with |. */
+enum widening {
+    WIDEN_FIELDS = 1,  /* A tuple gains a field. */
+    WIDEN_NUMBERS = 2, /* Int64 becomes a float or a decimal, or a decimal gains digits. */
+    WIDEN_DATES = 4,   /* A date becomes a time, which reaches years that a date cannot. */
+};
+
+/* The stored type, widened towards the arriving one as far as the policy allows. */
+const struct type *type_widen(struct arena *arena, const struct type *stored,
+                              const struct type *arriving, unsigned policy);
+
+/* The narrowest type that holds every value of both. Where no better one does, that is String. */
+const struct type *type_union(struct arena *arena, const struct type *a, const struct type *b);
+/* Fields matched by name; one that only a or b has becomes Nullable. */
+struct fields fields_union(struct arena *arena, struct fields a, struct fields b);
+#endif
