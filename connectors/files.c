@@ -3,8 +3,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/formats/row_numbers.h"
 
 #include <ctype.h>
 
@@ -37,8 +39,21 @@ const char *glob_for_part(struct arena *arena, const char *path)
     return without_anchors(arena, glob_for_path(arena, path));
 }
 
-const char *glob_for_listing(struct arena *arena, const char *pattern)
+/* Where the pattern has two stars and a slash that the server would not let match nothing. */
+static const char *unmatched_stars(const struct file_session *session, const char *pattern)
 {
+    if (server_has(session->clickhouse, FEATURE_ANY_DEPTH_GLOBS))
+        return NULL;
+    const char *inner = strstr(pattern, "/**/");
+    return string_starts_with(pattern, "**/") ? pattern : inner ? inner + 1 : NULL;
+}
+
+const char *glob_for_listing(const struct file_session *session, const char *pattern)
+{
+    struct arena *arena = session->arena;
+    const char *stars = unmatched_stars(session, pattern);
+    if (stars)
+        pattern = arena_copy(arena, pattern, (size_t)(stars - pattern) + 2);
     return has_glob(pattern) ? without_anchors(arena, pattern) : pattern;
 }
 
@@ -86,18 +101,85 @@ bool glob_expand(struct arena *arena, const char *pattern, struct strings *expan
     return true;
 }
 
+static void add_literal(struct text *regex, struct span text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        text_add(regex, ispunct((unsigned char)text.data[i]) ? "\\" : "");
+        text_append(regex, text.data + i, 1);
+    }
+}
+
+/* Returns what follows the glob's first element, or NULL if that has too many choices. */
+static const char *add_glob_element(struct text *regex, const char *glob)
+{
+    static const char *const wildcards[][2] = {
+        {"/**/", "/(.*/)?"}, {"**", ".*"}, {"*", "[^/]*"}, {"?", "[^/]"}};
+    for (size_t i = 0; i < COUNT_OF(wildcards); i++) {
+        if (string_starts_with(glob, wildcards[i][0])) {
+            text_add(regex, wildcards[i][1]);
+            return glob + strlen(wildcards[i][0]);
+        }
+    }
+    const char *close = *glob == '{' ? strchr(glob, '}') : NULL;
+    struct strings choices = {0};
+    if (close)
+        choices = choices_of(regex->arena,
+                             arena_copy(regex->arena, glob + 1, (size_t)(close - glob) - 1));
+    if (!choices.count) {
+        add_literal(regex, (struct span){glob, 1});
+        return glob + 1;
+    }
+    EACH (choice, choices) {
+        text_add(regex, choice == choices.items ? "(" : "|");
+        add_literal(regex, span_of(*choice));
+    }
+    text_add(regex, ")");
+    return choices.count > MAX_PATHS_PER_READ ? NULL : close + 1;
+}
+
+enum status glob_filter(const struct file_session *session, const char *pattern, const char *path,
+                        const char **filter, struct error *err)
+{
+    struct arena *arena = session->arena;
+    *filter = NULL;
+    if (!unmatched_stars(session, pattern))
+        return ST_OK;
+    /* A relative pattern comes back as an absolute path. */
+    const char *rest = arena_printf(arena, "/%s", pattern + strspn(pattern, "/"));
+    rest = string_replace(arena, string_replace(arena, rest, "/./", "/"), "/**/**/", "/**/");
+    struct text regex = text_new(arena);
+    while (rest && *rest)
+        rest = add_glob_element(&regex, rest);
+    if (!rest)
+        return error_set(err, CH_LIMIT_EXCEEDED,
+                         "Beside **/, braces may stand for at most %d names on this server. "
+                         "ClickHouse %s takes more",
+                         MAX_PATHS_PER_READ, feature_since(FEATURE_ANY_DEPTH_GLOBS));
+    *filter = arena_printf(arena, "match(concat('/', %s), %s)", path,
+                           sql_string(arena, arena_printf(arena, "%s$", regex.data)));
+    return ST_OK;
+}
+
 /* Two stars pass over folders with a brace in their name. Followed by a slash they do not, but
  * older servers then pass over the files at the top. */
 enum status glob_for_tree(const struct file_session *session, const char *folder,
                           const char **pattern, struct error *err)
 {
-    const char *stars;
-    TRY(clickhouse_value(session->clickhouse, session->arena,
-                         "SELECT if(arrayMap(n -> toUInt32OrZero(n), splitByChar('.', version())) "
-                         ">= [26, 7], '**/**', '**')",
-                         &stars, err));
-    *pattern = arena_printf(session->arena, "%s%s", folder, stars);
+    TRY(server_learn(session->clickhouse, err));
+    bool any_depth = server_has(session->clickhouse, FEATURE_ANY_DEPTH_GLOBS);
+    *pattern = arena_printf(session->arena, "%s%s", folder, any_depth ? "**/**" : "**");
     return ST_OK;
+}
+
+struct file_reader reader_numbered(struct arena *arena, const struct file_session *session,
+                                   const struct read_request *request, struct file_reader reader)
+{
+    if (!request->structure || server_has(session->clickhouse, FEATURE_ROW_NUMBERS))
+        return reader;
+    const char *filter = reader.filter ? reader.filter : "1";
+    return (struct file_reader){
+        (request->spread ? row_numbers_omitted : row_numbers_counted)(arena, reader.table, filter),
+        NULL};
 }
 
 struct file_reader readers_unite(struct arena *arena, struct file_readers readers)

@@ -66,7 +66,7 @@ struct read_request {
     const char *structure;
     struct options settings;
     int64_t needed_rows; /* 0: all of them. */
-    bool spread;         /* It is the load itself, worth a cluster's while. */
+    bool spread;         /* It is the load itself: worth a cluster's while, and in any order. */
     bool stays_compressed;
 };
 
@@ -84,6 +84,10 @@ struct file_readers {
     struct file_reader *items;
     size_t count;
 };
+/* Every reader of a table function goes through this. Where the server does not number rows, it
+ * does so itself, unless the request is spread. */
+struct file_reader reader_numbered(struct arena *arena, const struct file_session *session,
+                                   const struct read_request *request, struct file_reader reader);
 struct file_reader readers_unite(struct arena *arena, struct file_readers readers);
 
 /* A request's body, as it arrives. */
@@ -145,8 +149,12 @@ bool glob_expand(struct arena *arena, const char *pattern, struct strings *expan
 const char *glob_for_path(struct arena *arena, const char *path);
 /* The same for use inside a glob, where the server takes $ and ^ for a regular expression's. */
 const char *glob_for_part(struct arena *arena, const char *path);
-/* The user's pattern, loosened for the same reason. files_add_listed takes the original. */
-const char *glob_for_listing(struct arena *arena, const char *pattern);
+/* The user's pattern, loosened for the same reason, and where the server takes two stars and a
+ * slash for at least one folder. files_add_listed takes the original. */
+const char *glob_for_listing(const struct file_session *session, const char *pattern);
+/* A condition on the SQL path that undoes the latter. NULL if there is nothing to undo. */
+MUST_CHECK enum status glob_filter(const struct file_session *session, const char *pattern,
+                                   const char *path, const char **filter, struct error *err);
 /* A pattern for all that is below a folder, which ends in a slash. */
 MUST_CHECK enum status glob_for_tree(const struct file_session *session, const char *folder,
                                      const char **pattern, struct error *err);

@@ -143,6 +143,10 @@ enum status files_add_listed(struct file_session *session, const char *sql, cons
     if (has_star_in_list(pattern))
         return error_set(err, CH_BAD_ARGUMENTS,
                          "A list in braces cannot hold a star. Write {a,b}*.csv for {a*,b*}.csv");
+    const char *filter;
+    TRY(glob_filter(session, pattern, "tuple(*).1", &filter, err));
+    if (filter)
+        sql = arena_printf(arena, "SELECT * FROM (%s) WHERE %s", sql, filter);
     regex_t names;
     if (skips_strays(session)) {
         if (regcomp(&names, STRAY_NAMES, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)

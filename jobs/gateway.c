@@ -1,6 +1,7 @@
 #include "jobs/gateway.h"
 
 #include "base/error.h"
+#include "connectors/clickhouse/server.h"
 #include "connectors/http.h"
 #include "jobs/control/statements.h"
 #include "jobs/runners.h"
@@ -137,6 +138,7 @@ enum status gateway_execute(struct gateway *gateway, struct arena *arena, struct
         return request_identify(&request, err);
     TRY(parse_query(arena, text, &query, err));
     TRY(request_identify(&request, err));
+    TRY(server_seen(caller->upstream_url, request.server_version, err));
     struct answer *answers = ARENA_ARRAY(arena, struct answer, query.count);
     for (size_t i = 0; i < query.count; i++) {
         request.statement = &query.items[i].statement;

@@ -6,6 +6,7 @@
 #include "base/timeouts.h"
 #include "base/url.h"
 #include "connectors/clickhouse/answer.h"
+#include "connectors/clickhouse/server.h"
 #include "connectors/clickhouse/watch.h"
 #include "connectors/http.h"
 #include "parser/options.h"
@@ -86,7 +87,7 @@ static struct options settings_for(struct arena *arena, const struct clickhouse 
     if (query->id)
         PUSH(arena, settings, option_of("replace_running_query", "1"));
     settings = options_merge(arena, options_merge(arena, settings, ch->settings), query->settings);
-    if (!ch->settings.count)
+    if (ch->is_plain || !ch->settings.count)
         return settings;
     /* Often enough for proxies that cut a silent connection, and rare enough for their buffers. */
     settings = options_with(arena, settings, "send_progress_in_http_headers", "1");
@@ -105,7 +106,7 @@ static const char *build_url(struct arena *arena, const struct clickhouse *ch,
         text_printf(&url, "&%s", *parameter);
     if (route >= ROUTE_NEW_SESSION)
         text_printf(&url, "&session_id=%s&session_check=%d", ch->session, route == ROUTE_SESSION);
-    struct options settings = settings_for(arena, ch, query);
+    struct options settings = server_fit(arena, ch, settings_for(arena, ch, query));
     EACH (setting, settings)
         text_printf(&url, "&%s=%s", url_encode(arena, setting->name, ""),
                     url_encode(arena, setting->text ? setting->text : "", ""));
@@ -207,9 +208,23 @@ static enum status send_pinned(struct clickhouse *ch, struct clickhouse_query *q
     return error_classify(err, ST_RETRY, ORIGIN_CLICKHOUSE, CAUSE_UNAVAILABLE);
 }
 
-enum status clickhouse_run(struct clickhouse *ch, struct clickhouse_query *query, struct error *err)
+static enum status send_routed(struct clickhouse *ch, struct clickhouse_query *query,
+                               struct error *err)
 {
     return *ch->server ? send_pinned(ch, query, err) : send_query(ch, query, ROUTE_ANY, err);
+}
+
+enum status clickhouse_run(struct clickhouse *ch, struct clickhouse_query *query, struct error *err)
+{
+    if (ch->is_plain || !ch->settings.count)
+        return send_routed(ch, query, err);
+    TRY(server_learn(ch, err));
+    enum status st = send_routed(ch, query, err);
+    /* Settings are checked before anything runs, so the query is safe to send again. */
+    if (st == ST_FAILED && string_equal(err->name, "SETTING_CONSTRAINT_VIOLATION") &&
+        server_learn_constraints(ch, settings_for(ch->arena, ch, query)))
+        return send_routed(ch, query, err);
+    return st;
 }
 
 enum status clickhouse_execute(struct clickhouse *ch, const char *sql, struct error *err)

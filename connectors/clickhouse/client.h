@@ -26,6 +26,9 @@ struct clickhouse {
     bool defers_stop;        /* Then a stop abandons only a query that shows no sign of life. */
     struct http_client *http;
     struct arena *arena;
+    bool is_plain; /* Its settings go as they are. Otherwise see server.h, for: */
+    const struct known_server *known; /* what the server has, */
+    struct rows constraints; /* and what the user's profile forbids, once that has mattered. */
     /* Empty, or a serverUUID(): then a load balancer cannot send a query to another replica. */
     char server[40];
     char session[24]; /* An HTTP session that only that server has. */

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/quote.h"
 
 /* Where two stars and a slash match, the server doubles the slash in the path. */
@@ -72,10 +73,57 @@ static enum status list(struct file_session *session, struct error *err)
             session,
             arena_printf(arena, "%s%s", pattern, string_ends_with(pattern, "/") ? "" : "/"),
             &pattern, err));
-    session->state = (void *)glob_for_listing(arena, pattern);
+    session->state = (void *)glob_for_listing(session, pattern);
     int64_t matches;
     TRY(files_add_listed(session, listing_of(arena, session->state), pattern, &matches, err));
     return require_named(session, pattern, matches, err);
+}
+
+/* An array spares the server listing the glob again, and so does a {a,b} list. But the entries of
+ * both are globs too. NULL if the files cannot be named. */
+static const char *named_paths(const struct file_session *session, struct arena *arena,
+                               const struct read_request *request)
+{
+    bool takes_array = server_has(session->clickhouse, FEATURE_FILE_LISTS);
+    if (request->spread && session->cluster)
+        return NULL;
+    EACH (path, request->paths)
+        if (strpbrk(*path, "*?{}") || (!takes_array && (strchr(*path, ',') || strstr(*path, ".."))))
+            return NULL;
+    if (takes_array)
+        return arena_printf(arena, "[%s]", sql_strings(arena, request->paths));
+    if (request->paths.count == 1)
+        return sql_string(arena, request->paths.items[0]);
+    const char *folder = common_folder(arena, request->paths);
+    struct text names = text_new(arena);
+    EACH (path, request->paths)
+        text_item(&names, ",", "%s", *path + strlen(folder));
+    return sql_string(arena, arena_printf(arena, "%s{%s}", folder, names.data));
+}
+
+/* A list, like a glob, passes over a file that has gone since it was listed. */
+static const char *all_are_there(struct arena *arena, const char *paths, struct strings wanted)
+{
+    return arena_printf(arena,
+                        "NOT throwIf((SELECT countIf(" TIDY_PATH " IN (%s)) FROM file(%s, One)) < "
+                        "%zu, 'A file was removed while it was being loaded')",
+                        sql_strings(arena, wanted), paths, wanted.count);
+}
+
+static struct file_reader read_by_glob(const struct file_session *session, struct arena *arena,
+                                       const struct read_request *request)
+{
+    const char *table =
+        table_function(arena, session, "file", sql_string(arena, session->state), request);
+    if (!strstr(session->state, "**/"))
+        return (struct file_reader){table, paths_filter(arena, request->paths)};
+    return (struct file_reader){
+        arena_printf(arena,
+                     "(SELECT * EXCEPT chgate_path, chgate_path AS _path FROM (SELECT *, "
+                     "_row_number, " TIDY_PATH
+                     " AS chgate_path FROM %s WHERE chgate_path IN (%s)))",
+                     table, sql_strings(arena, request->paths)),
+        NULL};
 }
 
 static enum status read_files(struct file_session *session, struct arena *arena,
@@ -83,24 +131,19 @@ static enum status read_files(struct file_session *session, struct arena *arena,
                               struct error *err)
 {
     (void)err;
-    /* An array spares the server listing the glob again, but its entries are globs too. */
-    bool by_glob = request->spread && session->cluster;
-    EACH (path, request->paths)
-        by_glob |= strpbrk(*path, "*?{}") != NULL;
-    const char *paths = !request->structure
-                            ? sql_string(arena, glob_for_path(arena, request->paths.items[0]))
-                        : by_glob ? sql_string(arena, session->state)
-                                  : arena_printf(arena, "[%s]", sql_strings(arena, request->paths));
-    *reader = (struct file_reader){table_function(arena, session, "file", paths, request),
-                                   by_glob ? paths_filter(arena, request->paths) : NULL};
-    if (by_glob && request->structure && strstr(session->state, "**/"))
-        *reader = (struct file_reader){
-            arena_printf(arena,
-                         "(SELECT * EXCEPT chgate_path, chgate_path AS _path FROM (SELECT *, "
-                         "_row_number, " TIDY_PATH
-                         " AS chgate_path FROM %s WHERE chgate_path IN (%s)))",
-                         reader->table, sql_strings(arena, request->paths)),
-            NULL};
+    const char *paths = request->structure
+                            ? named_paths(session, arena, request)
+                            : sql_string(arena, glob_for_path(arena, request->paths.items[0]));
+    *reader =
+        paths ? (struct file_reader){table_function(arena, session, "file", paths, request), NULL}
+              : read_by_glob(session, arena, request);
+    if (request->spread && !session->cluster &&
+        !server_has(session->clickhouse, FEATURE_FILE_LISTS))
+        reader->filter =
+            arena_printf(arena, "%s AND %s", reader->filter ? reader->filter : "1",
+                         all_are_there(arena, paths ? paths : sql_string(arena, session->state),
+                                       request->paths));
+    *reader = reader_numbered(arena, session, request, *reader);
     return ST_OK;
 }
 

@@ -29,7 +29,7 @@ static enum status list_pattern(struct file_session *session, const char *patter
 {
     struct arena *arena = session->arena;
     const char *sql =
-        hdfs_listing_sql(arena, session, session->state, glob_for_listing(arena, pattern));
+        hdfs_listing_sql(arena, session, session->state, glob_for_listing(session, pattern));
     return files_add_listed(session, sql, pattern, matches, err);
 }
 

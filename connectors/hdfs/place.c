@@ -76,6 +76,8 @@ struct file_reader hdfs_reader(struct arena *arena, const struct file_session *s
         PUSH(arena, readers,
              (struct file_reader){hdfs_function(arena, session, place, pattern, request), NULL});
     }
+    EACH (reader, readers)
+        *reader = reader_numbered(arena, session, request, *reader);
     return readers_unite(arena, readers);
 }
 

@@ -114,11 +114,11 @@ struct file_reader bucket_reader(struct arena *arena, const struct file_session 
 {
     const char *only =
         request->paths.count == 1 ? request->paths.items[0] + strlen(bucket->name) + 1 : NULL;
-    if (only && (!request->structure || !strpbrk(only, "*?{}")))
-        return (struct file_reader){
-            bucket_function(arena, session, bucket, glob_for_path(arena, only), request), NULL};
-    return (struct file_reader){bucket_function(arena, session, bucket, bucket->key, request),
-                                paths_filter(arena, request->paths)};
+    bool is_direct = only && (!request->structure || !strpbrk(only, "*?{}"));
+    const char *key = is_direct ? glob_for_path(arena, only) : bucket->key;
+    struct file_reader reader = {bucket_function(arena, session, bucket, key, request),
+                                 is_direct ? NULL : paths_filter(arena, request->paths)};
+    return reader_numbered(arena, session, request, reader);
 }
 
 const char *bucket_listing_sql(struct arena *arena, const struct file_session *session,

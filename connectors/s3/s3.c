@@ -31,7 +31,7 @@ static enum status list_key(struct file_session *session, struct bucket *bucket,
                             int64_t *matches, struct error *err)
 {
     struct arena *arena = session->arena;
-    bucket->key = glob_for_listing(arena, key);
+    bucket->key = glob_for_listing(session, key);
     return files_add_listed(session, bucket_listing_sql(arena, session, bucket, bucket->key),
                             arena_printf(arena, "%s/%s", bucket->name, key), matches, err);
 }

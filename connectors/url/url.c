@@ -187,15 +187,18 @@ static enum status read_files(struct file_session *session, struct arena *arena,
     if (!site->pages_by_query && request->paths.count > 1) {
         *reader = (struct file_reader){url_function(arena, session, site->url, request),
                                        paths_filter(arena, request->paths)};
+        *reader = reader_numbered(arena, session, request, *reader);
         return ST_OK;
     }
     EACH (page, *site) {
         if (!strings_contain(request->paths, page->file.path))
             continue;
         *reader = (struct file_reader){url_function(arena, session, page->url, request), NULL};
+        *reader = reader_numbered(arena, session, request, *reader);
         if (!site->pages_by_query || !request->structure)
             return ST_OK;
-        text_item(&pages, " UNION ALL ", "SELECT *, %s AS _path, _row_number FROM %s",
+        text_item(&pages, " UNION ALL ",
+                  "SELECT * EXCEPT (_path, _row_number), %s AS _path, _row_number FROM %s",
                   sql_string(arena, page->file.path), reader->table);
     }
     *reader = (struct file_reader){arena_printf(arena, "(%s)", pages.data), NULL};

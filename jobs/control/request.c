@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
+#include "rewriter/sql/pinned.h"
 
 static void add_parameter(struct arena *arena, struct login *login, const char *name,
                           const char *value)
@@ -17,6 +18,22 @@ static struct login copy_login(struct arena *arena, struct login login)
     return login_from_text(arena, login_to_text(arena, login));
 }
 
+/* A user who may not change the settings gets by with the profile's. */
+static enum status ask_identity(struct clickhouse *ch, struct arena *arena, struct rows *rows,
+                                struct error *err)
+{
+    static const char sql[] =
+        "SELECT currentUser(), currentDatabase(), getSetting('readonly'), "
+        "arrayJoin(emptyArrayToSingle(currentRoles())), version() WHERE NOT " REFUSE_ROLE_NONE;
+    ch->is_plain = true;
+    ch->settings = answer_settings(arena);
+    enum status st = clickhouse_select(ch, arena, sql, rows, err);
+    if (st != ST_FAILED || !string_in(err->name, "READONLY SETTING_CONSTRAINT_VIOLATION"))
+        return st;
+    ch->settings = (struct options){0};
+    return clickhouse_select(ch, arena, sql, rows, err);
+}
+
 enum status request_identify(struct request *request, struct error *err)
 {
     struct arena *arena = request->arena;
@@ -28,13 +45,10 @@ enum status request_identify(struct request *request, struct error *err)
         clickhouse_new(arena, caller->upstream_url, in_session, &caller->left);
 
     struct rows rows;
-    TRY(clickhouse_select(
-        ch, arena,
-        "SELECT currentUser(), currentDatabase(), getSetting('readonly'), "
-        "arrayJoin(emptyArrayToSingle(currentRoles())) WHERE NOT " REFUSE_ROLE_NONE,
-        &rows, err));
-    if (!rows.count || rows.items[0].count != 4)
+    TRY(ask_identity(ch, arena, &rows, err));
+    if (!rows.count || rows.items[0].count != 5)
         return error_set(err, CH_BAD_ARGUMENTS, NO_IDENTITY);
+    request->server_version = rows.items[0].items[4];
     request->user = rows.items[0].items[0];
     request->database = rows.items[0].items[1];
     request->read_only = caller->read_only || !string_equal(rows.items[0].items[2], "0");

@@ -11,6 +11,7 @@ struct request {
 
     /* What the server said of the caller. */
     const char *user;
+    const char *server_version;
     const char *database;
     bool read_only;
     struct login login;            /* Stands without the session. */

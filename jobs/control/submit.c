@@ -1,6 +1,7 @@
 /* The statements that make a job. */
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/server.h"
 #include "jobs/control/statements.h"
 #include "jobs/runtime/labels.h"
 #include "jobs/runtime/records.h"
@@ -15,8 +16,7 @@ static enum status check_settings(struct request *request, struct error *err)
 {
     struct arena *arena = request->arena;
     EACH (setting, request->statement->tail.settings) {
-        /* Tools add these two to bound the answer, and they reach nothing else. */
-        if (setting_is_pinned(setting->name) && !string_in(setting->name, "limit offset"))
+        if (setting_is_pinned(setting->name))
             return error_set(err, CH_BAD_ARGUMENTS,
                              "chgate sets %s itself, to keep values exact and rows loaded once",
                              setting->name);
@@ -31,7 +31,11 @@ static enum status check_settings(struct request *request, struct error *err)
                              "WITH (table_settings = '%s = ...')",
                              setting->name, setting->name);
     }
-    return ST_OK;
+    /* A job leaves out tuning that the profile forbids, but what the user asks for must hold. */
+    struct clickhouse_query trial = {.sql = "SELECT 1",
+                                     .settings = request->statement->tail.settings};
+    bool is_tried = trial.settings.count && !request->read_only;
+    return is_tried ? clickhouse_run(request->clickhouse, &trial, err) : ST_OK;
 }
 
 /* table_settings is SQL inside a string, so the statement's parser has not seen it. */
@@ -55,7 +59,9 @@ static enum status explain(struct request *request, struct job *job, struct erro
 {
     static const struct answer_column columns[] = {{"statement", "String"}};
     struct strings statements = {0};
-    enum status st = job->runner->explain(job, &statements, err);
+    enum status st = server_learn(job->clickhouse, err);
+    if (st == ST_OK)
+        st = job->runner->explain(job, &statements, err);
     if (st == ST_FAILED && err->code == CH_READONLY)
         return error_set(err, CH_READONLY,
                          "%s: EXPLAIN has the server look at the source, with table functions and "

@@ -2,6 +2,7 @@
 #include "jobs/load/load.h"
 
 #include "base/text.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/open_quote.h"
@@ -67,12 +68,14 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
                           const char **relation, struct error *err)
 {
     const struct read_plan *read_plan = &chunk->group->read_plan;
+    bool can_spread = server_has(load->job->clickhouse, FEATURE_ROW_NUMBERS) ||
+                      !read_plan_uses_row_numbers(read_plan);
     struct read_request request = {.paths = chunk->paths,
                                    .format = read_plan->format,
                                    .structure = read_plan->structure,
                                    .settings = read_plan->settings,
                                    .needed_rows = needed_rows,
-                                   .spread = spread};
+                                   .spread = spread && can_spread};
     const char *from;
     TRY(load_read(load, arena, &request, &from, err));
     struct text list = text_new(arena);
@@ -97,7 +100,7 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
         from = arena_printf(arena, "%s AND NOT throwIf(%s, '" QUOTE_SUSPECTED "')", from,
                             open_quote_suspect_sql(arena, read_plan));
     *relation = arena_printf(
-        arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number AS " HIDDEN_ROW " FROM %s)",
-        list.data, read_plan_after_steps(arena, read_plan, from));
+        arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number + %zu AS " HIDDEN_ROW " FROM %s)",
+        list.data, read_plan->skipped_rows, read_plan_after_steps(arena, read_plan, from));
     return ST_OK;
 }

@@ -5,10 +5,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/avro_times.h"
 #include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/formats/reader_limits.h"
 
 #define MAX_GROUPS 1000
 
@@ -18,9 +20,10 @@ static enum status describe(struct page *page, const struct candidate *candidate
     struct load *load = page->load;
     struct arena *arena = page->arena;
     const char *format = candidate->file.format;
+    struct features features = server_features(load->job->clickhouse);
     struct read_request request = {.paths = STRINGS(candidate->file.path),
                                    .format = format,
-                                   .settings = read_plan_typed_settings(arena)};
+                                   .settings = reader_describe_settings(arena, features, format)};
     struct file_reader reader;
     struct fields fields;
     TRY(load->source->read(&load->session, arena, &request, &reader, err));
@@ -39,7 +42,7 @@ static enum status describe(struct page *page, const struct candidate *candidate
         const char *logical = json_text_at(clocks, field->name);
         if (string_equal(logical, "INT96"))
             PUSH(arena, int96, field->name);
-        else if (logical)
+        else if (logical && !type_is_family(field->type, "Time64"))
             field->type =
                 type_parse(arena, *logical == 'N' ? "Nullable(Nothing)"
                                                   : arena_printf(arena, "Nullable(Time64(%d))",
@@ -52,10 +55,15 @@ static enum status describe(struct page *page, const struct candidate *candidate
         read_plan_name_by_position(arena, read_plan, load->destination.wanted);
     if (load->source->adjust)
         load->source->adjust(&load->session, arena, read_plan);
-    if (load->reads_far_times)
+    if (load->reads_far_times && (features.has[FEATURE_FAR_ORC_TIMES] || !string_in(format, "ORC")))
         read_plan_reach_far_times(arena, read_plan, int96,
                                   options_is(load->job->source.options, "out_of_range", "clamp"));
-    return ST_OK;
+    struct described_file file = {fields,
+                                  candidate->clocks && strstr(candidate->clocks, ":\"INT96\"")};
+    st = reader_limits_apply(arena, features, file, read_plan, err);
+    if (st != ST_OK)
+        error_prefix(err, "The file %s ", candidate->file.path);
+    return st;
 }
 
 static enum status find_read_plan(struct page *page, const struct candidate *candidate,
@@ -79,13 +87,14 @@ static enum status find_read_plan(struct page *page, const struct candidate *can
     }
     if (!format_is_delimited(file->format))
         return describe(page, candidate, read_plan, err);
-    struct delimited_clues clues = {candidate->head,
-                                    file->format,
-                                    options_find(load->job->source.options, "format") != NULL,
-                                    load->job->statement.tail.settings,
-                                    load->destination.is_declared ? load->destination.wanted
-                                                                  : (struct fields){0},
-                                    load->known_names};
+    struct delimited_clues clues = {
+        candidate->head, file->format, options_find(load->job->source.options, "format") != NULL,
+        load->job->statement.tail.settings,
+        load->destination.is_declared ? load->destination.wanted : (struct fields){0},
+        load->known_names,
+        /* A link checks each file's header. */
+        !server_has(load->job->clickhouse, FEATURE_ROW_NUMBERS) &&
+            load->job->statement.kind != STATEMENT_LINK};
     enum status st = read_plan_of_delimited(page->arena, &clues, read_plan, err);
     if (st != ST_OK)
         error_prefix(err, "The file %s ", file->path);

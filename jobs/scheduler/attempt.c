@@ -1,4 +1,5 @@
 #include "jobs/scheduler/attempt.h"
+#include "connectors/clickhouse/server.h"
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -50,6 +51,8 @@ static enum status attempt(struct attempts *attempts, struct arena *arena, enum 
     job.stop = job.clickhouse->stop = &attempts->active->stop;
     job.failures = attempts->failures;
     enum status st = record_bind(&job, err);
+    if (st == ST_OK && step == STEP_RUN)
+        st = server_learn(job.clickhouse, err);
     if (st == ST_OK && step == STEP_RUN)
         st = job.runner->run(&job, err);
     else if (st == ST_OK && job.runner->clean)

@@ -31,6 +31,14 @@ const char *read_plan_after_steps(struct arena *arena, const struct read_plan *r
     return from;
 }
 
+bool read_plan_uses_row_numbers(const struct read_plan *read_plan)
+{
+    bool uses = read_plan->filter && strstr(read_plan->filter, "_row_number");
+    EACH (column, read_plan->columns)
+        uses |= column->sql && strstr(column->sql, "_row_number");
+    return uses;
+}
+
 /* A day number is spelled Int32, and a time without a zone as one in UTC. */
 static const struct type *add_meaning(struct arena *arena, const struct type *leaf, void *key)
 {
@@ -71,6 +79,7 @@ struct read_plan read_plan_copy(struct arena *arena, const struct read_plan *rea
     struct read_plan copy = {.format = arena_strdup(arena, read_plan->format),
                              .structure = arena_strdup(arena, read_plan->structure),
                              .filter = arena_strdup(arena, read_plan->filter),
+                             .skipped_rows = read_plan->skipped_rows,
                              .is_delimited = read_plan->is_delimited,
                              .quoting = read_plan->quoting,
                              .remark = arena_strdup(arena, read_plan->remark)};

@@ -27,7 +27,8 @@ struct read_plan {
         struct raw_column *items;
         size_t count;
     } columns;
-    const char *filter; /* For the rows that are data. May be NULL. */
+    const char *filter;  /* For the rows that are data. May be NULL. */
+    size_t skipped_rows; /* At a file's start, by the settings. _row_number leaves them out. */
     /* Select lists, each over the one before, that stand between the filtered rows and the columns
      * and checks. The server plans an alias anew at each use, and these only once. */
     struct strings steps;
@@ -48,6 +49,8 @@ const char *read_plan_read_name(struct arena *arena, const char *name);
  */
 const char *read_plan_after_steps(struct arena *arena, const struct read_plan *read_plan,
                                   const char *from);
+
+bool read_plan_uses_row_numbers(const struct read_plan *read_plan);
 
 /* Equal for layouts that read files the same way. */
 const char *read_plan_key(struct arena *arena, const struct read_plan *read_plan);
@@ -81,6 +84,7 @@ struct delimited_clues {
     struct options settings;    /* The statement's. */
     struct fields declared;     /* The schema option. */
     struct strings known_names; /* Of the schema and the target. */
+    bool spares_row_numbers;    /* They are costly, so the server's reader skips the header. */
 };
 /* A file of blank lines gives a layout without columns. */
 MUST_CHECK enum status read_plan_of_delimited(struct arena *arena,

@@ -8,6 +8,7 @@
 #include "parser/quote.h"
 #include "rewriter/formats/csv_sniff.h"
 #include "rewriter/formats/open_quote.h"
+#include "rewriter/formats/row_numbers.h"
 #include "rewriter/sql/pinned.h"
 
 #include <ctype.h>
@@ -116,7 +117,7 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
             "input_format_csv_detect_header=0 input_format_csv_empty_as_default=0 "
             "format_csv_null_representation= input_format_csv_allow_variable_number_of_columns=1 "
             "input_format_csv_allow_whitespace_or_tab_as_delimiter=%d "
-            "input_format_csv_allow_cr_end_of_line=1 input_format_csv_skip_first_lines=0 "
+            "input_format_csv_allow_cr_end_of_line=1 "
             "input_format_csv_trim_whitespaces=%d",
             isblank((unsigned char)sniffed->separator) || !sniffed->is_padded, sniffed->is_padded));
     read_plan->settings = options_with(arena, read_plan->settings, "format_csv_delimiter",
@@ -130,7 +131,7 @@ static const char *cell_text(struct arena *arena, size_t number)
 }
 
 /* Two cells more than the header has are read, to see whether a row runs over. */
-static void describe_rows(struct arena *arena, size_t header_rows, struct read_plan *read_plan)
+static void describe_rows(struct arena *arena, struct read_plan *read_plan)
 {
     size_t width = read_plan->columns.count;
     struct text structure = text_new(arena), blank = text_new(arena), cells = text_new(arena);
@@ -150,11 +151,9 @@ static void describe_rows(struct arena *arena, size_t header_rows, struct read_p
     }
     read_plan->structure = structure.data;
     /* A quoted empty string in a file of one column is a value. */
-    read_plan->filter = arena_printf(
-        arena,
-        "_row_number >= %zu + throwIf(isNull(_row_number), 'The server "
-        "does not number rows') AND NOT (%s%s)",
-        header_rows, blank.data, width == 1 && read_plan->is_delimited ? " AND isNull(c1)" : "");
+    read_plan->filter =
+        arena_printf(arena, "NOT (%s%s)", blank.data,
+                     width == 1 && read_plan->is_delimited ? " AND isNull(c1)" : "");
     const char *row = arena_printf(arena, "arrayStringConcat([%s], ', ')", cells.data);
     if (width > 1)
         PUSH(arena, read_plan->checks,
@@ -167,6 +166,20 @@ static void describe_rows(struct arena *arena, size_t header_rows, struct read_p
                                      width + 1, width + 2),
                         FLAW_INVALID, "", row,
                         arena_printf(arena, "has more than the file's %zu fields", width)});
+}
+
+/* Despite their names, these settings count rows as the reader parses them. */
+static void skip_header(struct arena *arena, const struct delimited_clues *clues, size_t rows,
+                        struct read_plan *read_plan)
+{
+    read_plan->skipped_rows = clues->spares_row_numbers ? rows : 0;
+    const char *words = arena_printf(
+        arena, "input_format_csv_skip_first_lines=%1$zu input_format_tsv_skip_first_lines=%1$zu",
+        read_plan->skipped_rows);
+    read_plan->settings = options_merge(arena, read_plan->settings, settings_of(arena, words));
+    if (!clues->spares_row_numbers)
+        read_plan->filter =
+            arena_printf(arena, "%s AND %s", row_numbers_from(arena, rows), read_plan->filter);
 }
 
 /* Files that were joined end to end repeat it. */
@@ -196,8 +209,6 @@ enum status read_plan_of_delimited(struct arena *arena, const struct delimited_c
         return error_set(err, CH_LIMIT_EXCEEDED, "has more than %d columns", MAX_COLUMNS);
 
     choose_reader(arena, clues, &sniffed, read_plan);
-    read_plan->settings =
-        options_with(arena, read_plan->settings, "input_format_tsv_skip_first_lines", "0");
     for (size_t i = 0; i < width; i++) {
         const char *cell = arena_printf(arena, "c%zu", i + 1);
         const char *name = sniffed.has_header      ? sniffed.records.items[first].items[i]
@@ -205,13 +216,14 @@ enum status read_plan_of_delimited(struct arena *arena, const struct delimited_c
                                                    : "";
         struct raw_column column = {unique_name(arena, read_plan, *name ? name : cell), cell,
                                     read_plan_text_type(arena, TEXT_ANY)};
-        if (sniffed.is_marked && !sniffed.has_header && i == 0)
+        if (sniffed.is_marked && !sniffed.has_header && !first && i == 0)
             column.sql = "if(_row_number = 0, trimBoth(substring(c1, 4), '\"'), c1)";
         PUSH(arena, read_plan->columns, column);
     }
-    describe_rows(arena,
-                  first + sniffed.has_header + (strcasestr(clues->format, "AndTypes") != NULL),
-                  read_plan);
+    describe_rows(arena, read_plan);
+    skip_header(arena, clues,
+                first + sniffed.has_header + (strcasestr(clues->format, "AndTypes") != NULL),
+                read_plan);
     if (sniffed.header_is_no_data)
         skip_repeated_header(arena, sniffed.records.items[first], read_plan);
     if (!read_plan->is_delimited && decodes_escapes(clues))

@@ -1,0 +1,27 @@
+#include "rewriter/sql/features.h"
+
+static const struct {
+    const char *since;
+    const char *probe;
+} features[FEATURE_COUNT] = {
+    [FEATURE_ROW_NUMBERS] = {.since = "26.3"},
+    [FEATURE_FILE_LISTS] = {.since = "26.7"},
+    [FEATURE_ANY_DEPTH_GLOBS] = {.since = "26.7"},
+    [FEATURE_FAR_TIMES] = {"26.7", "SELECT toYear(toDateTime64('9999-12-31', 3, 'UTC')) = 9999 AND "
+                                   "toYear(toDateTime64('0001-01-01', 3, 'UTC')) = 1"},
+    [FEATURE_NULLABLE_SCHEMAS] = {.since = "26.3"},
+    [FEATURE_CHECKED_TIMES] = {.since = "26.3"},
+    [FEATURE_FAR_ORC_TIMES] = {.since = "26.7"},
+    [FEATURE_PARQUET_NULL_STRUCTS] = {.since = "26.3"},
+    [FEATURE_ARROW_NULL_STRUCTS] = {.since = "26.7"},
+};
+
+const char *feature_since(enum feature feature)
+{
+    return features[feature].since;
+}
+
+const char *feature_probe(enum feature feature)
+{
+    return features[feature].probe;
+}
