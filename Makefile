@@ -78,7 +78,7 @@ $(BUILD)/generated/%.sql.h: %.sql rewriter/sql/embed.awk
 	@awk -f rewriter/sql/embed.awk $< >$@
 
 $(BUILD)/parser/parse.o: $(BUILD)/generated/grammar.c
-$(BUILD)/proxy/http/own_paths.o: $(wildcard proxy/console/*)
+$(BUILD)/proxy/console/console.o: proxy/console/head.html proxy/console/page.js
 
 $(BUILD)/generated/grammar.o: $(BUILD)/generated/grammar.c
 	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

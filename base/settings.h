@@ -32,7 +32,10 @@ struct settings {
     const char *embedded_library;
     int64_t threads;
     int64_t max_connections;
+    int64_t max_pending_megabytes;
     int64_t header_seconds;
+    int64_t silence_seconds;
+    int64_t keepalive_seconds;
     int64_t health_seconds;
     int64_t max_jobs;
     int64_t retry_seconds;

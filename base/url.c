@@ -79,6 +79,22 @@ bool url_split(struct arena *arena, const char *url, struct url_parts *parts)
     return true;
 }
 
+bool host_port_parse(const char *text, struct host_port *parsed)
+{
+    bool is_bracketed = *text == '[';
+    const char *host = text + is_bracketed, *end = host;
+    while (isalnum((unsigned char)*end) || (*end && strchr(is_bracketed ? ".:%" : ".-_", *end)))
+        end++;
+    *parsed = (struct host_port){{host, (size_t)(end - host)}, -1};
+    if (end == host || (is_bracketed && *end++ != ']'))
+        return false;
+    int64_t port;
+    if (*end != ':' || !string_to_count(end + 1, &port) || port > UINT16_MAX)
+        return !*end;
+    parsed->port = (int)port;
+    return true;
+}
+
 static bool names_secret(const char *parameter)
 {
     static const char *const hints[] = {"sig",  "token", "key",       "secret",

@@ -21,6 +21,13 @@ struct url_parts {
 };
 bool url_split(struct arena *arena, const char *url, struct url_parts *parts);
 
+/* "host", "host:port" or "[v6]:port". False for anything else. */
+struct host_port {
+    struct span host; /* Without brackets. */
+    int port;         /* -1 if there is none. */
+};
+bool host_port_parse(const char *text, struct host_port *parsed);
+
 /* The URL with its password and the values of secret-looking parameters replaced. Those are
  * added to secrets, if given. Text that is no URL comes back as it is. */
 const char *url_mask(struct arena *arena, const char *url, struct strings *secrets);

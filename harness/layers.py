@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # include each other. "*" stands for the folder of each source, and those may.
 LAYERS = """
     proxy/main.c
-    proxy/http proxy/native
+    proxy/http proxy/native proxy/console
     proxy
     jobs
     jobs/control

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -11,13 +12,12 @@
 enum status address_resolve(const char *text, const char *default_port, struct addresses *addresses,
                             struct error *err)
 {
-    const char *start = text + (*text == '['), *end = strchrnul(start, *text == '[' ? ']' : ':');
-    const char *colon = strchr(end, ':'), *port = colon ? colon + 1 : default_port;
-    int64_t number;
-    if (!port || !string_to_count(port, &number) || number > UINT16_MAX)
+    struct host_port parsed;
+    if (!host_port_parse(text, &parsed) || (parsed.port < 0 && !default_port))
         return error_set(err, CH_BAD_ARGUMENTS, "'%s' is not HOST:PORT", text);
     char host[NI_MAXHOST];
-    snprintf(host, sizeof host, "%.*s", (int)(end - start), start);
+    snprintf(host, sizeof host, "%.*s", (int)parsed.host.size, parsed.host.data);
+    const char *port = parsed.port < 0 ? default_port : strrchr(text, ':') + 1;
 
     struct addrinfo *found;
     int failure = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);

@@ -160,8 +160,6 @@ enum status embedded_start(struct arena *arena, const struct settings *settings,
     TRY(find_library(arena, settings, &library, err));
     TRY(reserve_port(arena, &embedded->http_port, err));
     TRY(reserve_port(arena, &native_port, err));
-    /* The child never exits in order, and would leave libmongoc's counters in /dev/shm. */
-    setenv("MONGOC_DISABLE_SHM", "1", 1);
     mkdir(folder, 0700);
     TRY(write_file(arena_printf(arena, "%s/users.xml", folder), users_file, err));
     TRY(write_file(config,

@@ -2,9 +2,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timeouts.h"
 #include "base/version.h"
 #include "connectors/connector.h"
 #include "jobs/gateway.h"
+#include "proxy/console/console.h"
 #include "proxy/embedded.h"
 #include "proxy/health.h"
 #include "proxy/http/http.h"
@@ -90,6 +92,9 @@ static enum status start(struct server *server, struct error *err)
     struct settings *settings = &server->settings;
     struct proxy *proxy = &server->proxy;
     proxy->settings = settings;
+    proxy->console = console_page(server->arena);
+    timeouts.silence_seconds = settings->silence_seconds;
+    timeouts.keepalive_seconds = settings->keepalive_seconds;
     proxy->embedded = !settings->upstream_http;
     TRY(gateway_open(server->arena, settings, &proxy->gateway, err));
     if (proxy->embedded)

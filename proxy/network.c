@@ -33,10 +33,11 @@ static enum status open_endpoint(struct arena *arena, struct network *network, c
         return error_set(err, CH_BAD_ARGUMENTS,
                          "upstream_http takes http://HOST:PORT or https://HOST:PORT, and "
                          "upstream_native HOST:PORT or tls://HOST:PORT, with no login or path");
-    const char *host = parts.host + (*parts.host == '[');
+    struct host_port parsed;
+    host_port_parse(parts.host, &parsed); /* address_resolve reports a bad one. */
     struct addresses *addresses = ARENA_NEW(arena, struct addresses);
     endpoint->name = parts.host;
-    endpoint->host = arena_copy(arena, host, strcspn(host, host == parts.host ? ":" : "]"));
+    endpoint->host = arena_copy(arena, parsed.host.data, parsed.host.size);
     endpoint->default_port = string_equal(parts.scheme, "http")    ? "80"
                              : string_equal(parts.scheme, "https") ? "443"
                                                                    : NULL;

@@ -3,6 +3,11 @@
 #define PROXY_PROXY_H
 #include "base/settings.h"
 
+struct web_page {
+    const char *headers;
+    struct span body;
+};
+
 struct proxy {
     const struct settings *settings;
     struct gateway *gateway;
@@ -11,7 +16,15 @@ struct proxy {
     struct loop *loops;
     size_t loop_count;
     _Atomic int64_t connections;
+    _Atomic size_t pending_bytes; /* The sum of what proxy_count_pending has counted. */
+    struct web_page console;
 };
+
+/* A request is held in memory until it is known to be ours or the server's, before any login is
+ * checked. This records that a connection now holds size bytes, in place of *counted. False if that
+ * would pass max_pending_megabytes. Small requests are never counted or refused. */
+bool proxy_count_pending(struct proxy *proxy, size_t *counted, size_t size);
+void proxy_refuse_pending(const struct proxy *proxy, struct error *err);
 
 /* The server would take such a client for the gateway's own host, which it may trust. */
 MUST_CHECK enum status proxy_admit_passwordless(const struct proxy *proxy, bool is_remote,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 
 #include <curl/curl.h>
 #include <poll.h>
@@ -12,7 +13,6 @@
 /* What Hive's own client allows a Metastore. */
 #define SILENCE_SECONDS 600
 #define POLL_MILLISECONDS 50
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
 struct tcp {
     CURL *curl;
@@ -25,17 +25,14 @@ struct tcp {
 
 bool tcp_has_port(const char *address)
 {
-    return strchr(address, ':') && !string_ends_with(address, "]");
+    struct host_port parsed;
+    return host_port_parse(address, &parsed) && parsed.port >= 0;
 }
 
 bool tcp_is_address(const char *address)
 {
-    int64_t port;
-    const char *end = *address == '[' ? address + 1 + strspn(address + 1, "0123456789abcdefABCDEF:")
-                                      : address + strspn(address, NAME_CHARACTERS);
-    if (end == address || (*address == '[' && *end++ != ']'))
-        return false;
-    return !*end || (*end == ':' && string_to_count(end + 1, &port) && port && port <= UINT16_MAX);
+    struct host_port parsed;
+    return host_port_parse(address, &parsed) && parsed.port != 0;
 }
 
 static enum status lost(const struct tcp *tcp, const char *reason, struct error *err)

@@ -1,9 +1,9 @@
 // The page at /chgate/. It only sends SQL statements, and keeps the login in memory alone.
 // Whatever comes from the server goes into the page as text, never as markup.
+// console.c puts KINDS, the kinds of source, before this script.
 const REFRESH_MILLISECONDS = 1000;
 const PLOTTED_POINTS = 60;
 const SHOWN_JOBS = 200;
-const KINDS = ["s3", "gcs", "file", "url", "hdfs", "hive", "bigquery", "mongo"];
 const ACTIONS = { queued: ["Pause", "Cancel"], running: ["Pause", "Cancel"], paused: ["Resume", "Cancel"], failed: ["Resume", "Cancel"] };
 
 const find = (selector) => document.querySelector(selector);
@@ -124,6 +124,7 @@ onSubmit("#sign-in", async (given) => {
   const stored = await query("SHOW SOURCES", given);
   login = given;
   find("#sources").replaceChildren(...[...KINDS, ...stored.map((source) => source.name)].map((value) => element("option", { value })));
+  find("[name=source]").value ||= KINDS[0];
   find("#who").textContent = given.user;
   find("#sign-in").hidden = true;
   find("main").hidden = find("#sign-out").hidden = false;

@@ -5,19 +5,6 @@
 
 #define PREFIX "/chgate"
 #define PLAIN_TEXT "Content-Type: text/plain; charset=UTF-8\r\nCache-Control: no-store\r\n"
-#define PAGE_HEADERS                                                                        \
-    "Content-Type: text/html; charset=UTF-8\r\nCache-Control: no-cache\r\n"                 \
-    "Content-Security-Policy: default-src 'none'; connect-src 'self'; form-action 'none'; " \
-    "script-src 'unsafe-inline'; style-src 'unsafe-inline'; frame-ancestors 'none'\r\n"
-
-extern const char chgate_page[];
-__asm__(".pushsection .rodata\n"
-        "chgate_page:\n"
-        ".incbin \"proxy/console/head.html\"\n"
-        ".ascii \"<script type=module>\\n\"\n"
-        ".incbin \"proxy/console/page.js\"\n"
-        ".asciz \"</script>\\n\"\n"
-        ".popsection");
 
 bool http_is_own_path(const struct request_head *head)
 {
@@ -71,7 +58,8 @@ void http_own_begin(struct http_session *session)
         reply(session, is_up ? 200 : 503, PLAIN_TEXT,
               span_of(is_up ? "Ok.\n" : "No upstream answers.\n"));
     } else if (name.size == 1) {
-        reply(session, 200, PAGE_HEADERS, span_of(chgate_page));
+        const struct web_page *console = &session->loop->proxy->console;
+        reply(session, 200, console->headers, console->body);
     } else if (!name.size) {
         reply(session, 302, "Location: " PREFIX "/\r\n", span_of(""));
     } else {

@@ -29,7 +29,7 @@ void relay_begin(struct http_session *session)
 {
     struct exchange *exchange = session->exchange;
     exchange->collecting = false;
-    exchange->body.size = 0;
+    buffer_free(&exchange->body);
     take_link(session);
     response_begin(exchange);
     session->state = SESSION_RELAY;
@@ -70,6 +70,10 @@ static enum step move_request(struct http_session *session)
         if (io == IO_BROKEN && link->reused && !exchange->anything_sent) {
             take_link(session);
             return STEP_AGAIN;
+        }
+        if (exchange->pending && !flow_has_output(&exchange->up)) {
+            flow_rest(&exchange->up);
+            proxy_count_pending(session->loop->proxy, &exchange->pending, 0);
         }
         exchange->anything_sent |= io == IO_MOVED;
         exchange->upstream_deaf = io == IO_BROKEN;

@@ -26,6 +26,7 @@ static void end_exchange(struct http_session *session)
     struct exchange *exchange = session->exchange;
     if (!exchange)
         return;
+    proxy_count_pending(session->loop->proxy, &exchange->pending, 0);
     statement_task_abandon(exchange->task);
     channel_close(&exchange->upload);
     upstream_close(exchange->link);
@@ -124,6 +125,19 @@ static enum step step_linger(struct http_session *session)
     return step_of(channel_read(&session->client, &session->loop->scratch));
 }
 
+static void limit_pending(struct http_session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct proxy *proxy = session->loop->proxy;
+    if (proxy_count_pending(proxy, &exchange->pending,
+                            exchange->up.input.capacity + exchange->body.capacity))
+        return;
+    struct error err;
+    proxy_refuse_pending(proxy, &err);
+    exchange->keep_alive = false;
+    http_session_fail(session, 503, &err);
+}
+
 static enum step take_step(struct http_session *session)
 {
     struct exchange *exchange = session->exchange;
@@ -136,6 +150,8 @@ static enum step take_step(struct http_session *session)
         if (io == IO_MOVED)
             session->deadline = session->loop->now + STALL_SECONDS;
     }
+    if (session->state <= SESSION_SNIFF)
+        limit_pending(session);
     switch (session->state) {
     case SESSION_HEAD:
         return step_head(session);

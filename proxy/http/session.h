@@ -1,4 +1,4 @@
-/* proxy/http/session.h: one HTTP client's connection. Private to the http_* files.
+/* proxy/http/session.h: one HTTP client's connection. Private to this folder.
  *
  *   HEAD ─► SNIFF ─┬─ not ours ──────────────────────────► RELAY ─► HEAD, or LINGER
  *                  └─ ours ─► WORK (a task's thread) ─┬─► RELAY, of the answer's SELECT
@@ -59,6 +59,7 @@ struct exchange {
     struct buffer own_head; /* The head's bytes, once the statement is ours. */
     struct buffer body;     /* Without framing, while collecting. */
     size_t sniffed_size;
+    size_t pending; /* See proxy_count_pending. */
     bool collecting;
     bool request_complete;
     bool body_is_ours; /* What is left of the request is not for the upstream. */
@@ -96,7 +97,7 @@ static inline enum step step_of(enum io io)
     return io == IO_MOVED ? STEP_AGAIN : io == IO_BLOCKED ? STEP_WAIT : STEP_CLOSE;
 }
 
-/* http_session.c */
+/* session.c */
 void http_session_advance(void *owner);
 /* Answers with an error. status 0 takes the code's own. */
 void http_session_fail(struct http_session *session, int status, const struct error *err);
@@ -105,7 +106,7 @@ enum step http_session_refuse(struct http_session *session, int status, const ch
 /* Ends the exchange, and then the connection. */
 enum step http_session_linger(struct http_session *session);
 
-/* http_request.c */
+/* request.c */
 void request_begin(struct exchange *exchange);
 enum step request_step_head(struct http_session *session);
 enum step request_step_sniff(struct http_session *session);
@@ -113,13 +114,13 @@ enum step request_step_sniff(struct http_session *session);
 enum step request_read_body(struct http_session *session);
 void request_send_continue(struct http_session *session);
 
-/* http_relay.c */
+/* relay.c */
 void relay_choose_upstream(struct http_session *session);
 void relay_forward(struct http_session *session); /* Sends the request as it came. */
 void relay_begin(struct http_session *session);   /* Sends what is in exchange->up. */
 enum step relay_step(struct http_session *session);
 
-/* http_response.c */
+/* response.c */
 void response_begin(struct exchange *exchange);
 /* Takes what it can of down's unparsed input. False if that is not HTTP. */
 bool response_parse(struct exchange *exchange);
@@ -127,11 +128,11 @@ void response_write_error(struct exchange *exchange, int status, const struct er
 void response_write_own(struct exchange *exchange, int status, const char *headers,
                         struct span body);
 
-/* http_own.c: the paths under /chgate/. */
+/* own_paths.c: the paths under /chgate/. */
 bool http_is_own_path(const struct request_head *head);
 void http_own_begin(struct http_session *session);
 
-/* http_statement.c */
+/* statement.c */
 /* A task for this request's caller, to be started. The session then waits for on_done. */
 struct statement_task *http_task_new(struct http_session *session, struct span text,
                                      void (*on_done)(void *owner,

@@ -44,6 +44,11 @@ static struct native_step client_hello(struct native_codec *codec, struct cursor
     return step;
 }
 
+void native_codec_free(struct native_codec *codec)
+{
+    screen_reset(&codec->screen);
+}
+
 void native_expect_answer(struct native_codec *codec)
 {
     codec->watching = codec->has_queried = true;
@@ -140,19 +145,12 @@ static struct native_step rest_of_long_query(struct native_codec *codec, struct 
     return pass(cursor->at);
 }
 
-/* Packets cannot be told apart here, so nothing is ever run. But what looks like a statement of
- * ours must not reach the server's log with its secrets. */
-static struct native_step opaque(const char *data, size_t size)
+static struct native_step opaque(struct native_codec *codec, const char *data, size_t size)
 {
-    static const char *const signs[] = {"chgate(",        "secret_access_key", "IMPORT FROM ",
-                                        "CREATE SOURCE ", "REPLACE SOURCE ",   " FROM mongo"};
-    for (size_t at = 0; *data == CLIENT_QUERY && at < size; at++)
-        for (size_t i = 0; i < COUNT_OF(signs); i++)
-            if (size - at >= strlen(signs[i]) &&
-                strncasecmp(data + at, signs[i], strlen(signs[i])) == 0)
-                return refuse("chgate cannot run its statements on this connection. Connect again, "
-                              "with a password");
-    return pass(size);
+    if (screen_admits(&codec->screen, (struct span){data, size}))
+        return pass(size);
+    return refuse("chgate cannot run its statements on this connection. Connect again, with a "
+                  "password");
 }
 
 struct native_step native_from_client(struct native_codec *codec, char *data, size_t size)
@@ -178,7 +176,7 @@ struct native_step native_from_client(struct native_codec *codec, char *data, si
     case NATIVE_BLIND:
         return pass(size);
     case NATIVE_OPAQUE:
-        return opaque(data, size);
+        return opaque(codec, data, size);
     case NATIVE_SERVER_HELLO:
     case NATIVE_PROBING:
         break;
@@ -190,7 +188,7 @@ struct native_step native_from_client(struct native_codec *codec, char *data, si
             "chgate cannot read this packet, or it is longer than 4 MiB without its data");
     codec->mode = NATIVE_OPAQUE;
     codec->watching = false;
-    return pass(size);
+    return opaque(codec, data, size);
 }
 
 static struct native_step server_hello(struct native_codec *codec, struct cursor *cursor)
@@ -268,6 +266,8 @@ struct native_step native_from_server(struct native_codec *codec, char *data, si
 {
     struct cursor cursor = {.start = data, .size = size};
     codec->last_from_server = data[size - 1];
+    if (codec->mode == NATIVE_OPAQUE)
+        screen_reset(&codec->screen);
     if (codec->mode == NATIVE_SERVER_HELLO)
         return server_hello(codec, &cursor);
     if (codec->mode != NATIVE_PROBING)

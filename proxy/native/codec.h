@@ -13,6 +13,7 @@
  * taken for a statement, so inserted data never is. What the codec cannot follow is OPAQUE. */
 #ifndef PROXY_NATIVE_CODEC_H
 #define PROXY_NATIVE_CODEC_H
+#include "proxy/native/screen.h"
 #include "proxy/native/wire.h"
 
 enum native_mode {
@@ -38,7 +39,10 @@ struct native_codec {
     bool ended_early; /* The client may still be sending blocks for a query that is over. */
     bool has_queried;
     char last_from_server;
+    struct screen screen; /* Used while OPAQUE. */
 };
+
+void native_codec_free(struct native_codec *codec);
 
 enum native_action {
     NATIVE_WAIT, /* For more bytes. */

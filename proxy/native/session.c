@@ -20,6 +20,8 @@ static void destroy(struct native_session *session)
     client_close(&session->client, session->loop);
     flow_free(&session->up);
     flow_free(&session->down);
+    native_codec_free(&session->codec);
+    proxy_count_pending(session->loop->proxy, &session->pending, 0);
     buffer_free(&session->login);
     buffer_free(&session->held);
     LIST_REMOVE(&session->ticker, link);
@@ -135,6 +137,14 @@ static enum io move_up(struct native_session *session)
         return io;
     while (session->state != NATIVE_CLOSING && parse_client(session))
         io = IO_MOVED;
+    size_t pending = flow_unparsed(up).size + session->codec.screen.sent.size;
+    if (!proxy_count_pending(session->loop->proxy, &session->pending, pending)) {
+        struct error err;
+        proxy_refuse_pending(session->loop->proxy, &err);
+        native_session_end(session, &err);
+        flow_free(up);
+        return IO_MOVED;
+    }
     if (!is_connected(session) || !flow_has_output(up))
         return io;
     enum io written = flow_flush(up, &session->link->channel);

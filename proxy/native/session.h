@@ -32,7 +32,8 @@ struct native_session {
     enum native_state state;
     double deadline; /* 0: none. */
     double last_moved;
-    bool moved; /* Since the last tick. */
+    bool moved;     /* Since the last tick. */
+    size_t pending; /* See proxy_count_pending. */
     bool is_remote;
     bool client_ended;
     char peer[INET6_ADDRSTRLEN];

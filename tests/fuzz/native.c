@@ -36,6 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         native_read_own_answer(&codec, &cursor, &(struct span){0});
         is_open = drain(&codec, from_client, &sides[from_client]);
     }
+    native_codec_free(&codec);
     buffer_free(&sides[0]);
     buffer_free(&sides[1]);
     return 0;

@@ -1,5 +1,7 @@
 """Backpressure, cuts and malformed requests. A scripted upstream misbehaves on cue."""
 
+import contextlib
+import select
 import socket
 import threading
 
@@ -213,3 +215,19 @@ def test_malformed_requests_are_refused(gateway, raw, status):
         client.shutdown(socket.SHUT_WR)
         assert (response.status, stream.read()) == (status, b"")
     assert response.body.startswith(b"Code: 36. DB::Exception: Bad HTTP request")
+
+
+def test_stalled_bodies_are_bounded_in_all(new_gateway):
+    gateway = new_gateway(program=OPTIMIZED, max_pending_megabytes=16)
+    long_query = b"SELECT 1" + b" " * 200_000
+    stalled = request(b"SELECT " + BLOCK[:1_000_000])[:-1]
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(connect(gateway.port)) for _ in range(200)]
+        for client, _ in clients:
+            client.sendall(stalled)
+        answered = select.select([client for client, _ in clients], [], [], 60)[0]
+        refused = read_response(dict(clients)[answered[0]])
+        assert (refused.status, b"max_pending_megabytes" in refused.body) == (503, True)
+        assert gateway.sql.text("SELECT 1") == "1"
+        assert gateway.memory_bytes() < 150 * 2**20  # They would take 400 MB.
+    eventually(lambda: exchange(gateway.port, request(long_query)).body == b"1\n")

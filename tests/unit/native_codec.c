@@ -194,12 +194,55 @@ static void what_cannot_be_followed_does_not_leak_a_statement(void **state)
     packet->size = 0;
     put_query(packet, false, "SELECT * FROM chgate('IMPORT ...')");
     assert_int_equal(native_from_client(&codec, packet->data, packet->size).action, NATIVE_REFUSE);
+    native_codec_free(&codec);
+}
+
+/* What reaches the server of a Query that arrives in pieces, on a connection that is only relayed.
+ */
+static struct span relayed(struct buffer *packet, size_t piece)
+{
+    struct native_codec codec = {.mode = NATIVE_OPAQUE};
+    size_t passed = 0;
+    for (size_t size; passed < packet->size; passed += size) {
+        size = piece < packet->size - passed ? piece : packet->size - passed;
+        if (native_from_client(&codec, packet->data + passed, size).action != NATIVE_PASS)
+            break;
+    }
+    native_codec_free(&codec);
+    return (struct span){packet->data, passed};
+}
+
+static void a_relayed_connection_forwards_no_secret(void **state)
+{
+    const char *ours[] = {
+        "SYNC TABLE t FROM x 'p.d.t' WITH (credentials = 'SECRET')",
+        "/* note */ link\ttable t FROM url 'https://me:SECRET@host/a.csv'",
+        "EXPORT TABLE t TO x $$SECRET$$",
+        "ALTER JOB j SET (session_token = 'SECRET')",
+        "create or replace\nsource s TYPE x WITH (uri = 'SECRET')",
+        arena_printf(*state, "SELECT %100000s * FROM chgate ('SECRET')", ""),
+    };
+    const char *others[] = {"SYSTEM SYNC REPLICA ON CLUSTER 'c' t", "SELECT 'IMPORT FROM mongo'"};
+    for (size_t piece = 1; piece < 200000; piece *= 3) {
+        for (size_t i = 0; i < COUNT_OF(ours) - (piece < 1000); i++) {
+            struct buffer *packet = buffer_in_arena(*state);
+            put_query(packet, i % 2, ours[i]);
+            struct span passed = relayed(packet, piece);
+            assert_null(memmem(passed.data, passed.size, "SECR", 4));
+        }
+        for (size_t i = 0; i < COUNT_OF(others); i++) {
+            struct buffer *packet = buffer_in_arena(*state);
+            put_query(packet, false, others[i]);
+            assert_int_equal(relayed(packet, piece).size, packet->size);
+        }
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {UNIT(a_stream_split_anywhere_reads_the_same),
                                        UNIT(old_clients_settings_are_skipped),
+                                       UNIT(a_relayed_connection_forwards_no_secret),
                                        UNIT(what_cannot_be_followed_does_not_leak_a_statement)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
