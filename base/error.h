@@ -37,6 +37,8 @@
     X(QUERY_WAS_CANCELLED, 394, 500)                 \
     X(FUNCTION_THROW_IF_VALUE_IS_NON_ZERO, 395, 500) \
     X(SYSTEM_ERROR, 425, 500)                        \
+    X(UNKNOWN_QUERY_PARAMETER, 456, 500)             \
+    X(BAD_QUERY_PARAMETER, 457, 500)                 \
     X(ACCESS_DENIED, 497, 403)                       \
     X(AUTHENTICATION_FAILED, 516, 403)               \
     X(ALTER_OF_COLUMN_IS_FORBIDDEN, 524, 500)

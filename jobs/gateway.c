@@ -6,8 +6,10 @@
 #include "jobs/control/statements.h"
 #include "jobs/runners.h"
 #include "jobs/scheduler/attempt.h"
+#include "jobs/scheduler/crashes.h"
 #include "jobs/scheduler/scheduler.h"
 #include "jobs/store/sources.h"
+#include "parser/parameters.h"
 #include "parser/quote.h"
 
 /* Deletes old jobs, and what statements had under way when the last process died. */
@@ -38,6 +40,7 @@ enum status gateway_open(struct arena *arena, const struct settings *settings, s
     http_start_library();
     TRY(store_open(arena, settings->state_dir, &gateway->store, err));
     TRY(sweep(gateway, arena_child(arena), err));
+    TRY(crashes_review(gateway, arena_child(arena), err));
     struct job_record job;
     struct source_records sources;
     TRY(store_job_find(gateway->store, arena, (struct job_filter){0}, &job, err));
@@ -69,6 +72,8 @@ static enum status run_on_named_job(struct request *request, struct error *err)
 {
     const char *id;
     TRY(find_job(request, &id, err));
+    if (!id)
+        return ST_OK;
     switch (request->statement->kind) {
     case STATEMENT_SHOW_JOB:
         return show_job(request, id, err);
@@ -136,7 +141,7 @@ enum status gateway_execute(struct gateway *gateway, struct arena *arena, struct
     struct query query;
     if (!text.size)
         return request_identify(&request, err);
-    TRY(parse_query(arena, text, &query, err));
+    TRY(parse_query(arena, text, caller->parameters, &query, err));
     TRY(request_identify(&request, err));
     TRY(server_seen(caller->upstream_url, request.server_version, err));
     struct answer *answers = ARENA_ARRAY(arena, struct answer, query.count);
@@ -145,6 +150,7 @@ enum status gateway_execute(struct gateway *gateway, struct arena *arena, struct
         TRY(run_statement(&request, err));
         answers[i] = request.answer;
     }
-    *reply = (struct reply){answer_query(arena, text, &query, answers), request.written};
+    struct span sql = answer_query(arena, text, &query, answers);
+    *reply = (struct reply){sql, request.written, !query.bare && parameters_occur(sql)};
     return ST_OK;
 }

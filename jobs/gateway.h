@@ -15,6 +15,7 @@ struct gateway;
 struct reply {
     struct span sql;         /* To forward in place of the client's query. */
     struct progress written; /* What the statement stored. */
+    bool needs_parameters;   /* Otherwise they are not forwarded, since they may hold secrets. */
 };
 
 /* Opens the state folder. It stays open until arena is freed. Borrows settings. */

@@ -192,22 +192,24 @@ statement ::= WAIT job timeout. { TREE->kind = STATEMENT_WAIT_JOB; }
 statement ::= PAUSE job.        { TREE->kind = STATEMENT_PAUSE_JOB; }
 statement ::= RESUME job.       { TREE->kind = STATEMENT_RESUME_JOB; }
 statement ::= CANCEL job.       { TREE->kind = STATEMENT_CANCEL_JOB; }
-statement ::= DROP job.         { TREE->kind = STATEMENT_DROP_JOB; }
+statement ::= DROP JOB if_exists job_name. { TREE->kind = STATEMENT_DROP_JOB; }
 statement ::= ALTER job change. { TREE->kind = STATEMENT_ALTER_JOB; }
 
-job ::= JOB table_name(N). { TREE->job = N; }
-job ::= JOB STRING(S).     { TREE->job.table = S; }
+job ::= JOB job_name.
+job_name ::= table_name(N). { TREE->job = N; }
+job_name ::= STRING(S).     { TREE->job.table = S; }
 detail ::= .
 detail ::= FILES.   { TREE->detail = DETAIL_FILES; }
 detail ::= TABLES.  { TREE->detail = DETAIL_TABLES; }
 detail ::= REJECTS. { TREE->detail = DETAIL_REJECTS; }
+detail ::= EVENTS.  { TREE->detail = DETAIL_EVENTS; }
 timeout ::= .
 timeout ::= TIMEOUT NUMBER(N). {
     TREE->has_timeout = true;
     TREE->timeout_seconds = strtod(N, NULL);
 }
 
-change ::= ADD TABLE member.             { TREE->change = CHANGE_ADD_TABLE; }
+change ::= ADD TABLE if_not_exists member. { TREE->change = CHANGE_ADD_TABLE; }
 change ::= DROP changed_table.           { TREE->change = CHANGE_DROP_TABLE; }
 change ::= RESET TO TIMESTAMP STRING(T). { TREE->change = CHANGE_RESET; TREE->timestamp = T; }
 change ::= RESYNC.                       { TREE->change = CHANGE_RESYNC; }

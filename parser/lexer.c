@@ -234,6 +234,20 @@ static void unescape(struct span text, char quote, struct text *out)
     }
 }
 
+struct span span_unescaped(struct arena *arena, struct span text)
+{
+    struct text out = text_new(arena);
+    while (text.size) {
+        size_t used = 1;
+        if (text.data[0] == '\\' && text.size > 1)
+            used = unescape_one(text, &out);
+        else
+            text_append(&out, text.data, 1);
+        text = span_after(text, used);
+    }
+    return (struct span){out.data, out.size};
+}
+
 /* x'4142' and b'01000001': a short first byte is padded on the left. */
 static void unpack_digits(struct span digits, unsigned bits_each, struct text *out)
 {

@@ -32,4 +32,6 @@ int token_nesting(struct token token);
 
 /* What a name or string stands for, with quotes and escapes undone. Terminated. */
 struct span token_value(struct arena *arena, struct token token);
+/* Undoes the backslash escapes of text that has no quotes around it. Terminated. */
+struct span span_unescaped(struct arena *arena, struct span text);
 #endif

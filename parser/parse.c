@@ -5,6 +5,7 @@
 #include "grammar.h"
 #include "parser/builder.h"
 #include "parser/expression.h"
+#include "parser/parameters.h"
 #include "parser/recognize.h"
 
 #define MAX_CALLS 64
@@ -35,6 +36,7 @@ struct parse {
     void *parser;
     struct span text;
     struct span rest;
+    const struct options *parameters; /* NULL for a stored statement, which has none. */
     int brackets;
     int last_fed;
     struct error *err;
@@ -137,7 +139,27 @@ static enum status feed_expression(struct parse *parse, int token, enum expressi
 {
     const char *expected;
     const char *sql = expression_scan(parse->builder.arena, &parse->rest, end, &expected);
-    return sql ? feed(parse, token, sql) : syntax_error(parse, lexer_peek(parse->rest), expected);
+    if (!sql)
+        return syntax_error(parse, lexer_peek(parse->rest), expected);
+    if (parse->parameters)
+        TRY(parameters_expand(parse->builder.arena, *parse->parameters, &sql, parse->err));
+    return feed(parse, token, sql);
+}
+
+/* An error points at shown: the token itself, or the parameter that it came from. */
+static enum status feed_token(struct parse *parse, struct token token, struct token shown)
+{
+    int kind = grammar_token(parse, token);
+    if (kind == TK_NONE || !grammar_accepts(parse->parser, kind))
+        return syntax_error(parse, shown, list_expected(parse));
+    struct span value = token_value(parse->builder.arena, token);
+    if (strlen(value.data) != value.size)
+        return syntax_error(parse, shown, "text without a NUL byte");
+    if (kind == TK_NAME && !value.size)
+        return syntax_error(parse, shown, "a name that is not empty");
+    if (kind == TK_NUMBER)
+        value.data = string_replace(parse->builder.arena, value.data, "_", "");
+    return feed(parse, kind, value.data);
 }
 
 static enum status feed_next(struct parse *parse)
@@ -148,21 +170,20 @@ static enum status feed_next(struct parse *parse)
         return feed_expression(parse, TK_EXPRESSION,
                                parse->brackets ? ENDS_AT_CLAUSE_OR_COMMA : ENDS_AT_CLAUSE);
 
-    struct token token = lexer_next(&parse->rest);
-    int kind = grammar_token(parse, token);
-    if (kind == TK_NONE || !grammar_accepts(parse->parser, kind))
-        return syntax_error(parse, token, list_expected(parse));
-    struct span value = token_value(parse->builder.arena, token);
-    if (strlen(value.data) != value.size)
-        return syntax_error(parse, token, "text without a NUL byte");
-    if (kind == TK_NAME && !value.size)
-        return syntax_error(parse, token, "a name that is not empty");
-    if (kind == TK_NUMBER)
-        value.data = string_replace(parse->builder.arena, value.data, "_", "");
-    return feed(parse, kind, value.data);
+    struct token first = lexer_peek(parse->rest);
+    const char *literal = NULL;
+    if (parse->parameters)
+        TRY(parameter_take_literal(parse->builder.arena, *parse->parameters, &parse->rest, &literal,
+                                   parse->err));
+    if (!literal)
+        return feed_token(parse, lexer_next(&parse->rest), first);
+    for (struct span rest = span_of(literal); lexer_peek(rest).kind != TOKEN_END;)
+        TRY(feed_token(parse, lexer_next(&rest), first));
+    return ST_OK;
 }
 
-static enum status run_grammar(struct arena *arena, struct span text, bool tail_only,
+static enum status run_grammar(struct arena *arena, struct span text,
+                               const struct options *parameters, bool tail_only,
                                struct statement *statement, struct error *err)
 {
     *statement = (struct statement){0};
@@ -170,6 +191,7 @@ static enum status run_grammar(struct arena *arena, struct span text, bool tail_
                           .parser = arena_alloc(arena, grammar_size()),
                           .text = text,
                           .rest = text,
+                          .parameters = parameters,
                           .last_fed = TK_NONE,
                           .err = err};
     grammarInit(parse.parser, &parse.builder);
@@ -188,13 +210,14 @@ bool statement_changes_something(const struct statement *statement)
            kind != STATEMENT_WAIT_JOB;
 }
 
-enum status parse_statement(struct arena *arena, struct span text, struct statement *statement,
-                            struct error *err)
+static enum status parse_with(struct arena *arena, struct span text,
+                              const struct options *parameters, struct statement *statement,
+                              struct error *err)
 {
     if (text.size > MAX_STATEMENT_SIZE)
         return error_set(err, CH_LIMIT_EXCEEDED, "The statement is longer than %zu bytes",
                          MAX_STATEMENT_SIZE);
-    TRY(run_grammar(arena, text, false, statement, err));
+    TRY(run_grammar(arena, text, parameters, false, statement, err));
     if (statement->tail.limit && statement_changes_something(statement))
         return error_set(err, CH_SYNTAX_ERROR, "LIMIT does not apply to this statement%s",
                          statement->kind == STATEMENT_IMPORT
@@ -203,9 +226,16 @@ enum status parse_statement(struct arena *arena, struct span text, struct statem
     return ST_OK;
 }
 
+enum status parse_statement(struct arena *arena, struct span text, struct statement *statement,
+                            struct error *err)
+{
+    return parse_with(arena, text, NULL, statement, err);
+}
+
 /* rest is just past "chgate(". */
 static enum status parse_call(struct arena *arena, const char *start, struct span *rest,
-                              struct call *call, struct error *err)
+                              const struct options *parameters, struct call *call,
+                              struct error *err)
 {
     struct token argument = lexer_next(rest);
     if (argument.kind != TOKEN_STRING || !token_is_symbol(lexer_next(rest), ')'))
@@ -213,7 +243,8 @@ static enum status parse_call(struct arena *arena, const char *start, struct spa
                          "chgate() takes one string: chgate('SHOW JOBS') or chgate($$SHOW JOBS$$). "
                          "Inside '...', write each quote twice");
     call->replaced = (struct span){start, (size_t)(rest->data - start)};
-    enum status st = parse_statement(arena, token_value(arena, argument), &call->statement, err);
+    enum status st =
+        parse_with(arena, token_value(arena, argument), parameters, &call->statement, err);
     if (st != ST_OK)
         error_prefix(err, "In chgate(...): ");
     return st;
@@ -221,7 +252,8 @@ static enum status parse_call(struct arena *arena, const char *start, struct spa
 
 /* If the query is just SELECT * FROM chgate(...), hands the statement the query's SETTINGS
  * and FORMAT. */
-static bool adopt_whole_query(struct arena *arena, struct span text, struct call *call)
+static bool adopt_whole_query(struct arena *arena, struct span text,
+                              const struct options *parameters, struct call *call)
 {
     bool plain = token_is_word(lexer_next(&text), "SELECT") &&
                  token_is_symbol(lexer_next(&text), '*') &&
@@ -232,7 +264,7 @@ static bool adopt_whole_query(struct arena *arena, struct span text, struct call
     size_t used = (size_t)(call->replaced.data - text.data) + call->replaced.size;
     struct statement outer;
     struct error not_a_tail;
-    if (run_grammar(arena, span_after(text, used), true, &outer, &not_a_tail) != ST_OK)
+    if (run_grammar(arena, span_after(text, used), parameters, true, &outer, &not_a_tail) != ST_OK)
         return false;
     call->statement.tail.format = outer.tail.format;
     EACH (setting, outer.tail.settings)
@@ -240,13 +272,13 @@ static bool adopt_whole_query(struct arena *arena, struct span text, struct call
     return true;
 }
 
-enum status parse_query(struct arena *arena, struct span text, struct query *query,
-                        struct error *err)
+enum status parse_query(struct arena *arena, struct span text, struct options parameters,
+                        struct query *query, struct error *err)
 {
     struct call call = {.replaced = text};
     *query = (struct query){.bare = recognize(text, true) == VERDICT_STATEMENT};
     if (query->bare) {
-        TRY(parse_statement(arena, text, &call.statement, err));
+        TRY(parse_with(arena, text, &parameters, &call.statement, err));
         PUSH(arena, *query, call);
         return ST_OK;
     }
@@ -255,8 +287,9 @@ enum status parse_query(struct arena *arena, struct span text, struct query *que
         if (query->count == MAX_CALLS)
             return error_set(err, CH_LIMIT_EXCEEDED, "A query may call chgate() %d times at most",
                              MAX_CALLS);
-        TRY(parse_call(arena, start, &rest, &call, err));
-        if (!adopt_whole_query(arena, text, &call) && statement_changes_something(&call.statement))
+        TRY(parse_call(arena, start, &rest, &parameters, &call, err));
+        if (!adopt_whole_query(arena, text, &parameters, &call) &&
+            statement_changes_something(&call.statement))
             return error_set(err, CH_BAD_ARGUMENTS,
                              "A statement that changes something runs only when the whole query is "
                              "SELECT * FROM chgate(...). Only SHOW, WAIT and EXPLAIN can be part "

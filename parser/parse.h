@@ -21,9 +21,10 @@ struct query {
 };
 
 /* Parses text that recognize() called ours, in either spelling, and refuses a statement that
- * changes something unless it is the whole query. The spans borrow text. */
-MUST_CHECK enum status parse_query(struct arena *arena, struct span text, struct query *query,
-                                   struct error *err);
+ * changes something unless it is the whole query. The spans borrow text. parameters has the values
+ * for {name:Type}, with a NULL text for one that holds a NUL byte. */
+MUST_CHECK enum status parse_query(struct arena *arena, struct span text, struct options parameters,
+                                   struct query *query, struct error *err);
 
 bool statement_changes_something(const struct statement *statement);
 #endif

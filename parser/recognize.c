@@ -58,7 +58,7 @@ static bool show_is_ours(struct reader *reader)
         return false;
     /* "SHOW CREATE job", "... job.t" and "... job FORMAT TSV" are about a table named job. */
     struct token name = next(reader);
-    return name.kind != TOKEN_END && name.kind != TOKEN_SYMBOL &&
+    return name.kind != TOKEN_END && (name.kind != TOKEN_SYMBOL || token_is_symbol(name, '{')) &&
            !token_is_word(name, "FORMAT SETTINGS INTO");
 }
 

@@ -25,12 +25,17 @@ struct caller {
     bool read_only;         /* The request may change nothing, whatever the user may. */
     const char *query_id;   /* If given, KILL QUERY for it cancels the job. */
     struct upload *upload;
+    struct options parameters; /* The values for {name:Type}. */
 
     struct stop left;      /* The client is gone: stop waiting. A job runs on, */
     atomic_bool cancelled; /* unless this was set first. */
     /* Optional. Called on gateway_execute's thread, a few times a second while it waits. */
     void (*on_progress)(struct caller *caller, const struct progress *progress);
 };
+
+/* Copies both. */
+void caller_add_parameter(struct arena *arena, struct caller *caller, struct span name,
+                          struct span value);
 
 /* What the job's rows are likely to come to; 0 if that is unknown. */
 int64_t progress_total_rows(const struct progress *progress);

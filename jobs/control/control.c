@@ -2,6 +2,7 @@
  * are held, so that none of them has a thread. */
 #include "base/error.h"
 #include "jobs/control/statements.h"
+#include "jobs/runtime/members.h"
 #include "jobs/runtime/records.h"
 #include "jobs/runtime/sources.h"
 #include "jobs/scheduler/scheduler.h"
@@ -14,6 +15,7 @@ struct control {
     struct job_record record;
     struct job_records family; /* The jobs of its tables, and itself. */
     enum job_transition transition;
+    const struct job *draft; /* For update_job. */
     struct job job;
 };
 
@@ -107,6 +109,10 @@ static enum status alter_job(struct control *control, struct error *err)
                          job->id);
     if (!job->runner->alter)
         return error_set(err, CH_NOT_IMPLEMENTED, "Job %s takes only ALTER JOB ... SET", job->id);
+    if (change->if_clause &&
+        json_object_get(json_object_get(job->checkpoint, JOB_TABLES_KEY),
+                        member_table(job->arena, change->members.items, job->source.options)))
+        return ST_OK;
     return job->runner->alter(job, change, err);
 }
 
@@ -125,6 +131,25 @@ static enum status alter_held(struct control *control, struct error *err)
     enum job_change change = control->request->statement->change;
     bool repairs = change == CHANGE_RESYNC || change == CHANGE_RESET;
     return repairs && control->record.state == JOB_FAILED ? resume_held(control, err) : ST_OK;
+}
+
+/* The two have one fingerprint, so they differ in nothing else. */
+static void take_tuning(struct job *job, const struct job *draft)
+{
+    struct statement *statement = &job->statement;
+    statement->location = draft->statement.location;
+    statement->options = options_merge(job->arena, statement->options, draft->statement.options);
+    statement->tail.settings =
+        options_merge(job->arena, statement->tail.settings, draft->statement.tail.settings);
+}
+
+static enum status update_held(struct control *control, struct error *err)
+{
+    TRY(require_state(control, JOBS_LIVE, "updated", err));
+    TRY(job_open(control->gateway, control->arena, control->id, &control->job, err));
+    take_tuning(&control->job, control->draft);
+    TRY(record_save_statement(&control->job, err));
+    return control->record.state == JOB_FAILED ? resume_held(control, err) : ST_OK;
 }
 
 static enum status drop_held(struct control *control, struct error *err)
@@ -178,6 +203,23 @@ enum status cancel_job(struct gateway *gateway, const char *id, struct error *er
     enum status st = with_family_held(&control, cancel_held, err);
     arena_free(control.arena);
     return st;
+}
+
+enum status update_job(struct request *request, const char *id, const struct job *draft,
+                       struct error *err)
+{
+    struct arena *arena = request->arena;
+    struct control control = {
+        .gateway = request->gateway, .arena = arena, .request = request, .id = id, .draft = draft};
+    TRY(store_job_get(control.gateway->store, arena, id, &control.record, err));
+    TRY(record_load(control.gateway, arena, id, &control.job, err));
+    const char *before = print_statement(arena, &control.job.statement, PRINT_WHOLE);
+    take_tuning(&control.job, draft);
+    bool changed =
+        !string_equal(before, print_statement(arena, &control.job.statement, PRINT_WHOLE));
+    return changed || control.record.state == JOB_FAILED
+               ? with_family_held(&control, update_held, err)
+               : ST_OK;
 }
 
 enum status control_job(struct request *request, const char *id, struct error *err)

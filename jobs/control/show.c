@@ -96,12 +96,12 @@ static enum status job_of_target(struct request *request, const char *user,
     return ST_OK;
 }
 
-enum status find_job(struct request *request, const char **id, struct error *err)
+static enum status look_up_job(struct request *request, const char *user, const char **id,
+                               struct error *err)
 {
     struct arena *arena = request->arena;
     struct table_name name = request->statement->job;
-    const char *user, *of_database = NULL;
-    TRY(viewer(request, &user, err));
+    const char *of_database = NULL;
     if (!name.database) {
         struct job_record record;
         TRY(store_job_find(request->gateway->store, arena,
@@ -119,9 +119,22 @@ enum status find_job(struct request *request, const char **id, struct error *err
                          "the job's id",
                          plain_table(arena, name), *id, of_database);
     *id = *id ? *id : of_database;
+    return ST_OK;
+}
+
+enum status find_job(struct request *request, const char **id, struct error *err)
+{
+    struct arena *arena = request->arena;
+    struct table_name name = request->statement->job;
+    const char *user, *of_database;
+    TRY(viewer(request, &user, err));
+    TRY(look_up_job(request, user, id, err));
     if (*id)
         return ST_OK;
-    TRY(job_of_target(request, user, (struct table_name){table.database, NULL}, &of_database, err));
+    if (request->statement->kind == STATEMENT_DROP_JOB && request->statement->if_clause)
+        return show_job_row(request, "", err);
+    struct table_name database = {name.database ? name.database : request->database, NULL};
+    TRY(job_of_target(request, user, database, &of_database, err));
     if (of_database)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "There is no job %s, but job %s fills that database",
@@ -165,7 +178,15 @@ enum status show_job(struct request *request, const char *id, struct error *err)
                                                    {"column", "String"},
                                                    {"value", "Nullable(String)"},
                                                    {"reason", "String"}};
+    static const struct answer_column events[] = {{"time", "DateTime64(3, \\'UTC\\')"},
+                                                  {"table", "String"},
+                                                  {"level", "String"},
+                                                  {"event", "String"},
+                                                  {"detail", "String"}};
     switch (request->statement->detail) {
+    case DETAIL_EVENTS:
+        request->answer = ANSWER_WITH(events);
+        return answer_with_report(request, store_events_list, id, err);
     case DETAIL_FILES:
         request->answer = ANSWER_WITH(files);
         return answer_with_report(request, store_found_files_list, id, err);

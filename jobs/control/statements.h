@@ -21,7 +21,8 @@ MUST_CHECK enum status show_jobs(struct request *request, struct error *err);
 MUST_CHECK enum status show_job(struct request *request, const char *id, struct error *err);
 MUST_CHECK enum status show_create_job(struct request *request, const char *id, struct error *err);
 MUST_CHECK enum status show_job_row(struct request *request, const char *id, struct error *err);
-/* The job that the statement names, among those that the caller may see. */
+/* The job that the statement names, among those that the caller may see. If DROP JOB IF EXISTS
+ * finds none, id is NULL and the answer is set. */
 MUST_CHECK enum status find_job(struct request *request, const char **id, struct error *err);
 
 /* wait.c: fails unless the job ends well or, for a sync, catches up. */
@@ -31,5 +32,9 @@ void wait_for_cleaning(struct gateway *gateway, const char *id);
 
 /* control.c: PAUSE, RESUME, CANCEL, DROP and ALTER JOB. */
 MUST_CHECK enum status control_job(struct request *request, const char *id, struct error *err);
+/* A SYNC was sent again: its job takes the draft's tuning, keys and SETTINGS, and restarts if it
+ * has failed. */
+MUST_CHECK enum status update_job(struct request *request, const char *id, const struct job *draft,
+                                  struct error *err);
 MUST_CHECK enum status cancel_job(struct gateway *gateway, const char *id, struct error *err);
 #endif

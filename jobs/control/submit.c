@@ -91,7 +91,9 @@ static enum status find_or_add(struct request *request, struct job *job, const c
     if (options_find(job->statement.options, "label"))
         TRY(require_insert_grant(request, job, err));
     TRY(labels_expire(job, err));
-    return scheduler_submit(job, NULL, id, err);
+    TRY(scheduler_submit(job, NULL, id, err));
+    bool is_repeated = job->statement.kind == STATEMENT_SYNC && !string_equal(*id, job->id);
+    return is_repeated ? update_job(request, *id, job, err) : ST_OK;
 }
 
 static enum status answer_with_result(struct request *request, const struct runner *runner,

@@ -79,11 +79,17 @@ static void report(const struct attempts *attempts, enum event_level level, cons
         log_warning("store", "%s", err.message);
 }
 
+double backoff_seconds(int failures)
+{
+    return fmin(ldexp(FIRST_DELAY_SECONDS, failures), LONGEST_DELAY_SECONDS) *
+           (1 + random_fraction()) / 2;
+}
+
 static enum status attempt_with_backoff(struct attempts *attempts, enum step step)
 {
     const char *id = attempts->active->id;
     struct error *err = &attempts->err;
-    double failing_since = 0, delay = 0;
+    double failing_since = 0;
     for (attempts->failures = 0;; attempts->failures++) {
         struct arena *arena = arena_new();
         enum status st = attempt(attempts, arena, step);
@@ -92,10 +98,8 @@ static enum status attempt_with_backoff(struct attempts *attempts, enum step ste
             return ST_STOPPED;
         if (st != ST_RETRY)
             return st == ST_OK ? ST_OK : ST_FAILED;
-        if (attempts->failures == 0) {
+        if (attempts->failures == 0)
             failing_since = clock_steady();
-            delay = FIRST_DELAY_SECONDS;
-        }
         if (clock_steady() - failing_since >= attempts->patience) {
             if (attempts->failures)
                 error_append(err, ". Gave up after %d tries", attempts->failures + 1);
@@ -105,9 +109,7 @@ static enum status attempt_with_backoff(struct attempts *attempts, enum step ste
         log_warning("job", "%s: will retry: %s", id, err->message);
         store_job_show_retry(attempts->gateway->store, attempts->lease, err->message);
         report(attempts, EVENT_WARNING, "retry", err->message);
-        /* The jitter keeps jobs that lost one server from all coming back at the same moment. */
-        TRY(stop_sleep(&attempts->active->stop, delay * (0.5 + 0.5 * random_fraction()), err));
-        delay = fmin(2 * delay, LONGEST_DELAY_SECONDS);
+        TRY(stop_sleep(&attempts->active->stop, backoff_seconds(attempts->failures), err));
     }
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "jobs/runtime/records.h"
 #include "jobs/scheduler/attempt.h"
+#include "jobs/scheduler/crashes.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -28,6 +29,8 @@ static void *job_thread(void *argument)
     struct active_job *active = argument;
     struct gateway *gateway = active->gateway;
     struct activity *activity = gateway->activity;
+    pthread_setname_np(pthread_self(), active->id + strlen("job_")); /* For top and debuggers. */
+    crashes_blame(active->arena, active->id);
     attempt_until_settled(active);
 
     pthread_mutex_lock(&activity->mutex);

@@ -6,7 +6,7 @@
 struct part {
     struct span whole; /* From its delimiter to the next. */
     struct span content;
-    bool is_query;
+    struct span field; /* Its name. Empty for a file. */
 };
 
 /* The value of `key=` among a header's parameters. */
@@ -58,12 +58,12 @@ static bool next_part(struct span *body, struct span boundary, struct part *part
     bool in_content = false;
     while (!in_content && header_next(&part->content, &header)) {
         in_content = header.line.size <= 2;
-        if (span_is_nocase(header.name, "Content-Disposition"))
-            part->is_query = !attribute(header.value, "filename=").data &&
-                             attribute(header.value, "name=").size == 5 &&
-                             span_is_nocase(attribute(header.value, "name="), "query");
+        if (span_is_nocase(header.name, "Content-Disposition") &&
+            !attribute(header.value, "filename=").data)
+            part->field = attribute(header.value, "name=");
     }
-    part->is_query &= in_content;
+    if (!in_content)
+        part->field = (struct span){0};
     if (size < body->size && part->content.size >= 2)
         part->content.size -= 2; /* That CRLF belongs to the delimiter. */
     *body = span_after(*body, size);
@@ -73,18 +73,39 @@ static bool next_part(struct span *body, struct span boundary, struct part *part
 void multipart_read_query(struct span body, struct span boundary, struct buffer *out)
 {
     for (struct part part; next_part(&body, boundary, &part);)
-        if (part.is_query)
+        if (span_is_nocase(part.field, "query"))
             buffer_append(out, part.content.data, part.content.size);
 }
 
+struct span query_parameter_name(struct span field)
+{
+    static const char prefix[] = "param_";
+    bool is_parameter =
+        field.size > strlen(prefix) && memcmp(field.data, prefix, strlen(prefix)) == 0;
+    return is_parameter ? span_after(field, strlen(prefix)) : (struct span){0};
+}
+
+bool multipart_next_parameter(struct span *body, struct span boundary, struct span *name,
+                              struct span *value)
+{
+    for (struct part part; next_part(body, boundary, &part);) {
+        *name = query_parameter_name(part.field);
+        *value = part.content;
+        if (name->size)
+            return true;
+    }
+    return false;
+}
+
 void multipart_replace_query(struct span body, struct span boundary, struct span sql,
-                             struct buffer *out)
+                             bool keeps_parameters, struct buffer *out)
 {
     buffer_printf(out, "--%.*s\r\nContent-Disposition: form-data; name=\"query\"\r\n\r\n",
                   (int)boundary.size, boundary.data);
     buffer_append(out, sql.data, sql.size);
     buffer_append_string(out, "\r\n");
     for (struct part part; next_part(&body, boundary, &part);)
-        if (!part.is_query)
+        if (!span_is_nocase(part.field, "query") &&
+            (keeps_parameters || !query_parameter_name(part.field).size))
             buffer_append(out, part.whole.data, part.whole.size);
 }

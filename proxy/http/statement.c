@@ -42,6 +42,17 @@ static void read_headers(struct arena *arena, const struct request_head *head,
     }
 }
 
+static void read_query_parameter(struct arena *arena, struct span key, struct span encoded,
+                                 struct caller *caller)
+{
+    struct span name = query_parameter_name(span_of(url_decode(arena, key, true)));
+    if (!name.size)
+        return;
+    char *value = arena_alloc(arena, encoded.size + 1);
+    caller_add_parameter(arena, caller, name,
+                         (struct span){value, url_decode_into(value, encoded, true)});
+}
+
 /* Headers go first: where a parameter repeats, the server takes the first. */
 static void read_caller(struct http_session *session, struct statement_task *task)
 {
@@ -62,7 +73,13 @@ static void read_caller(struct http_session *session, struct statement_task *tas
             PUSH(arena, caller->session, pair);
         else if (parameter_is_named(name, "query_id") && !caller->query_id && *plain)
             caller->query_id = plain;
+        else
+            read_query_parameter(arena, name, value, caller);
     }
+    struct span boundary = multipart_boundary(head->content_type);
+    for (struct span body = buffer_span(&session->exchange->body), name, value;
+         boundary.size && multipart_next_parameter(&body, boundary, &name, &value);)
+        caller_add_parameter(arena, caller, name, value);
 }
 
 static void write_counts(struct buffer *out, const char *header, const struct progress *progress)
@@ -96,35 +113,39 @@ static void on_progress(void *owner, const struct progress *progress)
     http_session_advance(session);
 }
 
-static void write_request_line(const struct request_head *head, size_t sql_size, struct buffer *out)
+static void write_request_line(const struct request_head *head, const struct reply *reply,
+                               struct buffer *out)
 {
     buffer_printf(out, "%.*s /?", (int)head->method.size, head->method.data);
     for (struct span rest = head->query, name, value; url_next_parameter(&rest, &name, &value);)
-        if (name.size && !parameter_is_named(name, "query decompress"))
+        if (name.size && !parameter_is_named(name, "query decompress") &&
+            (reply->needs_parameters || !query_parameter_name(name).size))
             buffer_printf(out, "%.*s=%.*s&", (int)name.size, name.data, (int)value.size,
                           value.data);
-    if (sql_size >= DEFAULT_MAX_QUERY_SIZE)
-        buffer_printf(out, "max_query_size=%zu&", sql_size + KIB);
+    if (reply->sql.size >= DEFAULT_MAX_QUERY_SIZE)
+        buffer_printf(out, "max_query_size=%zu&", reply->sql.size + KIB);
     out->size--;
     if (out->data[out->size] == '?') /* A GET of a bare "/" is only a ping. */
         buffer_append_string(out, "?query=");
     buffer_printf(out, " %.*s\r\n", (int)head->version.size, head->version.data);
 }
 
-/* The client's own request, with sql as its query. */
-static void relay_sql(struct http_session *session, struct span sql, bool was_upload)
+/* The client's own request, with the reply as its query. */
+static void relay_sql(struct http_session *session, const struct reply *reply, bool was_upload)
 {
+    struct span sql = reply->sql;
     struct exchange *exchange = session->exchange;
     const struct request_head *head = &exchange->head;
     struct span boundary = was_upload ? (struct span){0} : multipart_boundary(head->content_type);
     struct buffer form = {0}, *out = &exchange->up.prefix;
     if (boundary.size)
-        multipart_replace_query(buffer_span(&exchange->body), boundary, sql, &form);
+        multipart_replace_query(buffer_span(&exchange->body), boundary, sql,
+                                reply->needs_parameters, &form);
     struct span body = boundary.size ? buffer_span(&form) : sql;
     const char *about_old_body =
         "Content-Type Content-Length Transfer-Encoding Content-Encoding Expect";
 
-    write_request_line(head, sql.size, out);
+    write_request_line(head, reply, out);
     head_write_fields(head, boundary.size ? strchr(about_old_body, ' ') + 1 : about_old_body,
                       session->peer, out);
     buffer_printf(out, "Content-Length: %zu\r\n\r\n", body.size);
@@ -145,7 +166,7 @@ static void on_statement_done(void *owner, const struct statement_task *task)
     if (task->status == ST_OK) {
         if (task->reply.written.rows)
             write_counts(&response->extra_headers, "Summary", &task->reply.written);
-        relay_sql(session, task->reply.sql, was_upload);
+        relay_sql(session, &task->reply, was_upload);
     } else if (head_parameter_is_on(&exchange->head, "compress")) {
         /* Such a client expects even an error in the server's checksummed frames. */
         const char *text = arena_printf(arena, "%s\n", error_render(arena, &task->error));
@@ -153,7 +174,8 @@ static void on_statement_done(void *owner, const struct statement_task *task)
         buffer_printf(&response->extra_headers, "X-ClickHouse-Exception-Code: %d\r\n",
                       task->error.code);
         relay_sql(session,
-                  span_of(arena_printf(arena, "SELECT %s FORMAT RawBLOB", sql_string(arena, text))),
+                  &(struct reply){.sql = span_of(arena_printf(arena, "SELECT %s FORMAT RawBLOB",
+                                                              sql_string(arena, text)))},
                   was_upload);
     } else {
         http_session_fail(session, 0, &task->error);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "parser/lexer.h"
 
 #define STAGE_COMPLETE 2
 
@@ -124,7 +125,10 @@ static void forward_answer(struct native_session *session, const struct reply *r
     read_string(&rest);
     buffer_append(out, session->held.data, session->query.text_at);
     write_string(out, reply->sql);
-    buffer_append(out, rest.start + rest.at, rest.size - rest.at);
+    if (reply->needs_parameters)
+        buffer_append(out, rest.start + rest.at, rest.size - rest.at);
+    else if (rest.at < rest.size)
+        write_string(out, span_of(""));
     if (reply->written.rows)
         write_progress(&session->down.prefix, session->codec.revision, &reply->written,
                        &session->progress);
@@ -148,6 +152,22 @@ static void on_done(void *owner, const struct statement_task *task)
     native_session_advance(session);
 }
 
+/* They follow the text, each value as a quoted string. */
+static void read_query_parameters(struct native_session *session, struct statement_task *task)
+{
+    struct cursor rest = {session->held.data, session->held.size, session->query.text_at, false,
+                          false};
+    read_string(&rest);
+    for (struct span name; rest.at < rest.size && (name = read_string(&rest)).size;) {
+        read_number(&rest);
+        struct span value = read_string(&rest);
+        struct token quoted = lexer_peek(value);
+        caller_add_parameter(task->arena, &task->caller, name,
+                             quoted.kind == TOKEN_STRING ? token_value(task->arena, quoted)
+                                                         : value);
+    }
+}
+
 void native_statement_begin(struct native_session *session, const struct native_step *statement)
 {
     struct flow *up = &session->up;
@@ -159,6 +179,7 @@ void native_statement_begin(struct native_session *session, const struct native_
     buffer_append(&session->held, flow_unparsed(up).data, statement->size);
     flow_cut(up, statement->size);
     session->query = statement->query;
+    read_query_parameters(session, task);
     session->progress = (struct progress_sent){0};
 
     /* With the Query's own settings, which may hold readonly too. */

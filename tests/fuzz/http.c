@@ -20,7 +20,7 @@ static void try_request(struct span input)
     head_is_passwordless(&head);
     head_write_fields(&head, "", "peer", &out);
     if (boundary.size)
-        multipart_replace_query(body, boundary, span_of("SELECT 1"), &out);
+        multipart_replace_query(body, boundary, span_of("SELECT 1"), false, &out);
     buffer_free(&out);
 }
 

@@ -12,7 +12,11 @@ static void try_text(struct arena *arena, struct span text)
     enum verdict whole = recognize(text, true),
                  early = recognize((struct span){text.data, text.size / 2}, false);
     require(early == VERDICT_UNDECIDED || early == whole);
-    if (whole == VERDICT_FORWARD || parse_query(arena, text, &query, &err) != ST_OK)
+    struct option values[] = {{.name = "s", .text = "a\\'\\"},
+                              {.name = "n", .text = "-1"},
+                              {.name = "l", .text = "['a', 1]"}};
+    struct options parameters = {values, COUNT_OF(values)};
+    if (whole == VERDICT_FORWARD || parse_query(arena, text, parameters, &query, &err) != ST_OK)
         return;
     EACH (call, query) {
         if (call->statement.kind > STATEMENT_EXPORT)

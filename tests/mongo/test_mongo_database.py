@@ -61,7 +61,9 @@ def test_listed_tables_are_added_and_dropped(sql, source, capture):
     sql.text(f"WAIT JOB {job}")
     assert sql.tuples("SELECT _id FROM big ORDER BY 1") == [(2,), (9,)]
     assert sorted(tables(sql, job)) == ["a", "b"]
-    assert f"job {job} fills that database" in sql.error("WAIT JOB big").message
+    assert sql.row("WAIT JOB big")["job_id"] == job
+    assert f"job {job} fills that database" in sql.error("WAIT JOB c").message
+    sql.text(f"ALTER JOB {job} ADD TABLE IF NOT EXISTS a")
 
     sql.text(f"ALTER JOB {job} DROP TABLE big")
     source.a.insert_one({"_id": 3})
