@@ -262,7 +262,7 @@ const char *path_partition(struct arena *arena, const char *path)
         if (!equals || equals == *part)
             continue;
         const char *value = url_decode(arena, span_of(equals + 1), false);
-        json_t *text = string_equal(value, HIVE_NULL) ? json_null() : json_string(value);
+        json_t *text = string_equal(value, NULL_FOLDER) ? json_null() : json_string(value);
         json_object_set_new(
             values, url_decode(arena, (struct span){*part, (size_t)(equals - *part)}, false),
             text ? text : json_string(url_encode(arena, value, "")));

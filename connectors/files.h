@@ -128,14 +128,9 @@ struct file_source_ops {
     /* Optional: the job has ended, for good or with a failure. list may not have run. */
     enum status (*finish)(struct file_session *session, struct error *err);
 
-    /* Optional, for LINK and EXPORT: the table function for a path, which may hold globs. */
+    /* With OFFERS_LINK or OFFERS_EXPORT: the table function for a path, which may hold globs. */
     enum status (*function_for)(struct file_session *session, struct arena *arena, const char *path,
                                 const struct read_request *request, const char **function,
-                                struct error *err);
-    /* Optional, for EXPORT: the location, written as paths are. */
-    enum status (*path_of)(struct file_session *session, const char **path, struct error *err);
-    /* Optional: makes folders, where the server writes only into ones that exist. */
-    enum status (*make_folders)(struct file_session *session, struct strings paths,
                                 struct error *err);
 };
 
@@ -176,7 +171,7 @@ const char *path_partition(struct arena *arena, const char *path);
 const char *common_folder(struct arena *arena, struct strings paths);
 
 /* A folder's or partition's value for NULL. */
-#define HIVE_NULL "__HIVE_DEFAULT_PARTITION__"
+#define NULL_FOLDER "__HIVE_DEFAULT_PARTITION__"
 
 /* A stored source's `url` and a statement's location, joined so as to stay under the former. */
 MUST_CHECK enum status location_under_prefix(struct arena *arena, struct source *source,

@@ -23,7 +23,7 @@ class FaultProxy:
         self.damage: Damage = lambda _, answer: answer
         self.queries: list[str] = []
         self.last_words = b""  # Sent before a cut.
-        self._upstream_port = upstream_port
+        self.upstream_port = upstream_port
         relay = self._relay
 
         class Handler(BaseHTTPRequestHandler):
@@ -45,7 +45,7 @@ class FaultProxy:
         if self.before(sql):
             request.wfile.write(self.last_words)
             return
-        connection = http.client.HTTPConnection("127.0.0.1", self._upstream_port)
+        connection = http.client.HTTPConnection("127.0.0.1", self.upstream_port)
         with contextlib.closing(connection):
             path = request.path.replace("&send_progress_in_http_headers=1", "")
             connection.request("POST", path, body, dict(request.headers.items()))

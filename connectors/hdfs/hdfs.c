@@ -3,8 +3,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/export.h"
 #include "connectors/hdfs/namenode.h"
 #include "connectors/hdfs/tcp.h"
+#include "connectors/link.h"
 #include "parser/options.h"
 
 /* HDFS knows the server by its account's name, which SQL cannot ask for. This is its packages'. */
@@ -50,7 +52,7 @@ static enum status is_file(struct file_session *session, const char *path, bool 
         session->clickhouse, session->arena,
         hdfs_listing_sql(session->arena, session, session->state, path), &rows, err);
     *found = st == ST_OK && rows.count && integer_of(rows.items[0].items[2]) > 0;
-    return st == ST_FAILED && strstr(err->message, "FileNotFoundException") ? ST_OK : st;
+    return st == ST_FAILED && err->cause == CAUSE_NO_SUCH_FILE ? ST_OK : st;
 }
 
 static enum status list(struct file_session *session, struct error *err)
@@ -120,11 +122,22 @@ static enum status make_folders(struct file_session *session, struct strings pat
     return st;
 }
 
-static const struct file_source_ops files = {.list = list,
-                                             .read = read_files,
-                                             .function_for = function_for,
-                                             .path_of = path_of,
-                                             .make_folders = make_folders};
+static const char *url_of(struct file_session *session, const char *path)
+{
+    (void)path;
+    return session->source->location;
+}
+
+static const struct file_source_ops files = {
+    .list = list, .read = read_files, .function_for = function_for};
+static const struct link_ops linking = {.engine = "HDFS", .settings = "hdfs_skip_empty_files=1"};
+static const struct export_ops exporting = {
+    .dialect = &hive_dialect,
+    .settings =
+        "hdfs_truncate_on_insert=1 hdfs_skip_empty_files=0 hdfs_throw_on_zero_files_match=0",
+    .path_of = path_of,
+    .url_of = url_of,
+    .make_folders = make_folders};
 
 const struct connector hdfs_connector = {
     .kind = "hdfs",
@@ -134,4 +147,6 @@ const struct connector hdfs_connector = {
     .check_stored = check_stored,
     .resolve = resolve,
     .files = &files,
+    .link = &linking,
+    .export = &exporting,
 };

@@ -77,9 +77,10 @@ static const char *partition_json(const struct hive *hive, struct strings values
 {
     json_t *object = json_owned(hive->arena, json_object());
     for (size_t i = 0; i < hive->keys.count && i < values.count; i++)
-        json_object_set_new_nocheck(
-            object, hive->keys.items[i].name,
-            string_equal(values.items[i], HIVE_NULL) ? json_null() : json_string(values.items[i]));
+        json_object_set_new_nocheck(object, hive->keys.items[i].name,
+                                    string_equal(values.items[i], NULL_FOLDER)
+                                        ? json_null()
+                                        : json_string(values.items[i]));
     return json_object_size(object) ? json_to_text(hive->arena, object) : NULL;
 }
 
@@ -123,6 +124,22 @@ static enum status report_emptiness(struct hive *hive, struct error *err)
     return ST_OK;
 }
 
+/* Parquet holds instants, and the other formats clock readings. Only Hive's zone relates the two.
+ */
+static enum status require_zone_if_mixed(const struct hive *hive, struct hive_folders folders,
+                                         struct error *err)
+{
+    size_t parquet = string_ends_with(hive->table.storage.serde, ".ParquetHiveSerDe");
+    EACH (folder, folders)
+        parquet += string_equal(folder->format, "Parquet");
+    if (!parquet || parquet > folders.count || !hive_has_timestamps(hive->columns) ||
+        options_find(hive->session->source->options, "timezone"))
+        return ST_OK;
+    return error_set(err, CH_BAD_ARGUMENTS,
+                     "has timestamps both in Parquet and in ORC or text, and they agree only in "
+                     "the zone that Hive runs in. Name it, as in timezone = 'UTC'");
+}
+
 static enum status list(struct file_session *session, struct error *err)
 {
     struct arena *arena = session->arena;
@@ -150,6 +167,7 @@ static enum status list(struct file_session *session, struct error *err)
         TRY(name_table(hive, hive_format(hive, &partition->storage, &folder.format, err), err));
         PUSH(arena, folders, folder);
     }
+    TRY(name_table(hive, require_zone_if_mixed(hive, folders, err), err));
     TRY(hive_list_files(hive, folders, &found, err));
     return found ? ST_OK : report_emptiness(hive, err);
 }

@@ -83,7 +83,7 @@ static const char *value_in_name(struct arena *arena, const char *name, size_t k
     struct strings parts = string_split(arena, name, '/');
     const char *equals = key < parts.count ? strchr(parts.items[key], '=') : NULL;
     const char *value = equals ? url_decode(arena, span_of(equals + 1), false) : NULL;
-    return string_equal(value, HIVE_NULL) ? NULL : value;
+    return string_equal(value, NULL_FOLDER) ? NULL : value;
 }
 
 /* A row for each partition, with its keys typed as the load types them. One whose value does not
@@ -125,11 +125,8 @@ static enum status partitions_sql(struct hive *hive, struct strings names, const
 }
 
 /* Hive compares a string with a number, and ClickHouse does not. */
-static void blame_where(const struct hive *hive, struct error *err)
+static void explain_where_error(const struct hive *hive, struct error *err)
 {
-    char *our_query = strstr(err->message, ": while executing");
-    if (our_query)
-        *our_query = '\0';
     error_prefix(err, "WHERE cannot choose by the partition columns (%s): ",
                  fields_print(hive->arena, hive->keys));
 }
@@ -152,7 +149,7 @@ enum status hive_prune(struct hive *hive, struct strings *names, struct error *e
         arena_printf(arena, "SELECT " NUMBER ", toUInt8(" CHOSEN ") FROM %s", partitions), &rows,
         err);
     if (st == ST_FAILED)
-        blame_where(hive, err);
+        explain_where_error(hive, err);
     TRY(st);
     EACH (row, rows) {
         struct strings *side = integer_of(row->items[1]) ? &chosen : &hive->pruned;

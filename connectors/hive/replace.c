@@ -46,7 +46,7 @@ enum status hive_approve_replacing(struct file_session *session, struct table_na
     EACH (key, hive->choosing_keys) {
         const char *column = column_for(session->target, *key);
         if (column)
-            text_item(&parts, ", '/', ", "%s, '=', ifNull(toString(%s), '" HIVE_NULL "')",
+            text_item(&parts, ", '/', ", "%s, '=', ifNull(toString(%s), '" NULL_FOLDER "')",
                       sql_string(arena, *key), sql_name(arena, column));
         else
             missing = *key;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/hive/type.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
@@ -201,6 +202,14 @@ enum status hive_text_read_plan(struct arena *arena, struct options parameters,
     if (options_count(parameters, "skip.footer.line.count", 0))
         return error_set(err, CH_NOT_IMPLEMENTED,
                          "has skip.footer.line.count, and chgate cannot skip footers");
+    if (options_find(parameters, "timestamp.formats") && hive_has_timestamps(columns))
+        return error_set(err, CH_NOT_IMPLEMENTED,
+                         "has timestamp.formats, which chgate does not apply. In Hive, copy the "
+                         "table to ORC or Parquet");
+    if (!string_equal(options_text(parameters, "textinputformat.record.delimiter", "\n"), "\n"))
+        return error_set(
+            err, CH_NOT_IMPLEMENTED,
+            "has textinputformat.record.delimiter, and chgate ends rows only at line breaks");
 
     const char *line = "trimRight(line, '\\r')";
     const char *encoding = options_text(parameters, "serialization.encoding", "UTF-8");

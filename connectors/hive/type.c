@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#define MAX_DECIMAL_DIGITS 38
-
 static const struct {
     const char *hive;
     const char *clickhouse;
@@ -97,51 +95,12 @@ const struct type *hive_type_parse(struct arena *arena, const char *spelling)
     return spelling[strspn(spelling, " ")] ? NULL : type;
 }
 
-static const char *scalar_holding(struct arena *arena, const struct type *type)
+bool hive_has_timestamps(struct fields columns)
 {
-    int bits = type->bits * (type->is_signed ? 1 : 2);
-    switch (type->kind) {
-    case TYPE_INTEGER:
-        return bits <= 64         ? arena_printf(arena, "Int%d", bits)
-               : type->bits == 64 ? "Decimal(20, 0)"
-                                  : "String";
-    case TYPE_DATE:
-        return "Date32";
-    case TYPE_DECIMAL:
-    case TYPE_BOOL:
-    case TYPE_FLOAT:
-        return type->precision > MAX_DECIMAL_DIGITS ? "String"
-                                                    : type_print(arena, type_plain(arena, type));
-    default:
-        return "String";
-    }
-}
-
-const struct type *hive_type_holding(struct arena *arena, const struct type *type, const char *zone,
-                                     bool has_nanoseconds)
-{
-    struct type *held = type_copy(arena, type);
-    if (type_is_container(type)) {
-        held->fields = (struct fields){0};
-        EACH (field, type->fields) {
-            const char *name = field->name ? hive_column_name(arena, field->name)
-                               : type->kind == TYPE_TUPLE
-                                   ? arena_printf(arena, "col%zu", held->fields.count + 1)
-                                   : NULL;
-            const struct type *inner = hive_type_holding(arena, field->type, zone, has_nanoseconds);
-            PUSH(arena, held->fields, (struct field){name, inner});
-        }
-        return held;
-    }
-    if (type->kind == TYPE_TIME) {
-        held->zone = zone;
-        held->scale = type->scale > 6 && !has_nanoseconds ? 6 : type->scale;
-    } else if (type->kind != TYPE_STRING) {
-        *held = *type_parse(arena, scalar_holding(arena, type));
-    }
-    held->nullable = type_holds_null(type);
-    held->low_cardinality = type->low_cardinality && type->kind == TYPE_STRING;
-    return held;
+    EACH (column, columns)
+        if (column->type->kind == TYPE_TIME || hive_has_timestamps(column->type->fields))
+            return true;
+    return false;
 }
 
 const char *hive_type_print(struct arena *arena, const struct type *type)
@@ -162,14 +121,6 @@ const char *hive_type_print(struct arena *arena, const struct type *type)
                          : type->kind == TYPE_MAP ? "map"
                                                   : "struct";
     return arena_printf(arena, "%s<%s>", family, inner.data);
-}
-
-const char *hive_column_name(struct arena *arena, const char *name)
-{
-    char *allowed = arena_strdup(arena, name);
-    for (char *at = allowed; (at = strpbrk(at, ".:,")); at++)
-        *at = '_';
-    return allowed;
 }
 
 const char *hive_quote_name(struct arena *arena, const char *name)

@@ -37,6 +37,8 @@ static const struct text_setting settings[] = {
     {0},
 };
 
+extern const struct link_ops mongo_link;
+
 const struct connector mongo_connector = {
     .kind = "mongo",
     .alias = "mongodb",
@@ -49,4 +51,5 @@ const struct connector mongo_connector = {
     .resolve = mongo_resolve,
     .list_tables = list_tables,
     .member_location = mongo_member_location,
+    .link = &mongo_link,
 };

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/export.h"
+#include "connectors/link.h"
 #include "connectors/s3/options.h"
 #include "parser/options.h"
 
@@ -55,8 +57,7 @@ static enum status list(struct file_session *session, struct error *err)
     if (!*key || string_ends_with(key, "/"))
         return list_folder(session, bucket, key, err);
     enum status st = list_key(session, bucket, key, &matches, err);
-    bool no_such_object =
-        st == ST_FAILED && !has_glob(key) && strstr(err->message, "HTTP response code: 404");
+    bool no_such_object = st == ST_FAILED && !has_glob(key) && err->cause == CAUSE_NO_SUCH_FILE;
     return no_such_object ? list_folder(session, bucket, arena_printf(arena, "%s/", key), err) : st;
 }
 
@@ -87,8 +88,25 @@ static enum status path_of(struct file_session *session, const char **path, stru
     return ST_OK;
 }
 
+static const char *s3_url(struct file_session *session, const char *path)
+{
+    return arena_printf(session->arena, "s3a://%s", path);
+}
+
+static const char *gcs_url(struct file_session *session, const char *path)
+{
+    return arena_printf(session->arena, "gs://%s", path);
+}
+
+#define EXPORT_SETTINGS \
+    "s3_truncate_on_insert=1 s3_skip_empty_files=0 s3_throw_on_zero_files_match=0"
+
 static const struct file_source_ops files = {
-    .list = list, .read = read_files, .function_for = function_for, .path_of = path_of};
+    .list = list, .read = read_files, .function_for = function_for};
+static const struct link_ops linking = {.engine = "S3", .settings = "s3_skip_empty_files=1"};
+static const struct export_ops s3_export = {&hive_dialect, EXPORT_SETTINGS, path_of, s3_url, NULL};
+static const struct export_ops gcs_export = {&hive_dialect, EXPORT_SETTINGS, path_of, gcs_url,
+                                             NULL};
 
 const struct connector s3_connector = {
     .kind = "s3",
@@ -98,6 +116,8 @@ const struct connector s3_connector = {
     .check_stored = check_stored,
     .resolve = resolve,
     .files = &files,
+    .link = &linking,
+    .export = &s3_export,
 };
 const struct connector gcs_connector = {
     .kind = "gcs",
@@ -107,4 +127,6 @@ const struct connector gcs_connector = {
     .check_stored = check_stored,
     .resolve = resolve,
     .files = &files,
+    .link = &linking,
+    .export = &gcs_export,
 };

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/link.h"
 #include "parser/quote.h"
 
 #include <openssl/evp.h>
@@ -217,6 +218,7 @@ static enum status function_for(struct file_session *session, struct arena *aren
 
 static const struct file_source_ops files = {
     .list = list, .read = read_files, .function_for = function_for};
+static const struct link_ops linking = {.engine = "URL", .settings = ""};
 
 const struct connector url_connector = {
     .kind = "url",
@@ -226,4 +228,5 @@ const struct connector url_connector = {
     .check_stored = require_url_option,
     .resolve = resolve,
     .files = &files,
+    .link = &linking,
 };

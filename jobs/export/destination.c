@@ -6,7 +6,7 @@
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
 
-struct looking {
+struct listing {
     const struct exporter *exporter;
     struct contents *contents;
     const char *pattern;
@@ -30,41 +30,39 @@ struct table_name export_scratch(const struct exporter *exporter, const char *pu
 static enum status add_row(void *context, struct strings row, struct error *err)
 {
     (void)err;
-    const struct looking *looking = context;
-    struct arena *arena = looking->exporter->arena;
-    struct contents *contents = looking->contents;
+    const struct listing *listing = context;
+    struct arena *arena = listing->exporter->arena;
+    struct contents *contents = listing->contents;
     const char *path = arena_strdup(arena, row.items[0]);
     int64_t size = integer_of(row.items[1]);
-    if (string_equal(path + strlen(looking->exporter->folder), SUCCESS_FILE)) {
+    if (string_equal(path + strlen(listing->exporter->folder), SUCCESS_FILE)) {
         contents->has_success = true;
-    } else if (string_starts_with(basename(path), looking->own_start)) {
+    } else if (string_starts_with(basename(path), listing->own_start)) {
         PUSH(arena, contents->own, path);
         contents->own_bytes += size;
         contents->largest_own = size > contents->largest_own ? size : contents->largest_own;
-    } else if (size && !path_is_hidden(path, looking->pattern)) {
+    } else if (size && !path_is_hidden(path, listing->pattern)) {
         PUSH(arena, contents->others, path);
     }
     return ST_OK;
 }
 
-enum status export_look(struct exporter *exporter, struct contents *contents, struct error *err)
+enum status export_list(struct exporter *exporter, struct contents *contents, struct error *err)
 {
     struct arena *arena = exporter->arena;
-    struct looking looking = {exporter, contents, NULL,
+    struct listing listing = {exporter, contents, NULL,
                               arena_printf(arena, "part-%s-", exporter->job->id)};
     const char *function;
     *contents = (struct contents){0};
-    TRY(glob_for_tree(&exporter->session, exporter->folder, &looking.pattern, err));
-    TRY(exporter->destination->function_for(
-        &exporter->session, arena, looking.pattern,
+    TRY(glob_for_tree(&exporter->session, exporter->folder, &listing.pattern, err));
+    TRY(exporter->files->function_for(
+        &exporter->session, arena, listing.pattern,
         &(struct read_request){.format = "One", .structure = "dummy UInt8"}, &function, err));
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "SELECT _path, _size FROM %s", function),
-        .settings =
-            settings_of(arena, "s3_skip_empty_files=0 hdfs_skip_empty_files=0 "
-                               "s3_throw_on_zero_files_match=0 hdfs_throw_on_zero_files_match=0"),
+        .settings = settings_of(arena, exporter->destination->settings),
         .on_row = add_row,
-        .context = &looking};
+        .context = &listing};
     return clickhouse_run(exporter->job->clickhouse, &query, err);
 }
 
@@ -79,9 +77,8 @@ enum status export_remove(struct exporter *exporter, struct strings paths, struc
     EACH (path, paths) {
         const char *function;
         arena_reset(arena);
-        TRY(exporter->destination->function_for(&exporter->session, arena, *path,
-                                                &(struct read_request){.format = "TSV"}, &function,
-                                                err));
+        TRY(exporter->files->function_for(&exporter->session, arena, *path,
+                                          &(struct read_request){.format = "TSV"}, &function, err));
         TRY(clickhouse_execute(ch,
                                arena_printf(arena,
                                             "CREATE OR REPLACE TABLE %s (x String) ENGINE = %s",
@@ -92,13 +89,13 @@ enum status export_remove(struct exporter *exporter, struct strings paths, struc
     return clickhouse_execute(ch, arena_printf(arena, "DROP TABLE %s SYNC", table), err);
 }
 
-/* Only the server knows a nameservice or Kerberos, so chgate asks no NameNode unless it must. */
+/* Making a folder needs access that only the server may have, so it is done only when needed. */
 enum status export_insert(struct exporter *exporter, struct clickhouse_query *query,
                           struct error *err)
 {
     enum status st = clickhouse_run(exporter->job->clickhouse, query, err);
     if (st != ST_FAILED || !exporter->destination->make_folders ||
-        !strstr(err->message, "Parent directory doesn't exist"))
+        err->cause != CAUSE_NO_PARENT_FOLDER)
         return st;
     const char *folder =
         arena_copy(exporter->arena, exporter->folder, strlen(exporter->folder) - 1);
@@ -110,7 +107,7 @@ enum status export_mark_success(struct exporter *exporter, struct error *err)
 {
     struct arena *arena = exporter->arena;
     const char *function;
-    TRY(exporter->destination->function_for(
+    TRY(exporter->files->function_for(
         &exporter->session, arena, arena_printf(arena, "%s" SUCCESS_FILE, exporter->folder),
         &(struct read_request){.format = "RawBLOB", .structure = "x String"}, &function, err));
     struct clickhouse_query query = {

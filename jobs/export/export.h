@@ -1,14 +1,14 @@
-/* jobs/export/export.h: EXPORT TABLE. The server writes each file straight to its last name, since
+/* jobs/export/export.h: EXPORT TABLE. The server writes each file under its final name, since
  * it can rename none; _SUCCESS says when they are all there.
  *
- *   plan ─► look at the destination ─► write ─► remove what is replaced ─► _SUCCESS
- *   plan.c        destination.c        write.c         destination.c
+ *   plan ─► list the destination ─► write ─► remove what is replaced ─► _SUCCESS
+ *   plan.c       destination.c      write.c         destination.c
  *
  * Every file's name holds the job's id, so a later attempt knows what an earlier one left. */
 #ifndef JOBS_EXPORT_EXPORT_H
 #define JOBS_EXPORT_EXPORT_H
-#include "connectors/files.h"
-#include "jobs/job.h"
+#include "connectors/export.h"
+#include "jobs/runtime/job.h"
 
 #define SUCCESS_FILE "_SUCCESS"
 
@@ -17,19 +17,21 @@ struct export_format {
     const char *name;  /* The server's. */
     const char *extension;
     const char *settings;
-    const char *stored_as; /* HiveQL */
 };
 
 struct exporter {
     struct job *job;
     struct arena *arena;
-    const struct file_source_ops *destination;
+    const struct file_source_ops *files;
+    const struct export_ops *destination;
+    const struct export_dialect *dialect;
     struct file_session session;
     const char *folder; /* As paths are written, with a last slash. */
     const struct export_format *format;
     struct options settings; /* Of the inserts. */
     int64_t max_file_size;
 
+    struct table table;    /* The exported one. */
     struct fields columns; /* Of the files. */
     struct fields keys;    /* Of the folders. */
     const char *selected;  /* A relation with a row for each that is exported. */
@@ -44,7 +46,8 @@ MUST_CHECK enum status export_plan(struct exporter *exporter, struct error *err)
 const char *export_column(struct arena *arena, size_t index);
 const char *export_key(struct arena *arena, size_t index);
 const char *export_column_list(const struct exporter *exporter);
-const char *export_hive_table(const struct exporter *exporter); /* CREATE EXTERNAL TABLE ... */
+/* The statement that declares the files as a table to their readers. */
+const char *export_table_ddl(struct exporter *exporter);
 
 /* destination.c */
 struct contents {
@@ -54,7 +57,7 @@ struct contents {
     int64_t largest_own;
     bool has_success;
 };
-MUST_CHECK enum status export_look(struct exporter *exporter, struct contents *contents,
+MUST_CHECK enum status export_list(struct exporter *exporter, struct contents *contents,
                                    struct error *err);
 /* number is SQL's {_partition_id} or digits. below is "" or ends in a slash. */
 const char *export_file_path(const struct exporter *exporter, struct arena *arena,
@@ -80,6 +83,8 @@ const char *export_row_size_sql(const struct exporter *exporter);
 MUST_CHECK enum status export_write_staged(struct exporter *exporter, struct strings *script,
                                            struct error *err);
 /* Ends the job's queries. With `drops`, forgets what is staged too. */
-MUST_CHECK enum status export_halt(struct exporter *exporter, bool drops, struct error *err);
+MUST_CHECK enum status export_stop_queries(struct exporter *exporter, bool drops,
+                                           struct error *err);
 bool export_is_staged(const struct exporter *exporter);
+void export_forget_staged(struct exporter *exporter);
 #endif

@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "jobs/export/pieces.sql.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 
 #define MAX_FOLDERS 100000
 
@@ -21,16 +23,6 @@ const char *export_each_key(const struct exporter *exporter, const char *templat
     return list.data;
 }
 
-/* As Hive's FileUtils.escapePathName. */
-static void add_escaped(struct text *path, struct span name)
-{
-    for (size_t i = 0; i < name.size; i++) {
-        unsigned char byte = (unsigned char)name.data[i];
-        bool is_special = byte < ' ' || strchr("\"#%'*/:=?\\\x7F{[]^", byte);
-        text_printf(path, is_special ? "%%%02X" : "%c", byte);
-    }
-}
-
 /* values are the keys', percent-encoded. */
 static enum status name_folder(const struct exporter *exporter, const char **values,
                                struct piece *piece, struct error *err)
@@ -44,14 +36,11 @@ static enum status name_folder(const struct exporter *exporter, const char **val
         if (!*value)
             return error_set(
                 err, CH_INCORRECT_DATA,
-                "The key %s is an empty string in some rows, and Hive's folders cannot "
+                "The key %s is an empty string in some rows, and a folder cannot "
                 "tell that from NULL. If NULL will do, write PARTITION BY nullIf(..., '') AS %s",
                 name, name);
-        add_escaped(&below, span_of(name));
-        text_add(&below, "=");
-        add_escaped(&below,
-                    (struct span){value, url_decode_into(value, span_of(values[i]), false)});
-        text_add(&below, "/");
+        struct span decoded = {value, url_decode_into(value, span_of(values[i]), false)};
+        text_printf(&below, "%s/", exporter->dialect->folder_name(arena, name, decoded));
         text_printf(&filter, " AND %s = decodeURLComponent(%s)", export_key(arena, i),
                     sql_string(arena, values[i]));
     }
@@ -59,22 +48,16 @@ static enum status name_folder(const struct exporter *exporter, const char **val
     return ST_OK;
 }
 
-/* A file takes the rows that start within its share of the folder's bytes. */
 static enum status split_folder(struct exporter *exporter, struct piece folder,
                                 struct pieces *pieces, struct error *err)
 {
     struct arena *arena = exporter->arena;
     struct rows ranges;
-    TRY(clickhouse_select(
-        exporter->job->clickhouse, arena,
-        arena_printf(arena,
-                     "SELECT min(row) AS first, max(row), count() FROM (SELECT " HIDDEN_ROW
-                     " AS row, sum(" ROW_SIZE ") OVER (ORDER BY " HIDDEN_ROW
-                     " ROWS UNBOUNDED PRECEDING) - " ROW_SIZE " AS before FROM %s WHERE %s) "
-                     "GROUP BY intDiv(before, %lld) ORDER BY first",
-                     export_staged_table(exporter), folder.filter,
-                     (long long)exporter->max_file_size),
-        &ranges, err));
+    TRY(clickhouse_select(exporter->job->clickhouse, arena,
+                          SQL_FILL(arena, FILE_RANGES_SQL, "table", export_staged_table(exporter),
+                                   "folder", folder.filter, "file_size",
+                                   string_of_integer(arena, exporter->max_file_size)),
+                          &ranges, err));
     EACH (range, ranges)
         PUSH(arena, *pieces,
              (struct piece){folder.below,
@@ -89,14 +72,13 @@ enum status export_plan_pieces(struct exporter *exporter, struct pieces *pieces,
     struct arena *arena = exporter->arena;
     struct rows folders;
     struct strings paths = {0};
-    TRY(clickhouse_select(
-        exporter->job->clickhouse, arena,
-        arena_printf(
-            arena,
-            "SELECT %scount(), sum(" ROW_SIZE ") FROM %s GROUP BY %s'' ORDER BY %s'' LIMIT %d",
-            export_each_key(exporter, "encodeURLComponent($x)"), export_staged_table(exporter),
-            export_each_key(exporter, "$x"), export_each_key(exporter, "$x"), MAX_FOLDERS + 1),
-        &folders, err));
+    TRY(clickhouse_select(exporter->job->clickhouse, arena,
+                          SQL_FILL(arena, FOLDERS_SQL, "encoded_keys",
+                                   export_each_key(exporter, "encodeURLComponent($x)"), "table",
+                                   export_staged_table(exporter), "keys",
+                                   export_each_key(exporter, "$x"), "limit",
+                                   string_of_integer(arena, MAX_FOLDERS + 1)),
+                          &folders, err));
     if (folders.count > MAX_FOLDERS)
         return error_set(err, CH_LIMIT_EXCEEDED, "PARTITION BY gives more than %d folders",
                          MAX_FOLDERS);

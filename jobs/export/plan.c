@@ -1,33 +1,30 @@
-/* What is exported, in which types, and how Hive would declare it. */
+/* What is exported, and in which types. */
 #include "jobs/export/export.h"
 
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
-#include "connectors/hive/type.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "parser/select_list.h"
+#include "rewriter/formats/nested_predicate.h"
 #include "rewriter/sql/pinned.h"
 #include "rewriter/types/guard.h"
 
 #define DEFAULT_MAX_FILE_SIZE (1LL << 30)
 #define GIVEN_KEY HIDDEN_PREFIX "given"
 
-/* Snappy, since Hive 2 and 3 read no zstd. */
+/* Snappy, since older readers lack zstd. */
 static const struct export_format formats[] = {
     {"Parquet", "Parquet", "parquet",
      "output_format_parquet_compression_method=snappy output_format_parquet_string_as_string=1 "
-     "output_format_parquet_datetime_as_uint32=0 output_format_parquet_write_bloom_filter=0",
-     "STORED AS PARQUET"},
+     "output_format_parquet_datetime_as_uint32=0 output_format_parquet_write_bloom_filter=0"},
     {"ORC", "ORC", "orc",
-     "output_format_orc_compression_method=snappy output_format_orc_string_as_string=1",
-     "STORED AS ORC"},
-    {"CSV CSVWithNames", "CSVWithNames", "csv", "format_csv_null_representation=",
-     "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde' "
-     "WITH SERDEPROPERTIES ('escapeChar' = '\\000') STORED AS TEXTFILE"},
+     "output_format_orc_compression_method=snappy output_format_orc_string_as_string=1"},
+    {"CSV CSVWithNames", "CSVWithNames", "csv", "format_csv_null_representation="},
     {"JSONEachRow JSONLines JSONL NDJSON JSON", "JSONEachRow", "json",
-     "output_format_json_named_tuples_as_objects=1", "STORED AS JSONFILE"},
+     "output_format_json_named_tuples_as_objects=1"},
 };
 
 static bool writes(const struct exporter *exporter, const char *extension)
@@ -53,9 +50,8 @@ static enum status choose_format(struct exporter *exporter, struct error *err)
     EACH (setting, ours)
         if (!options_find(exporter->job->statement.tail.settings, setting->name))
             PUSH(arena, exporter->settings, *setting);
-    exporter->settings =
-        options_merge(arena, exporter->settings,
-                      settings_of(arena, "s3_truncate_on_insert=1 hdfs_truncate_on_insert=1"));
+    exporter->settings = options_merge(arena, exporter->settings,
+                                       settings_of(arena, exporter->destination->settings));
     return ST_OK;
 }
 
@@ -63,7 +59,9 @@ enum status export_open(struct job *job, struct exporter *exporter, struct error
 {
     *exporter = (struct exporter){.job = job,
                                   .arena = job->arena,
-                                  .destination = job->source.connector->files,
+                                  .files = job->source.connector->files,
+                                  .destination = job->source.connector->export,
+                                  .dialect = job->source.connector->export->dialect,
                                   .session = {.arena = job->arena,
                                               .source = &job->source,
                                               .clickhouse = job->clickhouse,
@@ -135,8 +133,7 @@ static enum status select_rows(struct exporter *exporter, struct strings *key_na
     const struct statement *statement = &exporter->job->statement;
     const char *partition_by = statement->clauses.partition_by,
                *columns = statement->clauses.columns;
-    struct table table;
-    TRY(catalog_table(exporter->job->clickhouse, arena, statement->target, &table, err));
+    const struct table table = exporter->table;
     if (!table.exists)
         return error_set(err, CH_UNKNOWN_TABLE, "There is no table %s",
                          plain_table(arena, statement->target));
@@ -144,9 +141,10 @@ static enum status select_rows(struct exporter *exporter, struct strings *key_na
     EACH (column, table.columns)
         PUSH(arena, inputs, (struct field){column->name, column->type});
     TRY(exceptions_check(arena, columns, inputs, err));
+    struct select_list list = select_list_parse(arena, columns);
     struct text computed = text_new(arena), keys = text_new(arena);
     EACH (column, table.columns)
-        if (column->computed && (expression_mentions(arena, columns, column->name) ||
+        if (column->computed && (select_list_reads(&list, column->name) ||
                                  expression_mentions(arena, partition_by, column->name)))
             text_printf(&computed, ", %s", sql_name(arena, column->name));
     if (partition_by && is_bracketed(partition_by))
@@ -154,14 +152,15 @@ static enum status select_rows(struct exporter *exporter, struct strings *key_na
     struct strings parts =
         partition_by ? expression_split(arena, partition_by) : (struct strings){0};
     EACH (part, parts) {
-        const char *name = string_lower(arena, hive_column_name(arena, name_key(arena, part)));
+        const char *name =
+            string_lower(arena, exporter->dialect->column_name(arena, name_key(arena, part)));
         text_printf(&keys, ", (%s) AS " GIVEN_KEY "%zu", *part, key_names->count);
         PUSH(arena, *key_names, name);
     }
-    exporter->selected = arena_printf(arena, "(SELECT %s%s FROM (SELECT *%s FROM %s WHERE (%s)))",
-                                      columns ? columns : "*", keys.data, computed.data,
-                                      sql_table(arena, statement->target),
-                                      statement->clauses.where ? statement->clauses.where : "1");
+    exporter->selected = arena_printf(
+        arena, "(SELECT %s%s FROM (SELECT *%s FROM %s WHERE (%s)) AS " INPUT_ALIAS ")",
+        columns ? columns : "*", keys.data, computed.data, sql_table(arena, statement->target),
+        statement->clauses.where ? statement->clauses.where : "1");
     return ST_OK;
 }
 
@@ -177,6 +176,29 @@ static const struct type *unnamed(struct arena *arena, const struct type *type)
     return copy;
 }
 
+/* Where clocks go back, readers take a repeated reading for the earlier moment. This is true for
+ * the later one: going back by the change of offset leads to before the change. */
+static const char *repeats_a_reading(struct arena *arena, const struct type *leaf)
+{
+    (void)arena;
+    return leaf->kind == TYPE_TIME
+               ? "timezoneOffset(subtractSeconds($x, greatest(0, timezoneOffset(subtractHours($x, "
+                 "24)) - timezoneOffset($x)))) > timezoneOffset($x)"
+               : NULL;
+}
+
+static const char *unambiguous(struct arena *arena, const char *name, const char *value,
+                               const struct type *type, const char *zone)
+{
+    const char *repeats = sql_any_leaf(arena, value, type, repeats_a_reading);
+    const char *message =
+        arena_printf(arena,
+                     "chgate: column %s has a time that clocks in %s show twice, so it would be "
+                     "read as an earlier one. Leave timezone out to write UTC",
+                     name, zone);
+    return repeats ? guarded_value(arena, value, type, repeats, message) : value;
+}
+
 static enum status convert_field(struct exporter *exporter, const struct field *field,
                                  const char *name, struct fields *into, const char **value,
                                  struct error *err)
@@ -184,17 +206,18 @@ static enum status convert_field(struct exporter *exporter, const struct field *
     struct arena *arena = exporter->arena;
     const char *zone = options_text(exporter->job->source.options, "timezone", "UTC");
     const struct type *type =
-        hive_type_holding(arena, field->type, zone, !writes(exporter, "parquet"));
+        exporter->dialect->type_holding(arena, field->type, zone, !writes(exporter, "parquet"));
     if (strstr(type_print(arena, field->type), "AggregateFunction("))
         return error_set(err, CH_TYPE_MISMATCH,
                          "Column %s holds aggregation states, which only ClickHouse reads. Finish "
                          "them in COLUMNS, with finalizeAggregation",
                          name);
     if (fields_find(*into, name))
-        return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
-                         "Two columns would be named %s, since Hive and Spark ignore case. Rename "
-                         "one with AS",
-                         name);
+        return error_set(
+            err, CH_AMBIGUOUS_COLUMN_NAME,
+            "Two columns would be named %s, since readers of the files ignore case. Rename "
+            "one with AS",
+            name);
     TRY(guarded_conversion(arena, name, sql_name(arena, field->name), unnamed(arena, field->type),
                            type,
                            arena_printf(arena,
@@ -203,6 +226,9 @@ static enum status convert_field(struct exporter *exporter, const struct field *
                                         "choose format = 'ORC'",
                                         name, type_print(arena, type)),
                            value, err));
+    bool writes_readings = into == &exporter->keys || !writes(exporter, "parquet");
+    if (writes_readings && !string_equal(zone, "UTC"))
+        *value = unambiguous(arena, name, *value, type, zone);
     if (writes(exporter, "csv") && type_is_container(type)) {
         *value = sql_fill(arena, "toJSONString($x)", *value);
         type = type_parse(arena, "String");
@@ -213,11 +239,11 @@ static enum status convert_field(struct exporter *exporter, const struct field *
 
 static const char *folder_text(struct arena *arena, const char *name, const char *value)
 {
-    return guarded_value(arena, sql_fill(arena, "ifNull(toString($x), '" HIVE_NULL "')", value),
+    return guarded_value(arena, sql_fill(arena, "ifNull(toString($x), '" NULL_FOLDER "')", value),
                          type_parse(arena, "String"),
-                         sql_fill(arena, "ifNull(toString($x) = '" HIVE_NULL "', 0)", value),
+                         sql_fill(arena, "ifNull(toString($x) = '" NULL_FOLDER "', 0)", value),
                          arena_printf(arena,
-                                      "chgate: the key %s has the text " HIVE_NULL
+                                      "chgate: the key %s has the text " NULL_FOLDER
                                       ", which a folder cannot tell from NULL",
                                       name));
 }
@@ -256,7 +282,7 @@ enum status export_plan(struct exporter *exporter, struct error *err)
     size_t first_key = described.count - key_names.count;
     for (size_t i = 0; i < described.count; i++) {
         const struct field *field = &described.items[i];
-        const char *name = hive_column_name(arena, field->name), *value;
+        const char *name = exporter->dialect->column_name(arena, field->name), *value;
         if (i >= first_key) {
             name = key_names.items[i - first_key];
             if (type_is_container(field->type))
@@ -278,36 +304,11 @@ enum status export_plan(struct exporter *exporter, struct error *err)
     return ST_OK;
 }
 
-static const char *hive_columns(struct arena *arena, struct fields fields, bool as_text)
+const char *export_table_ddl(struct exporter *exporter)
 {
-    struct text list = text_new(arena);
-    EACH (field, fields)
-        text_item(&list, ", ", "%s %s", hive_quote_name(arena, field->name),
-                  as_text ? "string" : hive_type_print(arena, field->type));
-    return list.data;
-}
-
-const char *export_hive_table(const struct exporter *exporter)
-{
-    struct arena *arena = exporter->arena;
-    const struct source *source = &exporter->job->source;
-    const char *name = hive_quote_name(arena, exporter->job->statement.target.table);
-    const char *location =
-        string_equal(source->connector->kind, "hdfs")
-            ? source->location
-            : arena_printf(arena, "%s://%s",
-                           string_equal(source->connector->kind, "gcs") ? "gs" : "s3a",
-                           exporter->folder);
-    struct text sql = text_new(arena);
-    /* Hive's reader of quoted CSV knows only text. */
-    text_printf(&sql, "CREATE EXTERNAL TABLE %s (%s)", name,
-                hive_columns(arena, exporter->columns, writes(exporter, "csv")));
-    if (exporter->keys.count)
-        text_printf(&sql, " PARTITIONED BY (%s)", hive_columns(arena, exporter->keys, false));
-    text_printf(&sql, " %s LOCATION %s", exporter->format->stored_as, sql_string(arena, location));
-    if (writes(exporter, "csv"))
-        text_add(&sql, " TBLPROPERTIES ('skip.header.line.count' = '1')");
-    if (exporter->keys.count)
-        text_printf(&sql, "; MSCK REPAIR TABLE %s", name);
-    return sql.data;
+    struct exported_table table = {
+        exporter->job->statement.target.table, exporter->columns, exporter->keys,
+        exporter->format->name,
+        exporter->destination->url_of(&exporter->session, exporter->folder)};
+    return exporter->dialect->create_table(exporter->arena, &table);
 }

@@ -3,17 +3,15 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/replicas.h"
 #include "parser/options.h"
 
 /* In the checkpoint. */
 #define BEGUN_KEY "begun"     /* Queries and files of the job may exist. */
 #define MARKED_KEY "marked"   /* The destination had _SUCCESS. */
 #define WRITTEN_KEY "written" /* All data files are whole, and old ones may be gone. */
-
-static bool accepts(const struct statement *statement, const struct connector *connector)
-{
-    return statement->kind == STATEMENT_EXPORT && connector->files && connector->files->path_of;
-}
+#define SERVER_KEY "server"   /* The replica that has the job's queries and its copy of the rows. */
 
 static bool has(const struct job *job, const char *key)
 {
@@ -24,6 +22,30 @@ static enum status record(struct job *job, const char *key, struct error *err)
 {
     json_object_set_new(job->checkpoint, key, json_true());
     return job_save(job, err);
+}
+
+/* Opens the export and ends the queries of earlier attempts. With replicas, it goes back to the one
+ * that ran them, and moves to another only if that one cannot be reached. */
+static enum status open_on_one_replica(struct job *job, struct exporter *exporter,
+                                       struct error *err)
+{
+    struct clickhouse *ch = job->clickhouse;
+    const char *earlier = json_text_at(job->checkpoint, SERVER_KEY);
+    TRY(export_open(job, exporter, err));
+    TRY(catalog_table(ch, job->arena, job->statement.target, &exporter->table, err));
+    if (earlier || table_has_replicas(&exporter->table))
+        TRY(replicas_pin(ch, err));
+    if (earlier && !string_equal(earlier, ch->server)) {
+        struct clickhouse *back = clickhouse_clone(job->arena, ch);
+        snprintf(back->server, sizeof back->server, "%s", earlier);
+        if (clickhouse_execute(back, "SELECT 1", err) == ST_OK)
+            job->clickhouse = exporter->session.clickhouse = ch = back;
+        else
+            export_forget_staged(exporter);
+    }
+    if (*ch->server)
+        json_object_set_new(job->checkpoint, SERVER_KEY, json_string(ch->server));
+    return has(job, BEGUN_KEY) ? export_stop_queries(exporter, false, err) : ST_OK;
 }
 
 static enum status check_destination(const struct exporter *exporter,
@@ -81,10 +103,12 @@ static enum status write_data(struct exporter *exporter, const struct contents *
                               struct error *err)
 {
     struct job *job = exporter->job;
+    bool in_step;
     TRY(export_plan(exporter, err));
+    TRY(replicas_catch_up(job->clickhouse, &exporter->table, &in_step, err));
     if (options_is(job->source.options, "mode", "replace_partitions"))
         TRY(check_same_keys(exporter, before->others, err));
-    job_note(job, "hive", "%s", export_hive_table(exporter));
+    job_note(job, "ddl", "%s", export_table_ddl(exporter));
     if (before->has_success)
         json_object_set_new(job->checkpoint, MARKED_KEY, json_true());
     TRY(record(job, BEGUN_KEY, err));
@@ -124,14 +148,12 @@ static enum status run(struct job *job, struct error *err)
     struct exporter exporter;
     struct contents before, after;
     struct options options = job->source.options;
-    TRY(export_open(job, &exporter, err));
-    if (has(job, BEGUN_KEY))
-        TRY(export_halt(&exporter, false, err));
-    TRY(export_look(&exporter, &before, err));
+    TRY(open_on_one_replica(job, &exporter, err));
+    TRY(export_list(&exporter, &before, err));
     TRY(check_destination(&exporter, &before, err));
     if (!has(job, WRITTEN_KEY))
         TRY(write_data(&exporter, &before, err));
-    TRY(export_look(&exporter, &after, err));
+    TRY(export_list(&exporter, &after, err));
     TRY(check_destination(&exporter, &after, err)); /* Somebody else may have written meanwhile. */
     job->counts.files = (int64_t)after.own.count;
     job->counts.bytes = after.own_bytes;
@@ -142,7 +164,7 @@ static enum status run(struct job *job, struct error *err)
         TRY(export_remove(&exporter, before.others, err));
     if (options_is(options, "mode", "replace_partitions"))
         TRY(export_remove(&exporter, in_same_folders(job->arena, before.others, after.own), err));
-    TRY(export_halt(&exporter, true, err));
+    TRY(export_stop_queries(&exporter, true, err));
     return export_mark_success(&exporter, err);
 }
 
@@ -153,14 +175,14 @@ static enum status clean(struct job *job, bool cancelled, struct error *err)
     struct contents contents;
     if (!has(job, BEGUN_KEY))
         return ST_OK;
-    TRY(export_open(job, &exporter, err));
-    TRY(export_halt(&exporter, true, err));
+    TRY(open_on_one_replica(job, &exporter, err));
+    TRY(export_stop_queries(&exporter, true, err));
     if (has(job, WRITTEN_KEY)) {
         job_note(job, "torn",
                  "the new files are whole and stay, since old ones may be gone already");
         return ST_OK;
     }
-    TRY(export_look(&exporter, &contents, err));
+    TRY(export_list(&exporter, &contents, err));
     TRY(export_remove(&exporter, contents.own, err));
     job->counts = (struct job_counts){0};
     return has(job, MARKED_KEY) ? export_mark_success(&exporter, err) : ST_OK;
@@ -170,15 +192,15 @@ static enum status explain(struct job *job, struct strings *statements, struct e
 {
     struct exporter exporter;
     struct contents contents;
-    TRY(export_open(job, &exporter, err));
-    TRY(export_look(&exporter, &contents, err));
+    TRY(open_on_one_replica(job, &exporter, err));
+    TRY(export_list(&exporter, &contents, err));
     TRY(check_destination(&exporter, &contents, err));
     TRY(export_plan(&exporter, err));
     TRY(export_write(&exporter, statements, err));
     PUSH(job->arena, *statements,
-         arena_printf(job->arena, "-- In Hive: %s", export_hive_table(&exporter)));
+         arena_printf(job->arena, "-- In %s: %s", exporter.dialect->name,
+                      export_table_ddl(&exporter)));
     return ST_OK;
 }
 
-const struct runner export_runner = {
-    .accepts = accepts, .explain = explain, .run = run, .clean = clean};
+const struct runner export_runner = {.explain = explain, .run = run, .clean = clean};

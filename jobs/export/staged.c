@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/workers.h"
-#include "connectors/clickhouse/catalog.h"
+#include "jobs/target/tables.h"
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
 
@@ -20,12 +20,17 @@ bool export_is_staged(const struct exporter *exporter)
     return json_object_get(exporter->job->checkpoint, STAGED_KEY) != NULL;
 }
 
+void export_forget_staged(struct exporter *exporter)
+{
+    json_object_del(exporter->job->checkpoint, STAGED_KEY);
+}
+
 static const char *writer_id(const struct exporter *exporter, size_t writer)
 {
     return arena_printf(exporter->arena, "%s-%zu", exporter->job->id, writer);
 }
 
-enum status export_halt(struct exporter *exporter, bool drops, struct error *err)
+enum status export_stop_queries(struct exporter *exporter, bool drops, struct error *err)
 {
     struct job *job = exporter->job;
     TRY(clickhouse_end(job->clickhouse, job->id, err));
@@ -34,22 +39,10 @@ enum status export_halt(struct exporter *exporter, bool drops, struct error *err
     if (!drops)
         return ST_OK;
     if (export_is_staged(exporter)) {
-        json_object_del(job->checkpoint, STAGED_KEY);
+        export_forget_staged(exporter);
         TRY(job_save(job, err));
     }
-    /* Dropping only what exists spares a plain export the grant. */
-    struct strings purposes = STRINGS("rows", "file");
-    EACH (purpose, purposes) {
-        struct table table;
-        TRY(catalog_table(job->clickhouse, exporter->arena, export_scratch(exporter, *purpose),
-                          &table, err));
-        if (table.exists)
-            TRY(clickhouse_execute(job->clickhouse,
-                                   arena_printf(exporter->arena, "DROP TABLE %s SYNC",
-                                                sql_table(exporter->arena, table.name)),
-                                   err));
-    }
-    return ST_OK;
+    return tables_drop(job->clickhouse, exporter->arena, export_scratch(exporter, ""), err);
 }
 
 static struct strings staging_sql(const struct exporter *exporter)

@@ -34,7 +34,7 @@ enum status export_into(struct exporter *exporter, struct arena *arena, const ch
 {
     struct read_request request = {.format = exporter->format->name,
                                    .structure = fields_print(arena, exporter->columns)};
-    TRY(exporter->destination->function_for(&exporter->session, arena, path, &request, sql, err));
+    TRY(exporter->files->function_for(&exporter->session, arena, path, &request, sql, err));
     *sql = arena_printf(arena, "INSERT INTO FUNCTION %s", *sql);
     return ST_OK;
 }
@@ -68,8 +68,7 @@ static enum status write_directly(struct exporter *exporter, int64_t rows, int64
                     &into, err));
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "%s%s SELECT * FROM %s", into, split, exporter->converted),
-        .settings = options_with(arena, exporter->settings, "http_headers_progress_interval_ms",
-                                 string_of_integer(arena, 200 + rows / 100000)),
+        .settings = exporter->settings,
         .id = job->id,
         .once = true,
         .on_progress = on_progress,
@@ -108,7 +107,7 @@ enum status export_write(struct exporter *exporter, struct strings *script, stru
     if (script)
         return ST_OK;
     struct contents contents;
-    TRY(export_look(exporter, &contents, err));
+    TRY(export_list(exporter, &contents, err));
     if (contents.largest_own - FILE_OVERHEAD_BYTES <= exporter->max_file_size)
         return ST_OK;
     /* The sample misled. Staging weighs every row. */

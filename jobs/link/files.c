@@ -64,10 +64,10 @@ static struct read_plan unite_schemas(struct load *load, struct typed_files *typ
         read_plan_of_typed(arena, load->groups.items[0]->read_plan.format, all);
     static const char *const formats[] = {"parquet", "orc", "arrow"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const char *words = sql_fill(arena,
-                                     "input_format_$x_allow_missing_columns=1 "
-                                     "input_format_$x_case_insensitive_column_matching=1",
-                                     formats[i]);
+        const char *words = arena_printf(arena,
+                                         "input_format_%s_allow_missing_columns=1 "
+                                         "input_format_%s_case_insensitive_column_matching=1",
+                                         formats[i], formats[i]);
         read_plan.settings = options_merge(arena, read_plan.settings, settings_of(arena, words));
     }
     /* The ORC reader takes a column that has become a list or a struct for a missing one. */
@@ -176,7 +176,7 @@ static const char *folder_value_sql(struct arena *arena, const char *key)
                      "arrayLast(f -> startsWith(f, %s), arrayMap(f -> decodeURLComponent(f), "
                      "arrayPopBack(splitByChar('/', CAST(_path, 'String')))))",
                      sql_string(arena, arena_printf(arena, "%s=", key)));
-    return arena_printf(arena, "if(empty(%s), NULL, nullIf(substring(%s, %zu), '" HIVE_NULL "'))",
+    return arena_printf(arena, "if(empty(%s), NULL, nullIf(substring(%s, %zu), '" NULL_FOLDER "'))",
                         folder, folder, strlen(key) + 2);
 }
 
@@ -236,13 +236,12 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
     TRY(load->source->function_for(&load->session, arena, pattern,
                                    &(struct read_request){.format = group->read_plan.format},
                                    &function, err));
-    const char *table = sql_table(arena, link->engine_table);
+    const char *table = sql_table(arena, link->rows.name);
     typed.visible = pattern && has_glob(pattern)
                         ? arena_printf(arena, "NOT (%s OR %s)", path_is_hidden_sql(arena, pattern),
                                        path_is_stray_sql(&load->session))
                         : "1";
-    link->structure = group->read_plan.structure;
-    link->settings = settings_of(arena, SKIP_EMPTY_FILES);
+    link->rows.structure = group->read_plan.structure;
     TRY(link_check_kinds(load, link, typed, &table, err));
     TRY(rows_sql(load, table, typed.visible, &rows, err));
     struct text list = text_new(arena);
@@ -254,7 +253,7 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
         const struct type *type = text_for_nothing(arena, input->type, NULL);
         text_item(&list, ", ", "%s AS %s",
                   guarded_value(arena, input->sql, type, flawed,
-                                link_misfit_message(load->job, input->name, type)),
+                                link_misfit_message(arena, link, input->name, type, FILES_ADVICE)),
                   sql_name(arena, input->name));
     }
     /* An engine table keeps the format settings that it was made with. */
@@ -263,7 +262,7 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
         struct options *side = strstr(setting->name, "format_") ? &formats : &link->settings;
         *side = options_with(arena, *side, setting->name, setting->text);
     }
-    link->engine =
+    link->rows.engine =
         arena_printf(arena, "%s%s%s", engine_of_function(arena, function),
                      formats.count ? " SETTINGS " : "", print_options(arena, formats, PRINT_WHOLE));
     link->select = arena_printf(arena, "SELECT %s FROM %s", list.data, rows);

@@ -5,44 +5,17 @@
 #include "jobs/link/kinds.h"
 
 #include "base/text.h"
+#include "jobs/link/kinds.sql.h"
+#include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/nested_predicate.h"
 #include "rewriter/formats/out_of_range_dates.h"
-#include "rewriter/sql/pinned.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/types/guard.h"
 
 #define SHORT_INTEGERS "U?Int(8|16|32)"
 #define INTEGERS SHORT_INTEGERS "|Int64"
 #define MAY_BE_ROUNDED "abs(CAST($x, 'Nullable(Float64)')) >= 9007199254740992"
-
-/* clang-format off */
-/* Each takes a table and its WHERE as $x, and gives _path and kinds, an array of (column, kind).
- * Columns of one kind differ only in what the link's type has room for. */
-static const char parquet_kinds[] =
-    "(SELECT _path, arrayMap(c -> ("
-        "replaceRegexpAll(lowerUTF8(c.path), "
-            "'[.](list|bag|array|array_element|element|item|key_value|map)\\\\b', ''), "
-        "multiIf(c.logical_type = 'Null', 'null', "
-            "c.physical_type IN ('INT32', 'INT64') AND match(c.logical_type, '^(None|Int[(])') "
-                "AND NOT match(c.logical_type, '64, isSigned=false'), 'integer', "
-            "c.physical_type = 'BYTE_ARRAY' AND c.logical_type IN ('None', 'String'), 'text', "
-            "startsWith(c.logical_type, 'Decimal'), c.logical_type, "
-            "concat(c.physical_type, replaceRegexpOne(c.logical_type, ', is_from.*', '')))), "
-    "columns) AS kinds FROM $x)";
-
-/* In the header, the schema follows its key and its length, which is a zigzag varint. */
-static const char avro_kinds[] =
-    "(SELECT _path, arrayMap(f -> (JSONExtractString(f, 'name'), "
-        "replaceRegexpAll(replaceAll(JSONExtractRaw(f, 'type'), '\"int\"', '\"long\"'), "
-            "'\"null\"|[][,]', '')), "
-        "JSONExtractArrayRaw(substring(rest, size + 1, intDiv(arraySum(i -> "
-            "reinterpretAsUInt8(substring(rest, i, 1)) % 128 * toUInt64(pow(128, i - 1)), "
-            "range(1, size + 1)), 2)), 'fields')) AS kinds "
-    "FROM (SELECT _path, arrayStringConcat(arraySort(groupArray((_row_number, line))).2, '\\n') "
-            "AS head, substring(head, position(head, 'avro.schema') + 11) AS rest, "
-        "arrayFirst(i -> reinterpretAsUInt8(substring(rest, i, 1)) < 128, [1, 2, 3, 4]) AS size "
-    "FROM $x AND _row_number < 1000 GROUP BY _path))";
-/* clang-format on */
 
 struct schema_reading {
     const char *format;
@@ -51,20 +24,21 @@ struct schema_reading {
 
 static const struct schema_reading *schema_reading_of(const char *format)
 {
-    static const struct schema_reading parquet = {"ParquetMetadata", parquet_kinds},
-                                       avro = {"LineAsString", avro_kinds};
+    static const struct schema_reading parquet = {"ParquetMetadata", PARQUET_KINDS_SQL},
+                                       avro = {"LineAsString", AVRO_KINDS_SQL};
     return string_in(format, "Parquet") ? &parquet : string_in(format, "Avro") ? &avro : NULL;
 }
 
 static const char *kinds_sql(struct arena *arena, const struct schema_reading *reading,
                              const char *table, const char *visible)
 {
-    return sql_fill(arena, reading->kinds, arena_printf(arena, "%s WHERE %s", table, visible));
+    return arena_printf(arena, "(%s)",
+                        SQL_FILL(arena, reading->kinds, "table", table, "visible", visible));
 }
 
 /* A condition on kinds: a column of the link is of a kind that none of today's files gives it. */
-static enum status find_change(struct load *load, const char *files, const char **changed,
-                               struct error *err)
+static enum status find_change(struct load *load, const struct link *link, const char *files,
+                               const char **changed, struct error *err)
 {
     struct arena *arena = load->arena;
     struct text known = text_new(arena);
@@ -72,7 +46,7 @@ static enum status find_change(struct load *load, const char *files, const char 
     struct clickhouse_query query = {
         .sql = sql_fill(arena, "SELECT DISTINCT untuple(arrayJoin(kinds)) FROM $x", files),
         /* Prefetching would download each small file whole. */
-        .settings = settings_of(arena, SKIP_EMPTY_FILES " remote_filesystem_read_prefetch=0")};
+        .settings = options_with(arena, link->settings, "remote_filesystem_read_prefetch", "0")};
     TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
     EACH (row, rows)
         text_item(&known, ", ", "(%s)", sql_strings(arena, *row));
@@ -93,9 +67,9 @@ static enum status join_schemas(struct load *load, const struct schema_reading *
     TRY(load->source->function_for(&load->session, arena, load->session.pattern,
                                    &(struct read_request){.format = reading->format}, &function,
                                    err));
-    link->schemas_engine = engine_of_function(arena, function);
-    TRY(find_change(load, kinds_sql(arena, reading, function, visible), &changed, err));
-    const char *files = kinds_sql(arena, reading, sql_table(arena, link->schemas_table), visible);
+    link->schemas.engine = engine_of_function(arena, function);
+    TRY(find_change(load, link, kinds_sql(arena, reading, function, visible), &changed, err));
+    const char *files = kinds_sql(arena, reading, sql_table(arena, link->schemas.name), visible);
     const char *message = arena_printf(
         arena,
         "chgate: a file of %s has a column of another type. LINK TABLE again to infer the "
@@ -162,13 +136,14 @@ static const struct type *number_as_text(struct arena *arena, const struct type 
 
 /* Adds what the engine table needs for the field to its structure. Where a column cannot be read
  * twice, its numbers are read as text. */
-static enum status read_guarded(struct load *load, struct fields all, struct field field,
-                                struct fields *structure, const char **value, struct error *err)
+static enum status read_guarded(struct load *load, const struct link *link, struct fields all,
+                                struct field field, struct fields *structure, const char **value,
+                                struct error *err)
 {
     struct arena *arena = load->arena;
     const char *format = load->groups.items[0]->read_plan.format,
                *sql = sql_name(arena, field.name);
-    const char *message = link_misfit_message(load->job, field.name, field.type);
+    const char *message = link_misfit_message(arena, link, field.name, field.type, FILES_ADVICE);
     const char *twin = twin_name(arena, field.name);
     if (string_in(format, "Native") || fields_find_exact(all, twin)) {
         const struct type *text = type_map_leaves(arena, field.type, number_as_text, NULL);
@@ -185,15 +160,15 @@ static enum status read_guarded(struct load *load, struct fields all, struct fie
 }
 
 /* Where today's files have both integers and doubles, the server makes doubles of all. */
-static const char *read_plain(const struct load *load, struct fields integers, struct field field)
+static const char *read_plain(struct arena *arena, const struct link *link, struct fields integers,
+                              struct field field)
 {
-    struct arena *arena = load->arena;
     const char *sql = sql_name(arena, field.name);
     if (field.type->kind != TYPE_FLOAT || !fields_find(integers, field.name))
         return sql;
     return guarded_value(arena, sql, field.type,
                          sql_fill(arena, "ifNull(" MAY_BE_ROUNDED ", 0)", sql),
-                         link_misfit_message(load->job, field.name, field.type));
+                         link_misfit_message(arena, link, field.name, field.type, FILES_ADVICE));
 }
 
 enum status link_check_kinds(struct load *load, struct link *link, struct typed_files files,
@@ -204,18 +179,19 @@ enum status link_check_kinds(struct load *load, struct link *link, struct typed_
     const struct schema_reading *reading = schema_reading_of(format);
     if (!reading && !string_in(format, "ORC Arrow ArrowStream Native"))
         return ST_OK;
-    struct fields all = type_parse(arena, sql_fill(arena, "Tuple($x)", link->structure))->fields;
+    struct fields all =
+        type_parse(arena, sql_fill(arena, "Tuple($x)", link->rows.structure))->fields;
     struct fields structure = {0};
     struct text list = text_new(arena);
     EACH (field, all) {
-        const char *value = read_plain(load, files.integers, *field);
+        const char *value = read_plain(arena, link, files.integers, *field);
         if (!reading)
-            TRY(read_guarded(load, all, *field, &structure, &value, err));
+            TRY(read_guarded(load, link, all, *field, &structure, &value, err));
         text_printf(&list, "%s AS %s, ", value, sql_name(arena, field->name));
     }
     *table = arena_printf(arena, "(SELECT %s_path FROM %s)", list.data, *table);
     if (reading)
         return join_schemas(load, reading, link, files.visible, table, err);
-    link->structure = fields_print(arena, structure);
+    link->rows.structure = fields_print(arena, structure);
     return ST_OK;
 }

@@ -5,15 +5,13 @@
 #include "jobs/link/link.h"
 #include "jobs/load/load.h"
 
-#define SKIP_EMPTY_FILES "hdfs_skip_empty_files=1 s3_skip_empty_files=1"
-
 struct typed_files {
     const char *visible;    /* The condition on _path for those that are data. */
     struct fields integers; /* The columns that hold integers in any of them. */
 };
 
 /* Wraps *table, the engine table, in a relation of the same columns that fails the query which
- * reads such a file. May change the link's structure, and set its schemas_engine. */
+ * reads such a file. May change its structure, and plan the link's table of schemas. */
 MUST_CHECK enum status link_check_kinds(struct load *load, struct link *link,
                                         struct typed_files files, const char **table,
                                         struct error *err);

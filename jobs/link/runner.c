@@ -2,13 +2,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
-#include "connectors/files.h"
-#include "jobs/target/create.h"
+#include "jobs/target/tables.h"
 #include "parser/options.h"
 #include "parser/print.h"
 #include "parser/quote.h"
+#include "rewriter/sql/pinned.h"
 
 #define ENGINE_SUFFIX "_source"
 #define SCHEMAS_SUFFIX "_schemas"
@@ -21,32 +20,13 @@ static const char view_settings[] =
     "enable_named_columns_in_function_tuple use_hive_partitioning use_cache_for_count_from_files "
     "input_format_allow_errors_num input_format_allow_errors_ratio enable_analyzer";
 
-static bool is_mongo(const struct connector *connector)
-{
-    return string_equal(connector->kind, "mongo");
-}
-
-static bool accepts(const struct statement *statement, const struct connector *connector)
-{
-    return statement->kind == STATEMENT_LINK &&
-           (is_mongo(connector) || (connector->files && connector->files->function_for));
-}
-
-const char *link_misfit_message(const struct job *job, const char *column, const struct type *type)
-{
-    return arena_printf(
-        job->arena,
-        "chgate: column %s of %s has a value that is no %s. LINK TABLE again to "
-        "infer the types anew%s",
-        column, plain_table(job->arena, job->statement.target), type_print(job->arena, type),
-        is_mongo(job->source.connector) ? ", or use SYNC TABLE" : ", or give schema");
-}
-
 /* Linking the same location again infers its columns anew. Nothing else is replaced. */
 static enum status check_view_name(struct job *job, const char *comment, struct error *err)
 {
     struct table view;
     TRY(catalog_table(job->clickhouse, job->arena, job->statement.target, &view, err));
+    if (view.database_replicates) /* Its DDL reaches every server, and takes no ON CLUSTER. */
+        job->statement.clauses.cluster = NULL;
     if (!view.exists || (string_equal(view.engine, "View") && string_equal(view.comment, comment)))
         return ST_OK;
     return error_set(err, CH_TABLE_ALREADY_EXISTS,
@@ -54,24 +34,33 @@ static enum status check_view_name(struct job *job, const char *comment, struct 
                      plain_table(job->arena, view.name));
 }
 
-/* structure is NULL where the format has its own. */
-static enum status add_engine_table(struct job *job, struct table_name name, const char *structure,
-                                    const char *engine, const char *comment,
-                                    struct strings *statements, struct error *err)
+static bool is_engine_table(const struct table *table)
+{
+    struct connectors all = connectors_all();
+    EACH (connector, all)
+        if ((*connector)->offers & OFFERS_LINK &&
+            string_equal(table->engine, (*connector)->link->engine))
+            return table_made_by_chgate(table, NULL, COMMENT_START);
+    return false;
+}
+
+static enum status add_engine_table(struct job *job, const struct link_table *table,
+                                    const char *comment, struct strings *statements,
+                                    struct error *err)
 {
     struct arena *arena = job->arena;
     struct table old;
-    TRY(catalog_table(job->clickhouse, arena, name, &old, err));
-    if (old.exists && !(string_in(old.engine, "S3 HDFS URL MongoDB") &&
-                        string_starts_with(old.comment, COMMENT_START)))
+    TRY(catalog_table(job->clickhouse, arena, table->name, &old, err));
+    if (old.exists && !is_engine_table(&old))
         return error_set(err, CH_TABLE_ALREADY_EXISTS,
                          "The table %s exists, and the link needs that name for an engine table",
-                         plain_table(arena, name));
+                         plain_table(arena, table->name));
     PUSH(arena, *statements,
          arena_printf(arena, "CREATE OR REPLACE TABLE %s%s%s ENGINE = %s COMMENT %s",
-                      sql_table(arena, name), on_cluster_sql(arena, job->statement.clauses.cluster),
-                      structure ? arena_printf(arena, " (%s)", structure) : "", engine,
-                      sql_string(arena, comment)));
+                      sql_table(arena, table->name),
+                      on_cluster_sql(arena, job->statement.clauses.cluster),
+                      table->structure ? arena_printf(arena, " (%s)", table->structure) : "",
+                      table->engine, sql_string(arena, comment)));
     return ST_OK;
 }
 
@@ -79,22 +68,27 @@ static enum status explain(struct job *job, struct strings *statements, struct e
 {
     struct arena *arena = job->arena;
     struct table_name target = job->statement.target;
+    const struct connector *connector = job->source.connector;
     struct link link = {
-        .engine_table = {target.database, arena_printf(arena, "%s" ENGINE_SUFFIX, target.table)},
-        .schemas_table = {target.database, arena_printf(arena, "%s" SCHEMAS_SUFFIX, target.table)}};
+        .view = target,
+        .rows.name = {target.database, arena_printf(arena, "%s" ENGINE_SUFFIX, target.table)},
+        .schemas.name = {target.database, arena_printf(arena, "%s" SCHEMAS_SUFFIX, target.table)},
+        .settings = settings_of(arena, connector->link->settings)};
     const char *comment =
-        arena_printf(arena, COMMENT_START "%s", url_mask(arena, job->source.location, NULL));
+        arena_printf(arena, COMMENT_START "%s", source_shown_location(arena, &job->source));
     TRY(check_view_name(job, comment, err));
-    TRY((is_mongo(job->source.connector) ? link_plan_mongo : link_plan_files)(job, &link, err));
+    TRY(connector->offers & OFFERS_FILES
+            ? link_plan_files(job, &link, err)
+            : connector->link->plan(arena, &job->source, job->stop, &link, err));
+    if (link.note)
+        job_note(job, "link", "%s", link.note);
     EACH (setting, job->clickhouse->settings)
         if (string_in(setting->name, view_settings))
             link.settings = options_with(arena, link.settings, setting->name, setting->text);
 
-    TRY(add_engine_table(job, link.engine_table, link.structure, link.engine, comment, statements,
-                         err));
-    if (link.schemas_engine)
-        TRY(add_engine_table(job, link.schemas_table, NULL, link.schemas_engine, comment,
-                             statements, err));
+    TRY(add_engine_table(job, &link.rows, comment, statements, err));
+    if (link.schemas.engine)
+        TRY(add_engine_table(job, &link.schemas, comment, statements, err));
     PUSH(arena, *statements,
          arena_printf(arena, "CREATE OR REPLACE VIEW %s%s AS (%s SETTINGS %s) COMMENT %s",
                       sql_table(arena, target),
@@ -110,7 +104,8 @@ static enum status run(struct job *job, struct error *err)
     TRY(job_hold_target(job, err));
     job_phase(job, "reading schemas");
     TRY(explain(job, &statements, err));
-    return create_run(job, statements, err);
+    return table_create_run(job->clickhouse, job->arena, job->statement.target.database,
+                            job->statement.clauses.cluster, statements, err);
 }
 
-const struct runner link_runner = {.accepts = accepts, .explain = explain, .run = run};
+const struct runner link_runner = {.explain = explain, .run = run};

@@ -299,3 +299,25 @@ def test_buckets(sql, minio, clickhouse, name, kind, scheme):
     success, key = minio.keys(f"{name}/")
     assert (success, json.loads(minio.get(key))) == (f"{name}/_SUCCESS", {"id": 1, "k": "d"})
     assert SECRET_KEY not in clickhouse.logged_queries()
+
+
+@pytest.mark.parametrize(
+    ("clauses", "file_format"),
+    [
+        ("", "CSV"),
+        ("", "ORC"),
+        ("COLUMNS ([(1, toNullable(toDateTime64(seen, 3)))] AS seen)", "JSONEachRow"),
+        ("PARTITION BY seen", "Parquet"),
+    ],
+)
+def test_two_moments_are_never_written_alike(sql, minio, name, clauses, file_format):
+    def export(*times):
+        sql.text("CREATE OR REPLACE TABLE t (id Int8, seen DateTime('UTC')) ORDER BY id")
+        sql.text("INSERT INTO t VALUES " + ", ".join(f"(1, '2024-{time}')" for time in times))
+        options = f"{KEYS}, format = '{file_format}', timezone = 'Europe/Paris', mode = 'replace'"
+        return f"EXPORT TABLE t TO s3 '{minio.url(name)}' {clauses} WITH ({options})"
+
+    around = ["03-31 00:59:59", "03-31 01:00:00", "10-27 00:00:00", "10-27 00:59:59"]
+    assert sql.row(export(*around, "10-27 02:00:00"))["rows"] == 5
+    for repeated in ["10-27 01:00:00", "10-27 01:59:59"]:
+        assert "column seen has a time that clocks" in sql.error(export(repeated)).message

@@ -187,6 +187,8 @@ def test_partitions_keep_their_own_format_and_columns(sql, hive):
         ("(id int) STORED AS SEQUENCEFILE", "SequenceFileInputFormat"),
         ("(id int) STORED AS AVRO", "AvroSerDe"),
         ("(id int) TBLPROPERTIES ('skip.footer.line.count' = '1')", "skip.footer.line.count"),
+        ("(ts timestamp) TBLPROPERTIES ('timestamp.formats' = 'yyyy-dd-MM')", "timestamp.formats"),
+        ("(s string) TBLPROPERTIES ('textinputformat.record.delimiter' = ';')", "record.delimiter"),
         ("(u uniontype<int,string>)", "column u of type uniontype"),
         ("(id int) STORED AS PARQUET TBLPROPERTIES ('table_type' = 'ICEBERG')", "ICEBERG"),
     ],
@@ -196,3 +198,14 @@ def test_what_would_be_misread_is_refused(sql, hive, definition, named):
     message = sql.error(hive.into()).message
     assert f"{hive.name}.t" in message
     assert named in message
+
+
+def test_timestamps_in_two_formats_need_the_zone(sql, hive):
+    hive.create("(ts timestamp) PARTITIONED BY (k int)")
+    hive.run("INSERT INTO t PARTITION (k = 1) VALUES ('2024-01-02 03:04:05')")
+    hive.run("ALTER TABLE t SET FILEFORMAT PARQUET")
+    hive.run("INSERT INTO t PARTITION (k = 2) VALUES ('2024-01-02 03:04:05')")
+    for rest in ["t", "t WHERE k = 1"]:
+        assert "timezone = " in sql.error(hive.into(rest)).message
+    sql.text(hive.into(options="timezone = 'Asia/Shanghai'"))
+    assert sql.tuples("SELECT toDateTime(ts) FROM t") == [("2024-01-02 03:04:05",)] * 2

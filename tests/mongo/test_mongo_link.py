@@ -70,3 +70,16 @@ def test_an_empty_collection(sql, source):
     sql.text(f"LINK TABLE t FROM {source('c')}")
     key = source.c.insert_one({}).inserted_id
     assert sql.tuples("SELECT * FROM t") == [(str(key),)]
+
+
+@pytest.mark.parametrize("later", ["007", "1e3", True])
+def test_text_and_flags_are_never_read_as_numbers(sql, source, later):
+    source.c.insert_one({"_id": 1, "real": 0.5, "reals": [0.5], "whole": 1, "other": 0.5})
+    sql.text(f"LINK TABLE t FROM {source('c')}")
+    source.c.insert_one({"_id": 2, "real": -3, "reals": [None, 1e300], "other": float("inf")})
+    assert sql.tuples("SELECT real, reals FROM t ORDER BY _id") == [
+        (0.5, [0.5]),
+        (-3, [None, 1e300]),
+    ]
+    source.c.insert_one({"_id": 3, "real": later, "reals": [1.5, later], "whole": later})
+    assert_only_these_fail(sql, ["real", "reals", "whole"])

@@ -1,24 +1,28 @@
 /* A link to a MongoDB collection. The server's engine reads a field as one type, and makes text of
  * any value without saying what it was. So the view refuses what may have been changed. */
-#include "jobs/link/link.h"
+#include "connectors/link.h"
 
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/mongo/collection.h"
 #include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
+#include "connectors/mongo/link.sql.h"
 #include "connectors/mongo/schema.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/formats/nested_predicate.h"
 #include "rewriter/formats/read_plan.h"
-#include "rewriter/sql/pinned.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/types/guard.h"
 
 #include <regex.h>
 
-/* How the engine prints a double, and a date. Inside JSON, only the date loses anything. */
+/* How the engine prints numbers and dates. It cuts doubles and dates, but in JSON only dates. */
 #define CUT_DOUBLE "-?[0-9]+[.][0-9]{6}"
 #define CUT_DATE "[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2}"
+#define PRINTED_NUMBER "^(" CUT_DOUBLE "|-?(0|[1-9][0-9]*|inf|nan))$"
+#define PRINTED_DECIMAL "^-?(0|[1-9][0-9]*)([.][0-9]+)?(E[-+][0-9]+)?$"
 #define CUT_TEXT "^(" CUT_DOUBLE "|" CUT_DATE ")$|^[[{].*\"" CUT_DATE "\""
 
 /* The engine gives nested documents only as JSON text. */
@@ -102,7 +106,8 @@ static const char *doubt_sql(struct arena *arena, const char *sql, const struct 
         return sql_fill(arena, "$x != 'true' AND $x != 'false'", sql);
     case TYPE_INTEGER:
     case TYPE_DECIMAL:
-        return sql_fill(arena, "match($x, '^" CUT_DOUBLE "$|^-?0[0-9]|^[ +]')", sql);
+        return sql_fill(
+            arena, "match($x, '^" CUT_DOUBLE "$') OR NOT match($x, '" PRINTED_DECIMAL "')", sql);
     case TYPE_FLOAT: /* It may have been an Int64. */
         return sql_fill(arena, "abs($x) BETWEEN exp2(53) AND exp2(63)", sql);
     case TYPE_TIME:
@@ -113,30 +118,46 @@ static const char *doubt_sql(struct arena *arena, const char *sql, const struct 
     }
 }
 
-/* Some versions of the engine start each block with the last row of the block before. */
-static const char *rows_once_sql(struct arena *arena, struct table_name table)
-{
-    return arena_printf(
-        arena,
-        "(SELECT * FROM (SELECT *, rowNumberInBlock() AS " HIDDEN_PREFIX "place FROM %s) "
-        "QUALIFY NOT (" HIDDEN_PREFIX "place = 0 AND ifNull(lagInFrame(toNullable(toString(_id))) "
-        "OVER (ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) = toString(_id), 0)))",
-        sql_table(arena, table));
-}
-
 struct view {
-    struct job *job;
-    struct table_name engine_table;
+    struct arena *arena;
+    struct link *link;
     struct documents sample;
-    struct fields read; /* From the engine. */
+    struct fields read;    /* From the engine. */
+    struct fields as_text; /* The fields with floats, read as text from t_schemas. */
+    struct text strays;    /* For each of them, its name if a document has no number there. */
     struct text list;
     struct text unreadable;
 };
 
+static const struct type *as_text(struct arena *arena, const struct type *leaf, void *context)
+{
+    (void)leaf, (void)context;
+    return type_parse(arena, "Nullable(String)");
+}
+
+static const char *is_no_number(struct arena *arena, const struct type *leaf)
+{
+    (void)arena;
+    return leaf->kind == TYPE_FLOAT ? "NOT match($x, '" PRINTED_NUMBER "')" : NULL;
+}
+
+/* Asked for a float, the engine makes 7 of "007" and 1 of true. Asked for text, it cuts a double.
+ * So such fields are read both ways, and a query that uses any of them makes one more scan. */
+static void find_strays(struct view *view, const struct field *field)
+{
+    struct arena *arena = view->arena;
+    const struct type *shown = shown_type(arena, field->type);
+    const char *stray = sql_any_leaf(arena, sql_name(arena, field->name), shown, is_no_number);
+    if (!stray || !is_readable(view->sample, field->name, shown))
+        return;
+    PUSH(arena, view->as_text,
+         (struct field){field->name, type_map_leaves(arena, shown, as_text, NULL)});
+    text_item(&view->strays, ", ", "if(%s, %s, NULL)", stray, sql_string(arena, field->name));
+}
+
 static enum status add_column(struct view *view, const struct field *field, struct error *err)
 {
-    struct job *job = view->job;
-    struct arena *arena = job->arena;
+    struct arena *arena = view->arena;
     const struct type *shown = shown_type(arena, field->type);
     const struct type *raw = type_map_leaves(arena, shown, read_type, NULL);
     const char *name = sql_name(arena, field->name);
@@ -148,9 +169,16 @@ static enum status add_column(struct view *view, const struct field *field, stru
             doubt = arena_printf(arena,
                                  "%s AND documents._id NOT IN (SELECT _id FROM %s AS strings "
                                  "WHERE strings.%s >= '-')",
-                                 doubt, sql_table(arena, view->engine_table), name);
-        TRY(guarded_conversion(arena, field->name, value, raw, shown,
-                               link_misfit_message(job, field->name, shown), &value, err));
+                                 doubt, sql_table(arena, view->link->rows.name), name);
+        if (fields_find_exact(view->as_text, field->name))
+            doubt = arena_printf(
+                arena, "%s OR materialize(%s) IN (SELECT DISTINCT arrayJoin([%s]) FROM %s)", doubt,
+                sql_string(arena, field->name), view->strays.data,
+                sql_table(arena, view->link->schemas.name));
+        TRY(guarded_conversion(
+            arena, field->name, value, raw, shown,
+            link_misfit_message(arena, view->link, field->name, shown, "use SYNC TABLE"), &value,
+            err));
         PUSH(arena, view->read, (struct field){field->name, raw});
     } else {
         value = shown->kind == TYPE_ARRAY ? "[]" : "NULL";
@@ -161,18 +189,18 @@ static enum status add_column(struct view *view, const struct field *field, stru
         arena,
         "chgate: column %s of %s has a value that ClickHouse's MongoDB engine may have changed. "
         "Use SYNC TABLE, or LINK TABLE again to infer the types anew, or with exclude_fields",
-        field->name, plain_table(arena, job->statement.target));
+        field->name, plain_table(arena, view->link->view));
     text_item(&view->list, ", ", "%s AS %s", guarded_value(arena, value, shown, doubt, message),
               name);
     return ST_OK;
 }
 
 /* As for a table that the user made: a field of mixed types is text. */
-static enum status sample_fields(struct view *view, struct fields *fields, struct error *err)
+static enum status sample_fields(struct view *view, const struct source *source,
+                                 const struct stop *stop, struct fields *fields, struct error *err)
 {
-    struct job *job = view->job;
-    struct arena *arena = job->arena;
-    struct mongo *mongo = mongo_new(arena, &job->source, job->stop);
+    struct arena *arena = view->arena;
+    struct mongo *mongo = mongo_new(arena, source, stop);
     struct collection collection;
     EACH (path, mongo->excluded)
         if (strchr(*path, '.'))
@@ -183,23 +211,25 @@ static enum status sample_fields(struct view *view, struct fields *fields, struc
     TRY(collection_require(mongo, arena, mongo->place.collection, &collection, err));
     TRY(collection_sample(mongo, arena, &collection, &view->sample, err));
     struct schema_rules rules = {.foreign = true,
-                                 .zone = options_text(job->source.options, "timezone", NULL)};
+                                 .zone = options_text(source->options, "timezone", NULL)};
     struct schema *schema = schema_new(arena, rules, view->sample.count ? KEY_NONE : KEY_TEXT);
     schema_learn(schema, view->sample);
     *fields = schema_fields(arena, schema);
     return ST_OK;
 }
 
-enum status link_plan_mongo(struct job *job, struct link *link, struct error *err)
+static enum status plan(struct arena *arena, const struct source *source, const struct stop *stop,
+                        struct link *link, struct error *err)
 {
-    struct arena *arena = job->arena;
     /* Without a stored source's options, the URI is the one that names the database. */
     struct mongo_place place =
-        mongo_place_of(arena, &(struct source){.location = job->source.location});
-    struct view view = {job, link->engine_table, .list = text_new(arena),
+        mongo_place_of(arena, &(struct source){.location = source->location});
+    struct view view = {arena, link, .strays = text_new(arena), .list = text_new(arena),
                         .unreadable = text_new(arena)};
     struct fields fields;
-    TRY(sample_fields(&view, &fields, err));
+    TRY(sample_fields(&view, source, stop, &fields, err));
+    EACH (field, fields)
+        find_strays(&view, field);
     EACH (field, fields)
         TRY(add_column(&view, field, err));
     if (!fields_find_exact(view.read, "_id"))
@@ -207,16 +237,22 @@ enum status link_plan_mongo(struct job *job, struct link *link, struct error *er
                          "The documents have no _id that ClickHouse's MongoDB engine can read, and "
                          "its repeated rows are told by that. Use IMPORT");
     if (view.unreadable.size)
-        job_note(job, "unreadable",
-                 "ClickHouse's MongoDB engine cannot read these exactly, so a query that uses one "
-                 "fails: %s",
-                 view.unreadable.data);
-    link->structure = fields_print(arena, view.read);
-    link->engine = arena_printf(arena, "MongoDB(%s)",
-                                sql_strings(arena, STRINGS(place.uri, place.collection)));
-    link->select = arena_printf(arena, "SELECT %s FROM %s AS documents", view.list.data,
-                                rows_once_sql(arena, link->engine_table));
-    link->settings = settings_of(
-        arena, "parallelize_output_from_storages=0 mongodb_throw_on_unsupported_query=0");
+        link->note = arena_printf(
+            arena,
+            "ClickHouse's MongoDB engine cannot read these exactly, so a query that uses one "
+            "fails: %s",
+            view.unreadable.data);
+    link->rows.structure = fields_print(arena, view.read);
+    link->rows.engine = arena_printf(arena, "MongoDB(%s)",
+                                     sql_strings(arena, STRINGS(place.uri, place.collection)));
+    link->schemas.structure = fields_print(arena, view.as_text);
+    link->schemas.engine = view.as_text.count ? link->rows.engine : NULL;
+    link->select = SQL_FILL(arena, LINK_VIEW_SQL, "columns", view.list.data, "table",
+                            sql_table(arena, link->rows.name));
     return ST_OK;
 }
+
+const struct link_ops mongo_link = {
+    .engine = "MongoDB",
+    .settings = "parallelize_output_from_storages=0 mongodb_throw_on_unsupported_query=0",
+    .plan = plan};
