@@ -20,6 +20,7 @@ enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_PAUSED, JOB_FAILED, JOB_DONE, JOB_
 #define JOBS_LIVE (JOBS_UNFINISHED | SET_OF(JOB_FAILED)) /* Those that can still run. */
 
 const char *job_state_name(enum job_state state);
+const char *job_state_names(struct arena *arena, unsigned states); /* With spaces between. */
 const char *job_kind_name(enum statement_kind kind);
 
 struct lease {
@@ -102,10 +103,10 @@ struct job_snapshot {
 struct job_filter {
     const char *id;
     const char *parent;
-    bool top_level;
     const char *owner;
     unsigned states;
     unsigned kinds;
+    bool top_level;
     bool unsettled;           /* Live, or in need of cleaning. */
     bool listed;              /* Not archived by store_jobs_prune. */
     struct table_name target; /* Without a table, it finds the jobs on the whole database. */
