@@ -8,6 +8,7 @@
 
 #define MAX_ERROR_BODY (64 * KIB)
 #define MAX_ROW_SIZE (256 * MIB)
+#define MAX_COLLECTED_SIZE (1024 * MIB)
 
 enum part { PART_NAMES, PART_TYPES, PART_ROWS, PART_IGNORED };
 
@@ -176,4 +177,34 @@ enum status answer_finish(struct answer_reader *reader, enum status transfer, lo
             arena_copy(reader->arena, buffer_span(reader->pending).data, reader->pending->size),
             http_status, err);
     return transfer == ST_OK ? check_complete(reader, err) : transfer;
+}
+
+struct collector {
+    struct arena *arena;
+    struct rows *rows;
+    size_t size;
+};
+
+static enum status keep_row(void *context, struct strings row, struct error *err)
+{
+    struct collector *collector = context;
+    struct strings kept = {0};
+    EACH (cell, row) {
+        PUSH(collector->arena, kept, arena_strdup(collector->arena, *cell));
+        collector->size += sizeof(struct strings) + (*cell ? strlen(*cell) : 0);
+    }
+    if (collector->size > MAX_COLLECTED_SIZE)
+        return error_set(err, CH_LIMIT_EXCEEDED, "An answer is longer than %zu bytes",
+                         MAX_COLLECTED_SIZE);
+    PUSH(collector->arena, *collector->rows, kept);
+    return ST_OK;
+}
+
+void answer_collect(struct clickhouse_query *query, struct arena *arena, struct rows *rows)
+{
+    struct collector *collector = ARENA_NEW(arena, struct collector);
+    *collector = (struct collector){arena, rows, 0};
+    *rows = (struct rows){0};
+    query->on_row = keep_row;
+    query->context = collector;
 }

@@ -3,7 +3,7 @@
  * not agree with them was damaged, on a full disk or on the way, and is ST_RETRY. */
 #ifndef CONNECTORS_CLICKHOUSE_ANSWER_H
 #define CONNECTORS_CLICKHOUSE_ANSWER_H
-#include "connectors/clickhouse/client.h"
+#include "connectors/clickhouse/query.h"
 
 #define ANSWER_FORMAT "TabSeparatedWithNamesAndTypes"
 
@@ -17,4 +17,7 @@ MUST_CHECK enum status answer_read_body(struct answer_reader *reader, long http_
 /* transfer is how the request ended. Returns how the query did. */
 MUST_CHECK enum status answer_finish(struct answer_reader *reader, enum status transfer,
                                      long http_status, struct error *err);
+
+/* Makes the query keep its rows in arena. */
+void answer_collect(struct clickhouse_query *query, struct arena *arena, struct rows *rows);
 #endif

@@ -12,14 +12,12 @@ enum status replicas_pin(struct clickhouse *ch, struct error *err)
         return ST_OK;
     struct strings row;
     struct clickhouse_query query = {
-        .sql = "SELECT serverUUID(), greatest(toUInt64(getSetting('alter_sync')), 1)"};
+        .sql = "SELECT serverUUID(), if(toString(getSetting('insert_quorum')) IN ('0', '1'), "
+               "greatest(toUInt64(getSetting('alter_sync')), 1), 2)",
+        .columns = 2};
     TRY(clickhouse_row(ch, ch->arena, query, &row, err));
     snprintf(ch->server, sizeof ch->server, "%s", row.items[0]);
-    struct options waits =
-        settings_of(ch->arena, "distributed_ddl_output_mode=none_only_active "
-                               "replication_wait_for_inactive_replica_timeout=0");
-    ch->settings = options_merge(ch->arena, ch->settings,
-                                 options_with(ch->arena, waits, "alter_sync", row.items[1]));
+    ch->alter_sync = (int)integer_of(row.items[1]);
     return ST_OK;
 }
 

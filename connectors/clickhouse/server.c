@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/routing.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
@@ -116,7 +117,9 @@ static struct clickhouse plain_client(struct arena *arena, const struct clickhou
 static enum status ask(struct clickhouse *ch, struct arena *arena, const char *sql,
                        const char **value, struct error *err)
 {
-    TRY(clickhouse_value(ch, arena, sql, value, err));
+    struct rows rows;
+    TRY(routing_select(ch, arena, sql, &rows, err));
+    *value = rows.count ? rows.items[0].items[0] : NULL;
     return *value ? ST_OK
                   : error_transient(err, CH_NETWORK_ERROR, "ClickHouse gave no answer to %s", sql);
 }
@@ -225,10 +228,10 @@ bool server_learn_constraints(struct clickhouse *ch, struct options refused)
     struct error ignored;
     struct rows constraints;
     size_t sent = server_fit(ch->arena, ch, refused).count;
-    if (clickhouse_select(&plain, ch->arena,
-                          "SELECT name, readonly, ifNull(min, ''), ifNull(max, '') FROM "
-                          "system.settings WHERE readonly OR min IS NOT NULL OR max IS NOT NULL",
-                          &constraints, &ignored) == ST_OK)
+    if (routing_select(&plain, ch->arena,
+                       "SELECT name, readonly, ifNull(min, ''), ifNull(max, '') FROM "
+                       "system.settings WHERE readonly OR min IS NOT NULL OR max IS NOT NULL",
+                       &constraints, &ignored) == ST_OK)
         ch->constraints = constraints;
     return server_fit(ch->arena, ch, refused).count < sent;
 }

@@ -2,7 +2,7 @@
  * for the whole process, and again when the version there changes. Thread-safe. */
 #ifndef CONNECTORS_CLICKHOUSE_SERVER_H
 #define CONNECTORS_CLICKHOUSE_SERVER_H
-#include "connectors/clickhouse/client.h"
+#include "connectors/clickhouse/connection.h"
 #include "rewriter/sql/features.h"
 
 /* Tells the version that a query has just brought along, which spares asking for it. Fails if that

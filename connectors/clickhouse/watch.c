@@ -11,22 +11,36 @@
 #define FIRST_REPORT_SECONDS 0.2
 #define LONGEST_REPORT_SECONDS 2.0
 
-static enum status ask(struct watch *watch, struct clickhouse_query query, struct error *err)
+struct watch {
+    struct arena *arena;
+    const struct clickhouse *ch;
+    const struct clickhouse_query *query;
+    const char *id;
+    double began;
+
+    struct clickhouse *side; /* Made at first need. */
+    double last_report;
+    bool lacks_grant;
+};
+
+static enum status ask(struct watch *watch, struct clickhouse_query query, const char *id,
+                       struct error *err)
 {
     if (!watch->side)
         watch->side = clickhouse_clone(watch->arena, watch->ch);
-    watch->side->settings = (struct options){0};
-    return clickhouse_run_unwatched(watch->side, &query, err);
+    return connection_send(watch->side, &query,
+                           &(struct sending){.id = id, .settings = query.settings}, err);
 }
 
 /* The server refuses a second query with the same id. */
-bool watch_is_running(struct watch *watch)
+static bool is_running(void *context)
 {
-    struct clickhouse_query probe = {.sql = "SELECT 1", .id = watch->id, .once = true};
+    struct watch *watch = context;
+    struct clickhouse_query probe = {.sql = "SELECT 1", .once = true};
     PUSH(watch->arena, probe.settings, option_of("replace_running_query", "0"));
     struct error err;
     for (int i = 0; i < PROBES_IN_A_ROW; i++)
-        if (ask(watch, probe, &err) != ST_OK)
+        if (ask(watch, probe, watch->id, &err) != ST_OK)
             /* The last two are checked first, and then nothing shows that the query has ended. */
             return string_in(err.name, "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING SESSION_IS_LOCKED "
                                        "TOO_MANY_SIMULTANEOUS_QUERIES");
@@ -43,7 +57,7 @@ static enum status report(void *context, struct strings row, struct error *err)
     return ST_OK;
 }
 
-void watch_report_progress(struct watch *watch)
+static void report_progress(struct watch *watch)
 {
     if (!watch->query->on_progress || watch->lacks_grant)
         return;
@@ -61,7 +75,28 @@ void watch_report_progress(struct watch *watch)
         .on_row = report,
         .context = watch};
     struct error err;
-    watch->lacks_grant = ask(watch, query, &err) == ST_FAILED;
+    watch->lacks_grant = ask(watch, query, connection_random_id(arena), &err) == ST_FAILED;
     watch->last_report = clock_steady() - watch->began;
     arena_free(arena);
+}
+
+static enum status on_wait(void *context, struct error *err)
+{
+    struct watch *watch = context;
+    report_progress(watch);
+    return watch->query->on_wait ? watch->query->on_wait(watch->query->context, err) : ST_OK;
+}
+
+enum status watch_send(struct clickhouse *ch, struct clickhouse_query *query,
+                       struct sending sending, struct error *err)
+{
+    struct arena *arena = arena_new();
+    sending.id = query->id ? query->id : connection_random_id(arena);
+    sending.on_wait = on_wait;
+    sending.is_alive = is_running;
+    sending.context = &(struct watch){
+        .arena = arena, .ch = ch, .query = query, .id = sending.id, .began = clock_steady()};
+    enum status st = connection_send(ch, query, &sending, err);
+    arena_free(arena);
+    return st;
 }

@@ -108,7 +108,7 @@ static enum status check_during_stand_in(void *context, struct error *err)
 static enum status wait_with_stand_in(struct waiter *waiter, struct error *err)
 {
     struct request *request = waiter->request;
-    request->clickhouse->stop = NULL;
+    request->clickhouse->defers_stop = true;
     struct stand_in stand_in = {waiter, clickhouse_clone(request->arena, request->clickhouse), err,
                                 false};
     struct clickhouse_query query = {

@@ -1,0 +1,33 @@
+/* connectors/clickhouse/query.h: one of chgate's own queries. */
+#ifndef CONNECTORS_CLICKHOUSE_QUERY_H
+#define CONNECTORS_CLICKHOUSE_QUERY_H
+#include "parser/ast.h"
+
+#include <stdio.h>
+
+struct clickhouse_progress {
+    int64_t read_rows;
+    int64_t read_bytes;
+    int64_t written_rows; /* Materialized views' rows included. */
+    int64_t written_bytes;
+};
+
+struct clickhouse_query {
+    const char *sql;
+    struct options settings; /* Over the client's. */
+    const char *id;          /* Replaces a query of this id and user on the same replica. */
+    bool once;               /* Running it twice would be wrong. */
+    size_t columns;          /* Optional: how many the answer must have. */
+    struct span data;        /* Follows "INSERT ... FORMAT f", */
+    FILE *file;              /* or this does, */
+    const char *encoding;    /* in this Content-Encoding. */
+
+    /* Each is optional. row and its cells are valid during the call only. */
+    enum status (*on_row)(void *context, struct strings row, struct error *err);
+    void (*on_progress)(void *context, const struct clickhouse_progress *progress);
+    enum status (*on_wait)(void *context, struct error *err); /* About 20 times a second. */
+    void *context;
+
+    struct clickhouse_progress summary; /* Set on success. */
+};
+#endif
