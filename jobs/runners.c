@@ -11,9 +11,9 @@
 enum scope { ON_TABLE = 1, ON_DATABASE = 2, ON_BOTH = 3 };
 
 /* Each runner's own file defines it. */
-extern const struct runner file_load_runner, database_runner, mongo_import_runner,
-    bigquery_sync_runner, mongo_sync_runner, link_runner, export_runner, verify_runner,
-    mongo_verify_runner;
+extern const struct runner file_load_runner, database_runner, row_import_runner,
+    bigquery_sync_runner, change_sync_runner, link_runner, export_runner, verify_runner,
+    keyed_verify_runner;
 
 static const struct route {
     enum statement_kind statement;
@@ -22,15 +22,15 @@ static const struct route {
     const struct runner *runner;
 } routes[] = {
     {STATEMENT_IMPORT, ON_TABLE, OFFERS_FILES, &file_load_runner},
-    {STATEMENT_IMPORT, ON_TABLE, OFFERS_CHANGES, &mongo_import_runner},
+    {STATEMENT_IMPORT, ON_TABLE, OFFERS_CHANGES, &row_import_runner},
     {STATEMENT_IMPORT, ON_DATABASE, OFFERS_TABLES, &database_runner},
     {STATEMENT_SYNC, ON_TABLE, OFFERS_WATCH, &file_load_runner},
     {STATEMENT_SYNC, ON_TABLE, OFFERS_POLL, &bigquery_sync_runner},
-    {STATEMENT_SYNC, ON_BOTH, OFFERS_CHANGES, &mongo_sync_runner},
+    {STATEMENT_SYNC, ON_BOTH, OFFERS_CHANGES, &change_sync_runner},
     {STATEMENT_LINK, ON_TABLE, OFFERS_LINK, &link_runner},
     {STATEMENT_EXPORT, ON_TABLE, OFFERS_EXPORT, &export_runner},
     {STATEMENT_VERIFY, ON_TABLE, OFFERS_FILES, &verify_runner},
-    {STATEMENT_VERIFY, ON_TABLE, OFFERS_CHANGES, &mongo_verify_runner},
+    {STATEMENT_VERIFY, ON_TABLE, OFFERS_CHANGES, &keyed_verify_runner},
 };
 
 /* VERIFY names no source. It takes that of the job which filled its table. */

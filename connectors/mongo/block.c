@@ -5,8 +5,8 @@
 #include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
 
-#define MAX_LESSONS 1000
-#define MAX_LESSON_BYTES (2 * MIB)
+#define MAX_UNLEARNT 1000
+#define MAX_UNLEARNT_BYTES (2 * MIB)
 #define CELLS_PER_BLOCK (2 * MIB)
 #define MAX_KEPT_LANE_BYTES (32 * MIB)
 
@@ -24,8 +24,8 @@ static void free_lanes(struct block *block)
 static void release(void *resource)
 {
     struct block *block = resource;
-    struct buffer *buffers[] = {&block->keys, &block->documents, &block->rest,  &block->twins,
-                                &block->text, &block->misfits,   &block->native};
+    struct buffer *buffers[] = {&block->keys, &block->documents, &block->rest, &block->text,
+                                &block->misfits};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     free_lanes(block);
@@ -54,8 +54,7 @@ static void begin(struct block *block, const struct schema *schema, struct findi
         block->lane_count = schema->numbered;
     }
     arena_reset(block->arena);
-    block->keys.size = block->documents.size = block->rest.size = block->twins.size = 0;
-    block->native.size = 0;
+    block->keys.size = block->documents.size = block->rest.size = 0;
     block->schema = schema;
     block->findings = findings;
     block->broken = false;
@@ -81,11 +80,12 @@ static enum status put_key(struct block *block, struct span document, struct err
     } else {
         block->text.size = 0;
         if (!key_write(&block->text, form, &id)) {
-            block->findings->needs_text_key = form == KEY_INT64;
-            return error_set(err, CH_TYPE_MISMATCH, "%s: column _id cannot hold its _id",
-                             name_document(block, document));
+            error_fill(err, CH_TYPE_MISMATCH, "%s: column _id cannot hold its _id",
+                       name_document(block, document));
+            return error_classify(err, ST_FAILED, ORIGIN_GATEWAY,
+                                  form == KEY_INT64 ? CAUSE_KEY_TYPE : CAUSE_OTHER);
         }
-        put_string(&block->keys, buffer_span(&block->text));
+        native_put_string(&block->keys, buffer_span(&block->text));
     }
     return ST_OK;
 }
@@ -105,7 +105,7 @@ static enum status settle_misfit(struct block *block, struct span document,
                                  struct error *err)
 {
     bool foreign = block->schema->rules.foreign;
-    if ((block->teaches && !settled) || role == FIELD_UNUSED)
+    if ((block->needs_widening && !settled) || role == FIELD_UNUSED)
         return ST_OK;
     bool kept = role == FIELD_KEPT && !foreign;
     if (block->misjudged && !(kept && strings_contain(block->schema->rules.tested, "_rest")))
@@ -139,7 +139,7 @@ static enum status put_fields(struct block *block, struct span document, bool se
         block->misfit = block->lost = !node || block->lanes[node->number].rows != rows;
         block->misjudged = false;
         if (!node) {
-            block->teaches |= schema_admits(schema, root, field.name);
+            block->needs_widening |= schema_admits(schema, root, field.name);
         } else if (!block->misfit && node->kind != NODE_SKIPPED) {
             lane_put(block, node, &field);
             seen++;
@@ -152,7 +152,7 @@ static enum status put_fields(struct block *block, struct span document, bool se
     if (seen < root->children.count)
         lane_fill(block, root, rows);
     buffer_append(&block->misfits, "}", block->misfits.size > 0);
-    put_string(&block->rest, buffer_span(&block->misfits));
+    native_put_string(&block->rest, buffer_span(&block->misfits));
     block->broken |= walk.broken;
     return ST_OK;
 }
@@ -160,14 +160,14 @@ static enum status put_fields(struct block *block, struct span document, bool se
 static enum status put_document(struct block *block, struct span document, bool settled,
                                 struct error *err)
 {
-    block->teaches = false;
+    block->needs_widening = false;
     if (block->schema->key)
         TRY(put_key(block, document, err));
     if (block->schema->rules.whole_document) {
         struct element whole = {.type = BSON_TYPE_DOCUMENT, .value = document};
         block->text.size = 0;
         block->broken |= !json_write(&block->text, &whole, JSON_PLAIN);
-        put_string(&block->documents, buffer_span(&block->text));
+        native_put_string(&block->documents, buffer_span(&block->text));
     } else {
         TRY(put_fields(block, document, settled, err));
     }
@@ -177,126 +177,47 @@ static enum status put_document(struct block *block, struct span document, bool 
     return ST_OK;
 }
 
-struct fields block_fields(struct arena *arena, const struct schema *schema,
-                           struct bookkeeping bookkeeping)
-{
-    struct fields fields = schema_fields(arena, schema);
-    if (bookkeeping.collection)
-        PUSH(arena, fields, (struct field){"_collection", type_parse(arena, "String")});
-    if (bookkeeping.twins)
-        PUSH(arena, fields, (struct field){"_twin", type_parse(arena, "UInt16")});
-    if (bookkeeping.versioned) {
-        PUSH(arena, fields, (struct field){"_version", type_parse(arena, "UInt64")});
-        PUSH(arena, fields, (struct field){"_deleted", type_parse(arena, "UInt8")});
-    }
-    return fields;
-}
-
 size_t block_capacity(const struct schema *schema)
 {
     return CELLS_PER_BLOCK / (schema->size + 1);
 }
 
-static void put_count(struct buffer *out, size_t count)
+static void serialize(struct block *block)
 {
-    for (; count >= 0x80; count >>= 7)
-        buffer_append(out, &(char){(char)(count | 0x80)}, 1);
-    buffer_append(out, &(char){(char)count}, 1);
-}
-
-static void put_repeated(struct buffer *out, const void *value, size_t size, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        buffer_append(out, value, size);
-}
-
-static void serialize_column(struct block *block, const char *name, struct bookkeeping bookkeeping,
-                             size_t rows, size_t tombstones)
-{
-    struct buffer *out = &block->native;
-    const struct node *node = node_child(&block->schema->root, span_of(name));
-    if (node) {
-        lane_serialize(block, node);
-    } else if (string_equal(name, "_collection")) {
-        for (size_t i = 0; bookkeeping.collection && i < rows + tombstones; i++)
-            put_string(out, span_of(bookkeeping.collection));
-    } else if (string_equal(name, "_version")) {
-        put_repeated(out, &bookkeeping.version, 8, rows);
-        put_repeated(out, &(uint64_t){bookkeeping.version - 1}, 8, tombstones);
-    } else if (string_equal(name, "_deleted")) {
-        put_repeated(out, "\0", 1, rows);
-        put_repeated(out, "\1", 1, tombstones);
-    } else {
-        const struct buffer *column = string_equal(name, "_id")     ? &block->keys
-                                      : string_equal(name, "_rest") ? &block->rest
-                                      : string_equal(name, "_twin") ? &block->twins
-                                                                    : &block->documents;
-        buffer_append(out, column->data, column->size);
-    }
-}
-
-static void serialize(struct block *block, struct bookkeeping bookkeeping, size_t rows,
-                      size_t tombstones)
-{
-    struct fields fields = block_fields(block->arena, block->schema, bookkeeping);
-    put_count(&block->native, fields.count);
-    put_count(&block->native, rows + tombstones);
+    struct fields fields = schema_fields(block->arena, block->schema);
     EACH (field, fields) {
-        put_string(&block->native, span_of(field->name));
-        put_string(&block->native, span_of(type_print(block->arena, field->type)));
-        serialize_column(block, field->name, bookkeeping, rows, tombstones);
+        const struct node *node = node_child(&block->schema->root, span_of(field->name));
+        const struct buffer *column = string_equal(field->name, "_id")     ? &block->keys
+                                      : string_equal(field->name, "_rest") ? &block->rest
+                                                                           : &block->documents;
+        native_begin_column(block->native, field->name, type_print(block->arena, field->type));
+        if (node)
+            lane_serialize(block, node);
+        else
+            buffer_append(block->native, column->data, column->size);
     }
 }
 
 enum status block_convert(struct block *block, const struct schema *schema, bool settled,
-                          struct bookkeeping bookkeeping, struct documents rows,
-                          struct documents tombstones, struct span *native,
+                          struct documents rows, struct documents tombstones, struct buffer *native,
                           struct findings *findings, struct error *err)
 {
-    size_t lesson_bytes = 0;
-    uint16_t twin = 0;
+    size_t unlearnt_bytes = 0;
     begin(block, schema, findings);
-    *native = (struct span){0};
+    block->native = native;
     EACH (row, rows) {
         TRY(put_document(block, *row, settled, err));
-        if (bookkeeping.twins) {
-            twin = row > rows.items && key_is_shared(row[-1], *row) ? (uint16_t)(twin + 1) : 0;
-            buffer_append(&block->twins, &twin, sizeof twin);
-        }
-        if (!block->teaches || settled)
+        if (!block->needs_widening || settled)
             continue;
-        PUSH(block->arena, findings->lessons, *row);
-        lesson_bytes += row->size;
-        if (findings->lessons.count == MAX_LESSONS || lesson_bytes > MAX_LESSON_BYTES)
+        PUSH(block->arena, findings->unlearnt, *row);
+        unlearnt_bytes += row->size;
+        if (findings->unlearnt.count == MAX_UNLEARNT || unlearnt_bytes > MAX_UNLEARNT_BYTES)
             break;
     }
-    if (findings->lessons.count || findings->needs_rest)
+    if (findings->unlearnt.count || findings->needs_rest)
         return ST_OK;
     EACH (tombstone, tombstones)
         TRY(put_document(block, *tombstone, true, err));
-    put_repeated(&block->twins, &(uint16_t){0}, sizeof twin, tombstones.count);
-    serialize(block, bookkeeping, rows.count, tombstones.count);
-    *native = buffer_span(&block->native);
+    serialize(block);
     return ST_OK;
-}
-
-struct span block_of_keys(struct block *block, unsigned form, const char *column,
-                          struct documents documents)
-{
-    size_t count = 0;
-    block->keys.size = block->native.size = 0;
-    EACH (document, documents) {
-        struct element id = member_of(*document, "_id");
-        block->text.size = 0;
-        if (key_write(&block->text, form, &id)) {
-            put_string(&block->keys, buffer_span(&block->text));
-            count++;
-        }
-    }
-    put_count(&block->native, 1);
-    put_count(&block->native, count);
-    put_string(&block->native, span_of(column));
-    put_string(&block->native, span_of("String"));
-    buffer_append(&block->native, block->keys.data, block->keys.size);
-    return buffer_span(&block->native);
 }

@@ -2,6 +2,7 @@
 #ifndef CONNECTORS_MONGO_BLOCK_LANES_H
 #define CONNECTORS_MONGO_BLOCK_LANES_H
 #include "connectors/mongo/block.h"
+#include "connectors/native.h"
 
 /* One node's values, in their Native layout. */
 struct lane {
@@ -16,30 +17,19 @@ struct block {
     struct findings *findings;
     struct lane *lanes; /* By node number. */
     size_t lane_count;
-    struct buffer keys, documents, rest, twins;
+    struct buffer keys, documents, rest;
     struct buffer text; /* A value whose length is not known yet. */
     struct buffer misfits;
-    struct buffer native;
+    struct buffer *native; /* The caller's. */
 
     /* Of the document or the top-level field being converted. */
     size_t cells;
     bool misfit;
     bool lost;      /* A misfit other than null or {}. */
     bool misjudged; /* WHERE reads what was lost. */
-    bool teaches;
+    bool needs_widening;
     bool broken;
 };
-
-static inline void put_string(struct buffer *out, struct span string)
-{
-    char *start = buffer_reserve(out, string.size + 10), *at = start;
-    size_t size = string.size;
-    for (; size >= 0x80; size >>= 7)
-        *at++ = (char)(size | 0x80);
-    *at++ = (char)size;
-    memcpy(at, string.data, string.size);
-    out->size += (size_t)(at - start) + string.size;
-}
 
 /* Adds one row to the node's lanes. Where the value does not fit, the row has what does. */
 void lane_put(struct block *block, const struct node *node, const struct element *value);

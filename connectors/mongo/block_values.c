@@ -62,7 +62,7 @@ static void note_misfit(struct block *block, bool lost, bool teaches)
 {
     block->misfit = true;
     block->lost |= lost;
-    block->teaches |= teaches || block->schema->rules.foreign;
+    block->needs_widening |= teaches || block->schema->rules.foreign;
 }
 
 /* The number times ten to the power, in two's complement. */
@@ -94,7 +94,7 @@ static bool put_decimal(struct block *block, struct buffer *out, const struct no
                !decimal_digits(value, &whole_digits, &scale)) {
         return false;
     } else if (whole_digits > node->whole_digits || scale > node->scale) {
-        block->teaches = true;
+        block->needs_widening = true;
         return false;
     }
     put_scaled(out, node, number);
@@ -114,8 +114,9 @@ static inline bool put_integer(struct block *block, struct buffer *out, const st
         buffer_append(out, &(int64_t){element_integer(value)}, 8);
         return true;
     }
-    block->teaches |= value->type == BSON_TYPE_DECIMAL128 ||
-                      (!any_size && (element_is_integer(value) || value->type == BSON_TYPE_DOUBLE));
+    block->needs_widening |=
+        value->type == BSON_TYPE_DECIMAL128 ||
+        (!any_size && (element_is_integer(value) || value->type == BSON_TYPE_DOUBLE));
     return false;
 }
 
@@ -169,7 +170,7 @@ static bool put_text(struct block *block, struct buffer *out, const struct node 
     block->text.size = 0;
     block->broken |= node->kind == NODE_JSON ? !json_write(&block->text, value, JSON_CANONICAL)
                                              : !text_write(&block->text, value);
-    put_string(out, buffer_span(&block->text));
+    native_put_string(out, buffer_span(&block->text));
     return true;
 }
 
@@ -196,10 +197,10 @@ static inline bool put_scalar(struct block *block, struct buffer *out, const str
     case NODE_TEXT:
         if (value->type != BSON_TYPE_UTF8)
             return put_text(block, out, node, value);
-        put_string(out, element_string(value));
+        native_put_string(out, element_string(value));
         return true;
     case NODE_UNKNOWN:
-        block->teaches |= node_kind_of(value) != NODE_UNKNOWN;
+        block->needs_widening |= node_kind_of(value) != NODE_UNKNOWN;
         return false;
     default:
         return put_text(block, out, node, value);
@@ -239,7 +240,7 @@ static void put_elements(struct block *block, const struct node *node, struct sp
             break;
         }
         if (node->kind == NODE_MAP)
-            put_string(&block->lanes[node->number].nulls, element.name);
+            native_put_string(&block->lanes[node->number].nulls, element.name);
         lane_put(block, child, &element);
     }
     put_offset(block, node);
@@ -280,7 +281,7 @@ void lane_put(struct block *block, const struct node *node, const struct element
 void lane_serialize(struct block *block, const struct node *node)
 {
     const struct lane *lane = &block->lanes[node->number];
-    struct buffer *out = &block->native;
+    struct buffer *out = block->native;
     if (node->hollow && node->kind != NODE_ARRAY) {
         /* Nullable(Nothing): a null flag and a placeholder for each row. */
         memset(buffer_reserve(out, 2 * lane->rows), 1, 2 * lane->rows);

@@ -72,21 +72,21 @@ static enum status open_stream(struct feed *feed, struct arena *arena, struct er
 }
 
 static void add_reset(const struct feed *feed, struct arena *arena, struct span place,
-                      uint64_t time, struct events *events)
+                      struct position at, struct changes *changes)
 {
     if (span_is(member_string(place, "db"), feed->mongo->place.database))
-        PUSH(arena, *events,
-             (struct event){EVENT_RESET, false, time, member_string(place, "coll"), {0}});
+        PUSH(arena, *changes,
+             (struct change){TABLE_RESET, false, at, member_string(place, "coll"), {0}});
 }
 
 /* Returns the event's time. */
-static uint64_t decode(const struct feed *feed, struct arena *arena, struct span change,
-                       struct events *events)
+static uint64_t decode(const struct feed *feed, struct arena *arena, struct span event,
+                       struct changes *changes)
 {
     struct span operation = {0}, place = {0}, key = {0}, document = {0};
     uint64_t time = 0;
     struct element member;
-    for (struct walk walk = walk_of(change); walk_next(&walk, &member);) {
+    for (struct walk walk = walk_of(event); walk_next(&walk, &member);) {
         if (span_is(member.name, "operationType") && member.type == BSON_TYPE_UTF8)
             operation = element_string(&member);
         else if (span_is(member.name, "clusterTime") && member.type == BSON_TYPE_TIMESTAMP)
@@ -98,17 +98,18 @@ static uint64_t decode(const struct feed *feed, struct arena *arena, struct span
         else if (span_is(member.name, "fullDocument"))
             document = member.value;
     }
-    struct event event = {EVENT_UPDATE, true, time, member_string(place, "coll"), key};
+    struct change change = {ROW_UPDATED, true, position_of(arena, time),
+                            member_string(place, "coll"), key};
     if (span_is(operation, "insert"))
-        event = (struct event){EVENT_INSERT, false, time, event.collection, document};
+        change = (struct change){ROW_INSERTED, false, change.at, change.table, document};
     else if (span_is(operation, "delete"))
-        event = (struct event){EVENT_DELETE, false, time, event.collection, key};
+        change = (struct change){ROW_DELETED, false, change.at, change.table, key};
 
     if (key.size) {
-        PUSH(arena, *events, event);
+        PUSH(arena, *changes, change);
     } else if (span_is(operation, "drop") || span_is(operation, "rename")) {
-        add_reset(feed, arena, place, time, events);
-        add_reset(feed, arena, member_document(change, "to"), time, events);
+        add_reset(feed, arena, place, change.at, changes);
+        add_reset(feed, arena, member_document(event, "to"), change.at, changes);
     }
     return time;
 }
@@ -126,26 +127,26 @@ static uint64_t time_in_token(struct span token)
 }
 
 enum status change_stream_read(struct feed *feed, struct arena *arena, int64_t count,
-                               struct events *events, struct error *err)
+                               struct changes *changes, struct error *err)
 {
-    struct documents changes = {0};
+    struct documents events = {0};
     enum status st = feed->cursor.id ? ST_OK : open_stream(feed, arena, err);
     if (st == ST_OK)
-        st = cursor_more(&feed->cursor, arena, count, WAIT_MILLISECONDS, &changes, err);
+        st = cursor_more(&feed->cursor, arena, count, WAIT_MILLISECONDS, &events, err);
     if (st != ST_OK)
         return means_history_lost(feed->mongo->last_code) ? feed_report_lost(feed, err) : st;
 
     uint64_t reached = time_in_token(member_document(feed->cursor.reply, "postBatchResumeToken"));
-    EACH (change, changes) {
-        uint64_t time = decode(feed, arena, *change, events);
+    EACH (event, events) {
+        uint64_t time = decode(feed, arena, *event, changes);
         reached = BSON_MAX(reached, time);
     }
     /* More events of that time may follow, unless the stream has ended or has read the oplog to its
      * end. Another shard may have some, and the token of a fresh stream is only its start. */
-    if (changes.count)
+    if (events.count)
         feed->start = 0;
-    bool whole = !feed->cursor.id || (!changes.count && feed->deployment != DEPLOYMENT_SHARDED &&
-                                      reached > feed->start);
+    bool whole = !feed->cursor.id ||
+                 (!events.count && feed->deployment != DEPLOYMENT_SHARDED && reached > feed->start);
     if (reached > feed->through)
         feed->through = reached - !whole;
     return ST_OK;

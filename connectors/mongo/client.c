@@ -10,7 +10,6 @@
 
 #define CONNECT_MILLISECONDS 5000
 #define UNAUTHORIZED 13
-#define REFUSED_LOGIN "MongoDB refused the login"
 
 /* The server's codes for elections, shutdowns, network trouble, lost cursors and stale routing. */
 static const uint32_t transient_codes[] = {
@@ -80,13 +79,9 @@ static enum status report(struct mongo *mongo, const bson_error_t *failure, stru
     bool refused =
         failure->domain == MONGOC_ERROR_CLIENT && failure->code == MONGOC_ERROR_CLIENT_AUTHENTICATE;
     /* Not ClickHouse's code for it, which would have clients ask for their own password again. */
-    return error_set(err, refused ? CH_ACCESS_DENIED : CH_BAD_ARGUMENTS, "%s: %s",
-                     refused ? REFUSED_LOGIN : "MongoDB", failure->message);
-}
-
-bool mongo_refused_login(const struct error *err)
-{
-    return string_starts_with(err->message, REFUSED_LOGIN);
+    error_fill(err, refused ? CH_ACCESS_DENIED : CH_BAD_ARGUMENTS, "MongoDB%s: %s",
+               refused ? " refused the login" : "", failure->message);
+    return error_classify(err, ST_FAILED, ORIGIN_SOURCE, refused ? CAUSE_LOGIN : CAUSE_OTHER);
 }
 
 const char *time_text(struct arena *arena, uint64_t time)
@@ -294,4 +289,16 @@ enum status mongo_server_state(struct mongo *mongo, struct server_state *state, 
                              mongo->host);
     arena_free(arena);
     return st;
+}
+
+/* Unlike replSetGetConfig, $replData needs no privilege. */
+enum status mongo_replica_set_id(struct mongo *mongo, struct arena *arena, const char **id,
+                                 struct error *err)
+{
+    struct span reply;
+    TRY(mongo_command(mongo, arena, "admin",
+                      BCON_NEW("ping", BCON_INT32(1), "$replData", BCON_INT32(1)), &reply, err));
+    struct span value = member_of(member_document(reply, "$replData"), "replicaSetId").value;
+    *id = value.size ? string_hex(arena, value.data, value.size) : NULL;
+    return ST_OK;
 }

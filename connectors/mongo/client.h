@@ -44,7 +44,6 @@ struct cursor {
     struct span reply; /* The last reply's cursor document. */
 };
 
-bool mongo_refused_login(const struct error *err);
 const char *time_text(struct arena *arena, uint64_t time); /* In UTC, to the second. */
 
 void mongo_start_library(void); /* Any thread, any number of times. */
@@ -72,4 +71,7 @@ MUST_CHECK enum status cursor_collect(struct cursor cursor, struct arena *arena,
 
 MUST_CHECK enum status mongo_server_state(struct mongo *mongo, struct server_state *state,
                                           struct error *err);
+/* What differs once a replica set is initiated anew. NULL if the server does not say. */
+MUST_CHECK enum status mongo_replica_set_id(struct mongo *mongo, struct arena *arena,
+                                            const char **id, struct error *err);
 #endif

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "connectors/mongo/changes.h"
 #include "connectors/mongo/collection.h"
 
 #include <stdlib.h>
@@ -51,5 +52,6 @@ const struct connector mongo_connector = {
     .resolve = mongo_resolve,
     .list_tables = list_tables,
     .member_location = mongo_member_location,
+    .changes = &mongo_changes,
     .link = &mongo_link,
 };

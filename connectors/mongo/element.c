@@ -34,14 +34,6 @@ size_t rare_value_size(bson_type_t type, const char *value, size_t room)
     }
 }
 
-size_t documents_size(struct documents documents)
-{
-    size_t size = 0;
-    EACH (document, documents)
-        size += document->size;
-    return size;
-}
-
 bool element_decimal(const struct element *element, struct decimal *decimal)
 {
     uint64_t low = (uint64_t)read_int64(element->value.data);

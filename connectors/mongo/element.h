@@ -25,8 +25,6 @@ struct documents {
     size_t count;
 };
 
-size_t documents_size(struct documents documents);
-
 /* Damage ends the walk, and sets broken. */
 struct walk {
     const char *at;

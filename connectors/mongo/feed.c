@@ -10,13 +10,27 @@ static void release(void *resource)
     cursor_close(&((struct feed *)resource)->cursor);
 }
 
-struct feed *feed_new(struct arena *arena, const struct source *source, const struct stop *stop,
-                      struct strings collections)
+struct position position_of(struct arena *arena, uint64_t time)
+{
+    char digits[20], *end = digits + sizeof digits,
+                     *first = end; /* printf would slow each change. */
+    do
+        *--first = (char)('0' + time % 10);
+    while (time /= 10);
+    return (struct position){arena_copy(arena, first, (size_t)(end - first))};
+}
+
+uint64_t time_of(struct position position)
+{
+    return position.json ? strtoull(position.json, NULL, 10) : 0;
+}
+
+struct feed *feed_new(struct arena *arena, struct mongo *mongo, struct options options)
 {
     struct feed *feed = ARENA_NEW(arena, struct feed);
-    *feed = (struct feed){.mongo = mongo_new(arena, source, stop), .collections = collections};
-    if (options_is(source->options, "capture", "oplog"))
-        feed->oplog = options_text(source->options, "oplog_collection", "oplog.rs");
+    feed->mongo = mongo;
+    if (options_is(options, "capture", "oplog"))
+        feed->oplog = options_text(options, "oplog_collection", "oplog.rs");
     feed->cursor.mongo = feed->mongo;
     arena_defer(arena, release, feed);
     return feed;
@@ -50,17 +64,7 @@ enum status feed_report_lost(struct feed *feed, struct error *err)
                "MongoDB's oplog no longer holds the changes since %s UTC",
                time_text(arena, feed->through));
     arena_free(arena);
-    feed->lost = true;
-    return ST_FAILED;
-}
-
-enum status feed_read(struct feed *feed, struct arena *arena, int64_t count, struct events *events,
-                      size_t *bytes, struct error *err)
-{
-    feed->cursor.reply.size = 0;
-    TRY((feed->oplog ? oplog_read : change_stream_read)(feed, arena, count, events, err));
-    *bytes += feed->cursor.reply.size;
-    return ST_OK;
+    return error_classify(err, ST_FAILED, ORIGIN_SOURCE, CAUSE_POSITION_LOST);
 }
 
 static enum status reaches(struct feed *feed, int64_t second, bool *reached, struct error *err)
@@ -68,11 +72,10 @@ static enum status reaches(struct feed *feed, int64_t second, bool *reached, str
     struct arena *arena = arena_new();
     cursor_close(&feed->cursor);
     feed->through = TIME_OF_SECOND(second) - 1;
-    feed->lost = false;
-    enum status st = change_stream_read(feed, arena, 1, &(struct events){0}, err);
+    enum status st = change_stream_read(feed, arena, 1, &(struct changes){0}, err);
     arena_free(arena);
-    *reached = !feed->lost;
-    return feed->lost ? ST_OK : st;
+    *reached = st != ST_FAILED || err->cause != CAUSE_POSITION_LOST;
+    return *reached ? st : ST_OK;
 }
 
 /* For mongos, and users who may not read the oplog: try change streams, halving the interval. */

@@ -11,7 +11,7 @@
 struct decoder {
     struct feed *feed;
     struct arena *arena;
-    struct events *events;
+    struct changes *changes;
     uint64_t time;
     bool out_of_order; /* The entry is an earlier part of a transaction, and will be freed. */
 };
@@ -82,20 +82,21 @@ static struct span collection_in(const struct decoder *decoder, struct span full
     return ours ? span_after(full_name, size + 1) : (struct span){0};
 }
 
-static void add_event(struct decoder *decoder, enum event_kind kind, struct span collection,
-                      struct span document)
+static void add_change(struct decoder *decoder, enum change_kind kind, struct span collection,
+                       struct span document)
 {
     if (!collection.size)
         return;
-    struct event event = {kind, kind == EVENT_UPDATE, decoder->time, collection, document};
-    event.needs_look_up |= kind == EVENT_INSERT && decoder->feed->mongo->excluded.count;
+    struct change change = {kind, kind == ROW_UPDATED, position_of(decoder->arena, decoder->time),
+                            collection, document};
+    change.is_partial |= kind == ROW_INSERTED && decoder->feed->mongo->excluded.count;
     if (decoder->out_of_order) {
         struct element id = member_of(document, "_id");
-        event.needs_look_up = true;
-        event.collection = document_copy(decoder->arena, collection);
-        event.document = document_of(decoder->arena, "_id", &id);
+        change.is_partial = true;
+        change.table = document_copy(decoder->arena, collection);
+        change.row = document_of(decoder->arena, "_id", &id);
     }
-    PUSH(decoder->arena, *decoder->events, event);
+    PUSH(decoder->arena, *decoder->changes, change);
 }
 
 static void decode_operation(struct decoder *decoder, struct span operation, int nesting);
@@ -108,12 +109,12 @@ static void decode_command(struct decoder *decoder, struct span command, bool on
         decode_operation(decoder, inner.value, nesting + 1);
     /* Each collection of a dropped database has an entry of its own. */
     if (on_our_database)
-        add_event(decoder, EVENT_RESET, member_string(command, "drop"), (struct span){0});
+        add_change(decoder, TABLE_RESET, member_string(command, "drop"), (struct span){0});
     struct span renamed = member_string(command, "renameCollection");
     if (renamed.size) {
-        add_event(decoder, EVENT_RESET, collection_in(decoder, renamed), (struct span){0});
-        add_event(decoder, EVENT_RESET, collection_in(decoder, member_string(command, "to")),
-                  (struct span){0});
+        add_change(decoder, TABLE_RESET, collection_in(decoder, renamed), (struct span){0});
+        add_change(decoder, TABLE_RESET, collection_in(decoder, member_string(command, "to")),
+                   (struct span){0});
     }
 }
 
@@ -135,9 +136,9 @@ static void decode_operation(struct decoder *decoder, struct span operation, int
             return; /* A chunk moved between shards, and no document changed. */
     }
     if (letter == 'i' || letter == 'd')
-        add_event(decoder, letter == 'i' ? EVENT_INSERT : EVENT_DELETE, collection, object);
+        add_change(decoder, letter == 'i' ? ROW_INSERTED : ROW_DELETED, collection, object);
     else if (letter == 'u')
-        add_event(decoder, EVENT_UPDATE, collection, key);
+        add_change(decoder, ROW_UPDATED, collection, key);
     else if (letter == 'c')
         decode_command(decoder, object, collection.size > 0, nesting);
 }
@@ -200,11 +201,11 @@ static enum status open_next_stretch(struct feed *feed, struct arena *arena, int
     return first > feed->through + 1 ? feed_report_lost(feed, err) : ST_OK;
 }
 
-enum status oplog_read(struct feed *feed, struct arena *arena, int64_t count, struct events *events,
-                       struct error *err)
+enum status oplog_read(struct feed *feed, struct arena *arena, int64_t count,
+                       struct changes *changes, struct error *err)
 {
     struct documents entries = {0};
-    struct decoder decoder = {feed, arena, events, feed->through, false};
+    struct decoder decoder = {feed, arena, changes, feed->through, false};
     TRY(feed->cursor.id ? cursor_more(&feed->cursor, arena, count, 0, &entries, err)
                         : open_next_stretch(feed, arena, count, &entries, err));
     EACH (entry, entries)

@@ -4,9 +4,8 @@
  * never fits later, so a document gives the same row whenever it is converted. */
 #ifndef CONNECTORS_MONGO_SCHEMA_H
 #define CONNECTORS_MONGO_SCHEMA_H
-#include "base/json.h"
+#include "connectors/changes.h"
 #include "connectors/mongo/element.h"
-#include "rewriter/types/types.h"
 
 #define MAX_SCHEMA_NODES 1000
 #define MAX_TUPLE_FIELDS 256
@@ -33,14 +32,6 @@ enum node_kind {
     NODE_TUPLE,
     NODE_MAP,
     NODE_KINDS,
-};
-
-/* What the statement does with a top-level field. */
-enum field_role {
-    FIELD_KEPT,     /* Stored as it is, so what does not fit may go to _rest. */
-    FIELD_COMPUTED, /* Only feeds an expression, so what does not fit is an error. */
-    FIELD_TESTED,   /* Only WHERE reads it. */
-    FIELD_UNUSED,
 };
 
 /* How much of a value WHERE reads. A misfit there is an error: as NULL it would be misjudged. */

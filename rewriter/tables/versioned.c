@@ -4,23 +4,19 @@
 #include "base/text.h"
 #include "parser/expression.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/tables/clone.h"
-
-#include <inttypes.h>
+#include "rewriter/tables/versioned.sql.h"
 
 #define NEVER_EXPIRES "9223372036854775807"
 
-static const char *engine_family(struct arena *arena, const char *engine)
+enum synced_engine synced_engine_of(struct arena *arena, const char *text)
 {
-    return arena_copy(arena, engine, strcspn(engine, " ("));
-}
-
-enum synced_engine synced_engine_of(struct arena *arena, const char *engine)
-{
-    const char *family = engine ? engine_family(arena, engine) : "ReplacingMergeTree";
-    if (string_in(family, "MergeTree ReplicatedMergeTree SharedMergeTree"))
+    struct engine engine = engine_of(text ? text : "ReplacingMergeTree");
+    (void)arena;
+    if (engine.kind == ENGINE_MERGE_TREE && !engine.merges_rows)
         return SYNCED_APPENDS;
-    return string_ends_with(family, "ReplacingMergeTree") ? SYNCED_VERSIONS : SYNCED_UNFIT;
+    return engine.replaces_rows ? SYNCED_VERSIONS : SYNCED_UNFIT;
 }
 
 /* The text before the first of these words that is outside brackets; rest starts at that word. */
@@ -130,11 +126,12 @@ struct table_clauses synced_shape(struct arena *arena, struct table_clauses clau
 
     const char *engine = clauses.engine ? clauses.engine : "ReplacingMergeTree";
     struct strings given = engine_arguments(arena, &(struct table){.engine_full = engine});
+    struct span name = engine_of(engine).name;
     struct text arguments = text_new(arena);
     EACH (argument, given) /* A replica's path and name. */
         if (**argument == '\'')
             text_printf(&arguments, "%s, ", *argument);
-    clauses.engine = arena_printf(arena, "%s(%s_version, _deleted)", engine_family(arena, engine),
+    clauses.engine = arena_printf(arena, "%.*s(%s_version, _deleted)", (int)name.size, name.data,
                                   arguments.data);
     clauses.ttl = clauses.ttl ? guarded_ttl(arena, clauses.ttl) : NULL;
     return clauses;
@@ -217,34 +214,20 @@ const char *synced_view_sql(struct arena *arena, struct table_name view, struct 
                             const struct table_clauses *clauses, struct strings columns,
                             const char *comment)
 {
-    return arena_printf(arena,
-                        "CREATE OR REPLACE VIEW %s%s AS (SELECT %s FROM %s FINAL WHERE NOT %s "
-                        "SETTINGS use_skip_indexes_if_final_exact_mode = 1) COMMENT %s",
-                        sql_table(arena, view), on_cluster_sql(arena, clauses->cluster),
-                        sql_names(arena, columns), sql_table(arena, versions),
-                        synced_dead_sql(arena, clauses->ttl, "toInt64(now())"),
-                        sql_string(arena, comment));
+    return SQL_FILL(arena, VIEW_SQL, "view", sql_table(arena, view), "on_cluster",
+                    on_cluster_sql(arena, clauses->cluster), "columns", sql_names(arena, columns),
+                    "versions", sql_table(arena, versions), "is_dead",
+                    synced_dead_sql(arena, clauses->ttl, "toInt64(now())"), "comment", comment);
 }
 
-const char *synced_standing_sql(struct arena *arena, struct table_name table, const char *rest)
-{
-    return arena_printf(arena,
-                        "%s FINAL %s SETTINGS do_not_merge_across_partitions_select_final = 1, "
-                        "parallel_distributed_insert_select = 0",
-                        sql_table(arena, table), rest);
-}
-
-const char *synced_bury_sql(struct arena *arena, const struct table *table, const char *condition,
-                            uint64_t version)
+const char *synced_tombstones_sql(struct arena *arena, const struct table *table,
+                                  const char *condition, uint64_t version)
 {
     struct strings names = {0};
     EACH (column, table->columns)
         if (!column->computed && !string_in(column->name, "_version _deleted"))
             PUSH(arena, names, column->name);
-    const char *list = sql_names(arena, names);
-    return arena_printf(
-        arena, "INSERT INTO %s (%s, _version, _deleted) SELECT %s, %" PRIu64 ", 1 FROM %s",
-        sql_table(arena, table->name), list, list, version,
-        synced_standing_sql(arena, table->name,
-                            arena_printf(arena, "WHERE _deleted = 0 AND %s", condition)));
+    return SQL_FILL(arena, TOMBSTONES_SQL, "table", sql_table(arena, table->name), "columns",
+                    sql_names(arena, names), "version", string_of_integer(arena, (int64_t)version),
+                    "condition", condition);
 }

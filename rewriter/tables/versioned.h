@@ -16,8 +16,8 @@ enum synced_engine {
     SYNCED_APPENDS,  /* MergeTree, for a source that only grows. */
 };
 
-/* engine is an ENGINE clause's value, or NULL for the default. */
-enum synced_engine synced_engine_of(struct arena *arena, const char *engine);
+/* text is an ENGINE clause's value, or NULL for the default. */
+enum synced_engine synced_engine_of(struct arena *arena, const char *text);
 
 /* The statement's shape, completed so that versions of one key replace each other. */
 struct table_clauses synced_shape(struct arena *arena, struct table_clauses clauses,
@@ -46,10 +46,8 @@ const char *synced_view_sql(struct arena *arena, struct table_name view, struct 
                             const char *comment);
 
 /* An INSERT of a tombstone for each standing row that meets the condition, in that row's place. */
-const char *synced_bury_sql(struct arena *arena, const struct table *table, const char *condition,
-                            uint64_t version);
-/* What follows FROM to read the standing rows of each partition by itself. */
-const char *synced_standing_sql(struct arena *arena, struct table_name table, const char *rest);
+const char *synced_tombstones_sql(struct arena *arena, const struct table *table,
+                                  const char *condition, uint64_t version);
 
 /* True for the rows that are deleted, or expired at the second that `now` gives. */
 const char *synced_dead_sql(struct arena *arena, const char *ttl, const char *now);

@@ -4,21 +4,20 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-#define MOST_LESSONS 2000
+#define MOST_WIDENINGS 2000
 
 static void convert(struct arena *arena, struct schema *schema, struct documents documents)
 {
     struct block *block = block_new(arena);
-    struct bookkeeping bookkeeping = {"c", true, true, 2};
     struct findings findings;
-    struct span native;
+    struct buffer *native = buffer_in_arena(arena);
     struct error err;
-    for (int lessons = 0; block_convert(block, schema, false, bookkeeping, documents,
-                                        (struct documents){0}, &native, &findings, &err) == ST_OK;
-         lessons++) {
-        if (lessons == MOST_LESSONS)
+    for (int widenings = 0; block_convert(block, schema, false, documents, (struct documents){0},
+                                          native, &findings, &err) == ST_OK;
+         widenings++) {
+        if (widenings == MOST_WIDENINGS)
             abort(); /* A schema must settle. */
-        if (native.size || !(schema_learn(schema, findings.lessons) || findings.needs_rest))
+        if (native->size || !(schema_learn(schema, findings.unlearnt) || findings.needs_rest))
             return;
         schema->has_rest |= findings.needs_rest;
     }

@@ -145,15 +145,14 @@ static void a_schema_widens_only_where_nothing_is_lost(void **state)
 static void a_cut_document_is_an_error(void **state)
 {
     struct arena *arena = *state;
-    struct span document = parse(arena, "{'_id': 1, 'a': {'b': 'text'}}"), native;
+    struct span document = parse(arena, "{'_id': 1, 'a': {'b': 'text'}}");
     struct schema *schema = schema_new(arena, (struct schema_rules){0}, KEY_INT64);
     struct findings findings;
     struct error err;
     schema_learn(schema, (struct documents){&document, 1});
     document.size--;
-    assert_int_equal(block_convert(block_new(arena), schema, true, (struct bookkeeping){0},
-                                   (struct documents){&document, 1}, (struct documents){0}, &native,
-                                   &findings, &err),
+    assert_int_equal(block_convert(block_new(arena), schema, true, (struct documents){&document, 1},
+                                   (struct documents){0}, buffer_in_arena(arena), &findings, &err),
                      ST_FAILED);
     assert_string_equal(err.message, "Document 1 is not valid BSON");
 }

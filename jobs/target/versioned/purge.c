@@ -50,6 +50,7 @@ enum status versioned_purge(struct clickhouse *ch, struct arena *arena, struct p
         arena_printf(arena, "%s%s", sql_table(arena, name), on_cluster_sql(arena, cluster));
     const char *is_dead =
         synced_dead_sql(arena, purge->ttl, string_of_integer(arena, (int64_t)clock_wall()));
+    struct engine engine = engine_of(purge->table->engine);
     int64_t dead = 0;
     if (columns_find(purge->table->columns, "_deleted"))
         TRY(count_dead(ch, arena, purge, is_dead, &dead, err));
@@ -58,7 +59,7 @@ enum status versioned_purge(struct clickhouse *ch, struct arena *arena, struct p
     /* A replica merges only the parts that it has fetched, but deletes from all. An empty mutation
      * ends when every replica has every part, and unlike SYSTEM SYNC REPLICA needs no more grants.
      */
-    if (dead && !string_equal(purge->table->engine, "ReplacingMergeTree"))
+    if (dead && (engine.replication || engine.kind == ENGINE_DISTRIBUTED))
         TRY(run(ch, arena, ON_EVERY_REPLICA,
                 arena_printf(arena, "ALTER TABLE %s DELETE WHERE 0", local), err));
     TRY(run(ch, arena, MERGING, arena_printf(arena, "OPTIMIZE TABLE %s FINAL", local), err));

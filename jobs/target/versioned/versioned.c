@@ -30,7 +30,7 @@ enum status versioned_describe(struct clickhouse *ch, struct arena *arena, struc
     const char *cluster;
     TRY(catalog_table(ch, arena, name, stored, err));
     *local = *stored;
-    return stored->exists && string_equal(stored->engine, "Distributed")
+    return stored->exists && engine_of(stored->engine).kind == ENGINE_DISTRIBUTED
                ? catalog_table(ch, arena, local_table(arena, stored, &cluster), local, err)
                : ST_OK;
 }
@@ -58,7 +58,7 @@ const char *versioned_objection(struct arena *arena, const struct table *stored,
         return "this server has none of its shards";
     if (synced_engine_of(arena, local->engine) != SYNCED_VERSIONS)
         return "its engine is not ReplacingMergeTree(_version, _deleted)";
-    if (string_equal(stored->engine, "Distributed") && !is_sharded_by(arena, stored, key))
+    if (engine_of(stored->engine).kind == ENGINE_DISTRIBUTED && !is_sharded_by(arena, stored, key))
         return arena_printf(arena,
                             "it is not sharded by %s, so the versions of a row would not meet",
                             strings_join(arena, key, ", "));
@@ -95,8 +95,8 @@ enum status versioned_claim_view(struct clickhouse *ch, struct arena *arena,
     const char *name = plain_table(arena, view->name), *renamed,
                *storage = plain_table(arena, versioned_storage(arena, view->name));
     TRY(catalog_table(ch, arena, view->name, found, err));
-    if (found->exists &&
-        !(string_equal(found->engine, "View") && string_starts_with(found->comment, view->mark)))
+    if (found->exists && !(engine_of(found->engine).kind == ENGINE_VIEW &&
+                           table_made_by_chgate(found, NULL, view->mark)))
         return error_set(err, CH_TABLE_ALREADY_EXISTS,
                          "%s is no longer the view that chgate made over %s, and the sync needs "
                          "that name. Rename it and put the view back, then resume the job",

@@ -1,0 +1,100 @@
+#include "jobs/sync/append.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "jobs/sync/names.h"
+#include "jobs/sync/rows/insert.h"
+#include "jobs/sync/rows/keys.h"
+#include "parser/quote.h"
+
+#define KEYS_PER_FETCH 1000
+
+static enum status drop_stored(struct synced_member *member, struct worker *worker,
+                               struct source_rows *rows, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    struct row_writer *writer = member->target->writer;
+    struct key_relation keys = keys_relation(writer, arena);
+    struct source_rows fresh = {0};
+    struct rows numbers;
+    TRY(keys_query(
+        writer, worker,
+        arena_printf(arena, "SELECT n FROM %s WHERE (%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
+                     keys.sql, keys.columns, sql_names(arena, writer->key),
+                     sql_table(arena, writer->table.name), member_condition(member, arena),
+                     keys.condition),
+        *rows, &numbers, err));
+    bool *is_stored = ARENA_ARRAY(arena, bool, rows->count + 1);
+    EACH (number, numbers)
+        is_stored[MIN((size_t)integer_of(number->items[0]), rows->count)] = true;
+    EACH (row, *rows)
+        if (!is_stored[row - rows->items])
+            PUSH(arena, fresh, *row);
+    *rows = fresh;
+    return ST_OK;
+}
+
+enum status member_append(struct synced_member *member, struct worker *worker,
+                          struct source_rows rows, bool may_repeat, struct error *err)
+{
+    member->target->written = true;
+    if (may_repeat && rows.count)
+        TRY(drop_stored(member, worker, &rows, err));
+    return writer_insert(member->target->writer, worker,
+                         (struct insert){.rows = rows, .source_table = member->name}, err);
+}
+
+static enum status append_fetched(void *member, struct worker *worker, struct source_rows rows,
+                                  struct error *err)
+{
+    return member_append(member, worker, rows, true, err);
+}
+
+static enum status refuse_change(const struct synced_member *member, struct arena *arena,
+                                 const struct change *change, struct error *err)
+{
+    const struct row_writer *writer = member->target->writer;
+    const char *what =
+        change->kind == TABLE_RESET
+            ? "it was dropped or renamed, or emptied"
+            : arena_printf(arena, "%s %s was %s", writer->ops->row_noun,
+                           writer->ops->key_describe(arena, writer->schema, change->row),
+                           change->kind == ROW_UPDATED ? "updated" : "deleted");
+    error_fill(err, CH_INCORRECT_DATA,
+               "%s is a MergeTree, which follows only inserts, but in %s %s",
+               plain_table(arena, member->target->name), member->name, what);
+    error_advise(err,
+                 ". Sync it into a ReplacingMergeTree, the default, or copy it anew with "
+                 "ALTER JOB %s RESYNC",
+                 member->target->sync->job->id);
+    return ST_FAILED;
+}
+
+enum status member_append_changes(struct synced_member *member, struct worker *worker,
+                                  struct changes changes, struct error *err)
+{
+    struct sync *sync = member->target->sync;
+    struct arena *arena = worker->scratch;
+    struct source_rows whole = {0}, partial = {0};
+    const struct change *change = changes.items, *end = changes.items + changes.count;
+    for (; change < end && change->kind == ROW_INSERTED; change++) {
+        if (change->is_partial)
+            PUSH(arena, partial, change->row);
+        else
+            PUSH(arena, whole, change->row);
+    }
+    /* Even after a clean stop, a large transaction may have been applied in part. */
+    bool may_repeat = member->state == MEMBER_COPYING ||
+                      sync_covers(sync, sync_later(sync, member->ahead_until, sync->started),
+                                  changes.items[0].at);
+    member->overlapped = true;
+    TRY(member_append(member, worker, whole, may_repeat, err));
+    for (size_t first = 0; first < partial.count; first += KEYS_PER_FETCH) {
+        struct fetch fetch = {member->name,
+                              member->target->writer->schema,
+                              {partial.items + first, MIN(KEYS_PER_FETCH, partial.count - first)},
+                              .at = sync_read_position(sync, arena, &sync->newest)};
+        TRY(worker_fetch(worker, fetch, append_fetched, member, err));
+    }
+    return change < end ? refuse_change(member, arena, change, err) : ST_OK;
+}

@@ -1,0 +1,113 @@
+#include "jobs/sync/apply.h"
+
+#include "base/text.h"
+#include "base/workers.h"
+#include "jobs/sync/append.h"
+#include "jobs/sync/drift.h"
+#include "jobs/sync/members.h"
+#include "jobs/sync/phase.h"
+#include "jobs/sync/table.h"
+#include "jobs/sync/upsert.h"
+
+struct delivery {
+    struct synced_member *member;
+    struct changes changes;
+};
+
+struct deliveries {
+    struct delivery *items;
+    size_t count;
+    struct worker **workers;
+};
+
+static enum status deliver(struct synced_member *member, struct worker *worker,
+                           struct changes changes, struct error *err)
+{
+    struct target *target = member->target;
+    bool is_reset = false, is_redefined = false, versioned = target->storage.columns.versioned;
+    int64_t bytes = 0;
+    while (changes.count && sync_covers(target->sync, member->since, changes.items[0].at))
+        changes = (struct changes){changes.items + 1, changes.count - 1};
+    EACH (change, changes) {
+        is_reset |= change->kind == TABLE_RESET;
+        is_redefined |= change->kind == TABLE_REDEFINED;
+        bytes += (int64_t)change->row.size;
+    }
+    if (is_redefined && member->state != MEMBER_FAILED)
+        target_transition(target, TARGET_REDEFINED);
+    if (!changes.count || (member->state != MEMBER_COPYING && member->state != MEMBER_LIVE))
+        return ST_OK;
+    if (target->blank || (is_reset && versioned)) {
+        member_recopy(member);
+        return ST_OK;
+    }
+    TRY(target_open(target, worker, err));
+    TRY(target_check(target, worker, err));
+    TRY(versioned ? member_upsert(member, worker, changes, false, err)
+                  : member_append_changes(member, worker, changes, err));
+    member->rows += (int64_t)changes.count;
+    target_record(target);
+    target_account(target, worker, (int64_t)changes.count, bytes);
+    return ST_OK;
+}
+
+static enum status deliver_one(void *context, size_t thread, size_t index, struct error *err)
+{
+    struct deliveries *deliveries = context;
+    struct delivery *delivery = &deliveries->items[index];
+    struct worker *worker = deliveries->workers[thread];
+    struct target *target = delivery->member->target;
+    pthread_mutex_lock(&target->lock);
+    enum status st =
+        handle_table_error(target, deliver(delivery->member, worker, delivery->changes, err), err);
+    pthread_mutex_unlock(&target->lock);
+    arena_reset(worker->scratch);
+    return st;
+}
+
+/* A table that only appears in order to vanish gets no target. */
+static enum status find_member(struct sync *sync, struct worker *worker, struct arena *arena,
+                               const struct change *change, struct synced_member **member,
+                               struct error *err)
+{
+    const char *name = arena_copy(arena, change->table.data, change->table.size);
+    struct source_table table = {.exists = true};
+    if (sync_admits(sync, name)) {
+        if (change->kind == TABLE_RESET)
+            TRY(sync->ops->describe(worker->source, arena, name, false, &table, err));
+        if (table.exists)
+            sync_discover(sync, name);
+    }
+    *member = sync_member(sync, name);
+    return ST_OK;
+}
+
+enum status sync_apply(struct sync *sync, struct worker **workers, struct arena *arena,
+                       struct changes changes, struct error *err)
+{
+    struct deliveries deliveries = {.workers = workers};
+    struct {
+        size_t *items; /* By member: its place among the deliveries, plus one. */
+        size_t count;
+    } places = {0};
+    struct synced_member *member = NULL;
+    if (!changes.count)
+        return ST_OK;
+    pthread_mutex_lock(&sync->mutex);
+    position_keep(&sync->newest, changes.items[changes.count - 1].at);
+    pthread_mutex_unlock(&sync->mutex);
+    EACH (change, changes) {
+        if (!member || !spans_equal(change->table, change[-1].table))
+            TRY(find_member(sync, workers[0], arena, change, &member, err));
+        if (!member)
+            continue;
+        while (places.count <= member->number)
+            PUSH(arena, places, 0);
+        if (!places.items[member->number]) {
+            PUSH(arena, deliveries, (struct delivery){member, {0}});
+            places.items[member->number] = deliveries.count;
+        }
+        PUSH(arena, deliveries.items[places.items[member->number] - 1].changes, *change);
+    }
+    return workers_run(APPLYING_WORKERS, deliveries.count, deliver_one, &deliveries, err);
+}

@@ -1,0 +1,11 @@
+/* jobs/sync/apply.h: a batch of changes to the members that it concerns, several at a time. */
+#ifndef JOBS_SYNC_APPLY_H
+#define JOBS_SYNC_APPLY_H
+#include "jobs/sync/state.h"
+
+#define APPLYING_WORKERS 4
+
+/* arena is the batch's. */
+MUST_CHECK enum status sync_apply(struct sync *sync, struct worker **workers, struct arena *arena,
+                                  struct changes changes, struct error *err);
+#endif

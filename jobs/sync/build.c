@@ -1,0 +1,138 @@
+#include "jobs/sync/build.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "jobs/sync/design.h"
+#include "jobs/sync/names.h"
+#include "jobs/sync/phase.h"
+#include "jobs/sync/table.h"
+#include "parser/quote.h"
+#include "rewriter/tables/widen.h"
+
+static const char *drop_table_sql(struct arena *arena, struct table_name name, const char *cluster)
+{
+    return arena_printf(arena, "DROP TABLE IF EXISTS %s%s SYNC", sql_table(arena, name),
+                        on_cluster_sql(arena, cluster));
+}
+
+static void remember_identity(struct target *target)
+{
+    pthread_mutex_lock(&target->sync->mutex);
+    target->identity = arena_strdup(target->sync->arena, target->writer->table.identity);
+    pthread_mutex_unlock(&target->sync->mutex);
+}
+
+enum status member_begin_copy(struct synced_member *member, struct worker *worker, bool in_place,
+                              struct error *err)
+{
+    struct target *target = member->target;
+    struct position now;
+    const char *highest;
+    member->copy_version = 0;
+    if (in_place && target->storage.columns.versioned) {
+        TRY(clickhouse_value(
+            worker->clickhouse, worker->scratch,
+            arena_printf(worker->scratch,
+                         "SELECT max(_version) FROM %s WHERE _version < 0x4000000000000000",
+                         sql_table(worker->scratch, target->writer->table.name)),
+            &highest, err));
+        TRY(sync_next_version(target->sync, (uint64_t)integer_of(highest), &member->copy_version,
+                              err));
+    }
+    TRY(sync_now(target->sync, worker, &now, err));
+    position_keep(&member->since, now);
+    member->rows = 0;
+    member->began_here = true;
+    member->overlapped = false;
+    member->state = MEMBER_COPYING;
+    return ST_OK;
+}
+
+/* Where the rows go: to a new table, into an empty one, into a shadow, or over the old rows. */
+static enum status plan_build(struct target *target, struct worker *worker,
+                              const struct design *design, bool uses_shadow, struct strings *script,
+                              struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    const struct table *stored = &design->stored;
+    const char *cluster = target->clauses.cluster;
+    struct table_name shadow = target_shadow(target, arena);
+    struct table_name local = stored->exists ? local_table(arena, stored, &cluster) : stored->name;
+    if (target->has_shadow)
+        PUSH(arena, *script, drop_table_sql(arena, shadow, NULL));
+    if (stored->exists && !design->adopts && !uses_shadow) {
+        PUSH(arena, *script, drop_table_sql(arena, stored->name, cluster));
+        PUSH(arena, *script, drop_table_sql(arena, local, cluster));
+    }
+    if (!design->adopts)
+        return design_script(target, worker, design, uses_shadow ? shadow : stored->name, script,
+                             err);
+    if (uses_shadow)
+        PUSH(arena, *script,
+             arena_printf(arena, "CREATE TABLE %s AS %s COMMENT %s", sql_table(arena, shadow),
+                          sql_table(arena, stored->name), sql_string(arena, stored->comment)));
+    else if (design->has_rows && !target->storage.columns.versioned)
+        PUSH(arena, *script,
+             arena_printf(arena, "TRUNCATE TABLE %s%s", sql_table(arena, local),
+                          on_cluster_sql(arena, cluster)));
+    return ST_OK;
+}
+
+static enum status explain_build(struct target *target, struct worker *worker,
+                                 const struct design *design, struct strings ddl,
+                                 struct strings *script, struct error *err)
+{
+    struct arena *arena = target->sync->job->arena;
+    struct table table = design->stored;
+    struct versioned_view view = target_view(target, arena);
+    table.columns = design->adopts ? table.columns : design->columns;
+    EACH (sql, ddl)
+        PUSH(arena, *script, arena_strdup(arena, *sql));
+    if (target->storage.has_view)
+        PUSH(arena, *script, versioned_view_sql(arena, &view, table.columns));
+    return target->blank ? ST_OK
+                         : writer_explain(target->writer, worker, &table, arena, script, err);
+}
+
+static void note_table(struct target *target, struct arena *arena)
+{
+    if (target->storage.columns.versioned && !target->storage.in_versions)
+        sync_note(target->sync, "final",
+                  arena_printf(arena,
+                               "read %s with FINAL; a table of yours named %s" VERSIONS_SUFFIX
+                               " would get a view that does it",
+                               target->name.table, target->name.table));
+}
+
+enum status target_build(struct target *target, struct worker *worker, struct strings *script,
+                         struct error *err)
+{
+    struct design design;
+    struct strings ddl = {0};
+    target->writer = NULL;
+    TRY(target_design(target, worker, &design, err));
+    bool clustered = target->storage.clustered;
+    bool uses_shadow = design.stored.exists && !clustered && (design.has_rows || !design.adopts);
+    TRY(plan_build(target, worker, &design, uses_shadow, &ddl, err));
+    if (script)
+        return explain_build(target, worker, &design, ddl, script, err);
+
+    target_transition(target, uses_shadow ? TARGET_SHADOW_DUE : TARGET_NO_SHADOW);
+    target_set_saved(target, "columns", NULL);
+    if (uses_shadow) /* Saved first, so that a shadow is always known to whoever cleans up. */
+        TRY(sync_save(target->sync, err));
+    if (!design.stored.exists)
+        TRY(catalog_ensure_database(worker->clickhouse, worker->scratch, target->name.database,
+                                    target->clauses.cluster, err));
+    TRY(worker_run_script(worker, ddl, err));
+    TRY(target_open_writer(target, worker, err));
+    remember_identity(target);
+    target_set_saved(target, "sink", writer_save(target->writer));
+    note_table(target, worker->scratch);
+    EACH (member, target->members)
+        TRY(member_begin_copy(*member, worker, design.adopts && clustered, err));
+    target->purged_at = clock_wall();
+    target_transition(target, TARGET_BUILT);
+    return sync_save(target->sync, err);
+}

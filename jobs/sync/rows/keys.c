@@ -1,0 +1,59 @@
+#include "jobs/sync/rows/keys.h"
+
+#include "base/text.h"
+#include "connectors/native.h"
+#include "parser/quote.h"
+#include "rewriter/tables/widen.h"
+
+struct key_relation keys_relation(const struct row_writer *writer, struct arena *arena)
+{
+    struct text casts = text_new(arena), held = text_new(arena), names = text_new(arena);
+    for (size_t i = 0; i < writer->key.count; i++) {
+        const struct column *column = columns_find(writer->table.columns, writer->key.items[i]);
+        const char *type = column ? type_print(arena, type_plain(arena, column->type)) : "String";
+        const char *cast =
+            arena_printf(arena, "accurateCastOrNull(text%zu, %s)", i, sql_string(arena, type));
+        text_printf(&casts, ", assumeNotNull(%s) AS key%zu", cast, i);
+        text_item(&held, " AND ", "%s IS NOT NULL", cast);
+        text_item(&names, ", ", "key%zu", i);
+    }
+    const char *sql =
+        arena_printf(arena, "(SELECT n%s FROM " DATA_TABLE " WHERE %s)", casts.data, held.data);
+    return (struct key_relation){sql, names.data,
+                                 arena_printf(arena, "(%s) IN (SELECT %s FROM %s)",
+                                              sql_names(arena, writer->key), names.data, sql)};
+}
+
+enum status keys_query(const struct row_writer *writer, struct worker *worker, const char *sql,
+                       struct source_rows rows, struct rows *result, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    struct buffer *text = buffer_in_arena(arena), *block = worker->block;
+    struct fields columns = {0};
+    struct {
+        uint32_t *items;
+        size_t count;
+    } numbers = {0};
+    EACH (row, rows) {
+        bool has_key = true;
+        for (size_t i = 0; has_key && i < writer->key.count; i++, text->size = 0)
+            has_key = worker->ops->key_text(writer->schema, *row, i, text);
+        if (has_key)
+            PUSH(arena, numbers, (uint32_t)(row - rows.items));
+    }
+    native_begin_block(block, 1 + writer->key.count, numbers.count);
+    PUSH(arena, columns, (struct field){"n", type_parse(arena, "UInt32")});
+    native_begin_column(block, "n", "UInt32");
+    buffer_append(block, numbers.items, numbers.count * sizeof *numbers.items);
+    for (size_t i = 0; i < writer->key.count; i++) {
+        const char *name = arena_printf(arena, "text%zu", i);
+        PUSH(arena, columns, (struct field){name, type_parse(arena, "String")});
+        native_begin_column(block, name, "String");
+        EACH (number, numbers) {
+            text->size = 0;
+            worker->ops->key_text(writer->schema, rows.items[*number], i, text);
+            native_put_string(block, buffer_span(text));
+        }
+    }
+    return worker_query_data(worker, sql, columns, result, err);
+}

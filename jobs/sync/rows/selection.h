@@ -1,0 +1,29 @@
+/* jobs/sync/rows/selection.h: what COLUMNS and WHERE do with each field of the source. Fields come
+ * and go, so this is read from their text and not asked of the server. */
+#ifndef JOBS_SYNC_ROWS_SELECTION_H
+#define JOBS_SYNC_ROWS_SELECTION_H
+#include "connectors/changes.h"
+#include "parser/select_list.h"
+
+struct selection {
+    struct select_list list;
+    bool is_opaque;          /* The wildcard picks or changes fields by a pattern or a function. */
+    struct strings listed;   /* By themselves, perhaps under another name. */
+    struct strings computed; /* The names in expressions. */
+    struct strings tested;   /* The names in WHERE. */
+    struct strings paths;    /* The same, with what follows their dots. */
+    /* The columns of a user's table. The wildcard brings only the fields that it has. */
+    const struct columns *accepted;
+};
+
+struct selection selection_of(struct arena *arena, const struct table_clauses *clauses);
+
+/* The item "x AS name", or NULL. */
+const struct select_item *selection_definition(const struct selection *selection, const char *name);
+
+/* For row_rules; context is the selection. */
+enum field_role selection_role(const void *context, const char *name);
+
+/* Whether the field is left out and REPLACE fills its column without reading it. */
+bool selection_masks(const struct selection *selection, const char *name);
+#endif

@@ -1,0 +1,485 @@
+#include "jobs/sync/rows/writer.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "connectors/clickhouse/catalog.h"
+#include "parser/options.h"
+#include "parser/quote.h"
+#include "rewriter/tables/widen.h"
+
+#define MAX_SKIPPED_NAMES 20
+#define PEEKED_ROWS "1000"
+
+struct row_writer *writer_new(struct arena *parent, const struct source *source,
+                              struct table_clauses clauses, struct writer_hooks hooks)
+{
+    struct arena *arena = arena_child(parent);
+    struct row_writer *writer = ARENA_NEW(arena, struct row_writer);
+    *writer = (struct row_writer){.arena = arena,
+                                  .ops = source->connector->changes,
+                                  .clauses = clauses,
+                                  .options = source->options,
+                                  .hooks = hooks,
+                                  .selection = selection_of(arena, &clauses),
+                                  .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                  .plan_arena = arena_child(arena)};
+    return writer;
+}
+
+bool table_is_own(const struct table *table)
+{
+    return !table->exists || table_made_by_chgate(table, NULL, OWN_COMMENT);
+}
+
+const char *own_comment(struct arena *arena, const struct source *source, const char *table)
+{
+    const struct change_source_ops *ops = source->connector->changes;
+    return arena_printf(arena, OWN_COMMENT "%s's %s.%s", ops->system,
+                        ops->place(arena, source).database, table);
+}
+
+static struct row_rules make_rules(struct row_writer *writer, const struct table *existing)
+{
+    struct arena *arena = writer->arena;
+    struct selection *selection = &writer->selection;
+    struct row_rules rules = {.options = writer->options,
+                              .clauses = &writer->clauses,
+                              .existing = existing,
+                              .foreign = writer->foreign,
+                              .needs_key = writer->needs_key,
+                              .needs_widest_key = writer->needs_widest_key,
+                              .takes_rest = selection->list.has_wildcard ||
+                                            strings_contain(selection->listed, REST_COLUMN),
+                              .tested = selection->paths,
+                              .withheld = selection->list.withheld,
+                              .role_of = selection_role,
+                              .context = selection};
+    struct columns *columns = ARENA_NEW(arena, struct columns);
+    selection->accepted = writer->foreign ? columns : NULL;
+    if (!existing)
+        return rules;
+    EACH (column, existing->columns) {
+        const char *name = arena_strdup(arena, column->name);
+        if (column->computed)
+            continue;
+        PUSH(arena, *columns, (struct column){.name = name});
+        /* An expression needs the field in its own type. */
+        bool read =
+            strings_contain(selection->computed, name) || strings_contain(selection->tested, name);
+        if (!selection_definition(selection, name) && !(writer->foreign && read))
+            PUSH(arena, rules.hints,
+                 (struct field){name, type_parse(arena, type_print(arena, column->type))});
+    }
+    return rules;
+}
+
+json_t *writer_save(const struct row_writer *writer)
+{
+    return json_pack("{sb so}", "foreign", writer->foreign, "schema",
+                     writer->ops->save_schema(writer->schema));
+}
+
+void writer_load(struct row_writer *writer, const json_t *saved, const struct table *existing)
+{
+    writer->foreign = json_is_true(json_object_get(saved, "foreign"));
+    struct row_rules rules = make_rules(writer, existing);
+    writer->schema =
+        writer->ops->load_schema(writer->arena, &rules, json_object_get(saved, "schema"));
+    writer->key = writer->ops->layout(writer->arena, writer->schema).key;
+}
+
+static bool was_seen(const struct row_layout *layout, const char *name)
+{
+    return fields_find_exact(layout->columns, name) || strings_contain(layout->seen, name);
+}
+
+static struct fields with_bookkeeping(const struct row_writer *writer, struct arena *arena,
+                                      struct fields fields)
+{
+    struct fields all = {0};
+    EACH (field, fields)
+        PUSH(arena, all, *field);
+    if (writer->columns.merges)
+        PUSH(arena, all, (struct field){"_collection", type_parse(arena, "String")});
+    if (writer->columns.has_duplicate_keys)
+        PUSH(arena, all, (struct field){"_twin", type_parse(arena, "UInt16")});
+    if (writer->columns.versioned) {
+        PUSH(arena, all, (struct field){"_version", type_parse(arena, "UInt64")});
+        PUSH(arena, all, (struct field){"_deleted", type_parse(arena, "UInt8")});
+    }
+    return all;
+}
+
+/* What EXCEPT or REPLACE was meant to keep out must not get in for want of a column to act on. */
+static enum status check_withheld(const struct row_writer *writer, const struct row_layout *layout,
+                                  struct error *err)
+{
+    struct strings withheld = writer->selection.list.withheld;
+    EACH (name, withheld) {
+        EACH (field, layout->columns) {
+            if (!string_equal_nocase(field->name, *name) || was_seen(layout, *name) ||
+                strings_contain(withheld, field->name))
+                continue;
+            error_fill(err, CH_UNKNOWN_IDENTIFIER,
+                       "COLUMNS names '%s', but the field is spelled %s", *name, field->name);
+            snprintf(err->subject, sizeof err->subject, "%s", *name);
+            return error_classify(err, ST_FAILED, ORIGIN_GATEWAY, CAUSE_UNKNOWN_COLUMN);
+        }
+    }
+    return ST_OK;
+}
+
+/* REPLACE needs a column to replace, also where the field is never read. */
+static void add_inputs(const struct row_writer *writer, const struct row_layout *layout,
+                       struct projection *projection)
+{
+    struct arena *arena = projection->arena;
+    struct strings names = {0};
+    EACH (name, layout->seen)
+        if (selection_masks(&writer->selection, *name) || fields_find_exact(layout->columns, *name))
+            PUSH(arena, names, *name);
+    EACH (name, writer->selection.list.withheld)
+        if (selection_masks(&writer->selection, *name) && !was_seen(layout, *name))
+            PUSH(arena, names, *name);
+    EACH (field, layout->columns)
+        if (!strings_contain(names, field->name))
+            PUSH(arena, names, field->name);
+    EACH (name, names) {
+        const struct field *field = fields_find_exact(layout->columns, *name);
+        PUSH(arena, projection->inputs,
+             field ? (struct input){*name, field->type, .sql = sql_name(arena, *name)}
+                   : (struct input){*name, type_parse(arena, "Nullable(Nothing)"), .sql = "NULL"});
+    }
+}
+
+/* The server's own words for a name that comes out twice do not say which it is. */
+static enum status explain_clash(const struct row_writer *writer, struct arena *arena,
+                                 struct fields own, struct error *err)
+{
+    const struct selection *selection = &writer->selection;
+    EACH (field, own)
+        if (select_list_brings(&selection->list, field->name) && !selection->is_opaque &&
+            selection_definition(selection, field->name))
+            return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
+                             "COLUMNS gives two columns named %1$s, since a %2$s has such a "
+                             "field too. Start the job anew with another name for yours, or with "
+                             "* REPLACE (... AS %1$s) to override the field",
+                             plain_name(arena, field->name), writer->ops->row_noun);
+    return ST_FAILED;
+}
+
+static enum status describe(struct row_writer *writer, struct worker *worker, struct arena *arena,
+                            struct projection *projection, struct fields *outputs,
+                            struct error *err)
+{
+    struct row_layout layout = writer->ops->layout(arena, writer->schema);
+    struct fields described = {0}, carried = with_bookkeeping(writer, arena, (struct fields){0});
+    *projection = (struct projection){
+        .arena = arena, .columns = writer->clauses.columns, .where = writer->clauses.where};
+    TRY(check_withheld(writer, &layout, err));
+    add_inputs(writer, &layout, projection);
+    const char *probe = projection_probe(projection);
+    enum status st = probe ? catalog_describe(worker->clickhouse, arena, probe, (struct options){0},
+                                              &described, err)
+                           : ST_OK;
+    if (st != ST_OK)
+        return st == ST_FAILED && err->code != CH_UNKNOWN_IDENTIFIER
+                   ? explain_clash(writer, arena, layout.columns, err)
+                   : st;
+    TRY(projection_outputs(projection, described, outputs, err));
+    EACH (field, layout.columns) {
+        bool is_key = writer->needs_key && strings_contain(layout.key, field->name);
+        bool is_rest =
+            string_equal(field->name, REST_COLUMN) && !writer->selection.list.has_wildcard;
+        if (!(is_key || is_rest) || fields_find_exact(*outputs, field->name))
+            continue;
+        if (is_key && !strings_contain(writer->selection.listed, field->name))
+            return error_set(
+                err, CH_BAD_ARGUMENTS,
+                "COLUMNS leaves out %1$s, but a sync must store it: changes find their "
+                "rows by it. Add %1$s to COLUMNS, or use IMPORT",
+                field->name);
+        projection->columns =
+            arena_printf(arena, "%s, %s", projection->columns, plain_name(arena, field->name));
+        PUSH(arena, *outputs, *field);
+    }
+    EACH (field, carried)
+        PUSH(arena, projection->carried, field->name);
+    return ST_OK;
+}
+
+enum status writer_outputs(struct row_writer *writer, struct worker *worker, struct fields *outputs,
+                           struct error *err)
+{
+    struct projection projection;
+    TRY(describe(writer, worker, worker->scratch, &projection, outputs, err));
+    *outputs = with_bookkeeping(writer, worker->scratch, *outputs);
+    return ST_OK;
+}
+
+static enum status check_select_list(const struct row_writer *writer, struct arena *arena,
+                                     struct error *err)
+{
+    struct row_layout layout = writer->ops->layout(arena, writer->schema);
+    EACH (field, layout.columns)
+        if (!strings_contain(layout.seen, field->name))
+            PUSH(arena, layout.seen, field->name);
+    return select_list_check(arena, &writer->selection.list, layout.seen, err);
+}
+
+static enum status search_field(struct row_writer *writer, struct worker *worker, const char *table,
+                                const char *field, bool *found, struct error *err)
+{
+    *found = false;
+    return writer->ops->search_field
+               ? writer->ops->search_field(worker->source, worker->scratch, table, field,
+                                           writer->schema, found, err)
+               : ST_OK;
+}
+
+/* What looks like a misspelling may be a rare field, so the source is asked. */
+static enum status refuse_misspelling(struct row_writer *writer, struct worker *worker,
+                                      const char *table, struct error *err)
+{
+    struct row_layout layout = writer->ops->layout(worker->scratch, writer->schema);
+    bool found;
+    if (check_select_list(writer, worker->scratch, err) == ST_OK)
+        return ST_OK;
+    EACH (name, writer->selection.list.withheld)
+        if (!was_seen(&layout, *name))
+            TRY(search_field(writer, worker, table, *name, &found, err));
+    return check_select_list(writer, worker->scratch, err);
+}
+
+enum status writer_infer(struct row_writer *writer, struct worker *worker,
+                         const struct source_table *table, struct source_rows sample,
+                         const struct table *existing, struct error *err)
+{
+    writer->foreign = existing && !table_is_own(existing);
+    struct row_rules rules = make_rules(writer, existing);
+    TRY(writer->ops->infer(worker->source, writer->arena, table, sample, &rules, &writer->schema,
+                           err));
+    writer->key = writer->ops->layout(writer->arena, writer->schema).key;
+    TRY(refuse_misspelling(writer, worker, table->name, err));
+    for (bool found = true;;) {
+        struct fields outputs;
+        enum status st = writer_outputs(writer, worker, &outputs, err);
+        if (st != ST_FAILED || err->cause != CAUSE_UNKNOWN_COLUMN)
+            return st;
+        struct error unknown = *err;
+        TRY(search_field(writer, worker, table->name, unknown.subject, &found, err));
+        if (!found)
+            return error_set(err, CH_UNKNOWN_IDENTIFIER, "No %s of %s has the field %s: %s",
+                             writer->ops->row_noun, table->name, unknown.subject, unknown.message);
+    }
+}
+
+static const char *has_value_sql(struct arena *arena, const struct column *column)
+{
+    return arena_printf(arena, "%s(%s)", column->type->nullable ? "isNotNull" : "notEmpty",
+                        sql_name(arena, column->name));
+}
+
+static enum status is_blank(struct worker *worker, struct arena *arena, const struct table *table,
+                            const struct column *column, bool *blank, struct error *err)
+{
+    const char *found;
+    TRY(clickhouse_value(worker->clickhouse, arena,
+                         arena_printf(arena, "SELECT 1 FROM %s WHERE %s LIMIT 1",
+                                      sql_table(arena, table->name), has_value_sql(arena, column)),
+                         &found, err));
+    *blank = !found;
+    return ST_OK;
+}
+
+/* The first rows show values in most columns, which spares a query for each. */
+enum status table_forget_blanks(struct worker *worker, struct table *table, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    struct columns typed = {0};
+    struct strings doubtful = {0};
+    struct text tests = text_new(arena);
+    struct rows filled;
+    EACH (column, table->columns) {
+        if (column->computed || !type_is_placeholder(arena, column->type) ||
+            expression_mentions(arena, table->engine_full, column->name))
+            continue;
+        PUSH(arena, doubtful, column->name);
+        text_item(&tests, ", ", "max(%s)", has_value_sql(arena, column));
+    }
+    if (!doubtful.count)
+        return ST_OK;
+    TRY(clickhouse_select(
+        worker->clickhouse, arena,
+        arena_printf(arena, "SELECT %s FROM (SELECT %s FROM %s LIMIT " PEEKED_ROWS ")", tests.data,
+                     sql_names(arena, doubtful), sql_table(arena, table->name)),
+        &filled, err));
+    size_t next = 0;
+    EACH (column, table->columns) {
+        bool blank = false;
+        if (strings_contain(doubtful, column->name) &&
+            !(filled.count && integer_of(filled.items->items[next++])))
+            TRY(is_blank(worker, arena, table, column, &blank, err));
+        if (!blank)
+            PUSH(arena, typed, *column);
+    }
+    table->columns = typed;
+    return ST_OK;
+}
+
+/* A column that got its type before the source had shown any can take another while it is blank. */
+static enum status find_blank_columns(struct worker *worker, struct arena *arena,
+                                      const struct table *table, struct fields outputs,
+                                      struct strings *blank, struct error *err)
+{
+    EACH (output, outputs) {
+        const struct column *column = columns_find(table->columns, output->name);
+        if (!column || !type_is_placeholder(arena, column->type) ||
+            type_takes_exactly(arena, column->type, output->type) || type_is_string(output->type))
+            continue;
+        bool unused;
+        TRY(is_blank(worker, arena, table, column, &unused, err));
+        if (unused)
+            PUSH(arena, *blank, column->name);
+    }
+    return ST_OK;
+}
+
+static const char *name_skipped(const struct row_writer *writer, const struct row_layout *layout,
+                                struct arena *arena)
+{
+    struct strings names = {0};
+    EACH (name, layout->seen)
+        if (select_list_brings(&writer->selection.list, *name) &&
+            !fields_find_exact(layout->columns, *name))
+            PUSH(arena, names, *name);
+    EACH (name, writer->plan.projection.skipped)
+        PUSH(arena, names, *name);
+    bool cut = names.count > MAX_SKIPPED_NAMES;
+    names.count = cut ? MAX_SKIPPED_NAMES : names.count;
+    return names.count
+               ? arena_printf(arena, "%s%s", strings_join(arena, names, ", "), cut ? ", ..." : "")
+               : NULL;
+}
+
+static const char *name_unseen(const struct row_writer *writer, const struct row_layout *layout,
+                               struct arena *arena)
+{
+    struct strings names = {0};
+    EACH (name, writer->selection.list.withheld)
+        if (!was_seen(layout, *name))
+            PUSH(arena, names, *name);
+    return names.count ? arena_printf(arena, "EXCEPT or REPLACE names what no %s has had: %s",
+                                      writer->ops->row_noun, strings_join(arena, names, ", "))
+                       : NULL;
+}
+
+static enum status match(struct row_writer *writer, struct worker *worker, struct fields outputs,
+                         struct error *err)
+{
+    struct arena *arena = writer->plan_arena;
+    struct insert_plan *plan = &writer->plan;
+    struct row_layout layout = writer->ops->layout(arena, writer->schema);
+    plan->inputs = with_bookkeeping(writer, arena, layout.columns);
+    plan->direct = !writer->clauses.columns && !writer->clauses.where && !writer->foreign;
+    EACH (input, plan->inputs) {
+        const struct column *column = columns_find(writer->table.columns, input->name);
+        plan->direct &=
+            column && !column->computed && type_takes_exactly(arena, column->type, input->type);
+    }
+    const char *zone = "UTC";
+    if (!plan->direct)
+        TRY(clickhouse_value(worker->clickhouse, arena, "SELECT serverTimezone()", &zone, err));
+    struct converter converter = converter_of(arena, writer->options, zone);
+
+    /* A field that no row has had yet is absent from each. */
+    struct columns columns = {0};
+    EACH (column, writer->table.columns) {
+        struct column copy = *column;
+        const struct field *output = fields_find(outputs, column->name);
+        if (output)
+            outputs.items[output - outputs.items].type =
+                type_guard_codes(arena, column->type, output->type);
+        bool may_come = writer->selection.list.has_wildcard && !output;
+        bool may_lack = type_holds_null(column->type) || type_is_container(column->type) ||
+                        converter.nulls_become_defaults;
+        copy.has_default |=
+            (may_come && may_lack) || string_in(column->name, REST_COLUMN " _version _deleted");
+        PUSH(arena, columns, copy);
+    }
+    TRY(projection_match(&plan->projection, &converter, outputs, columns, err));
+    plan->skipped = name_skipped(writer, &layout, arena);
+    plan->unseen = name_unseen(writer, &layout, arena);
+    return ST_OK;
+}
+
+enum status writer_open(struct row_writer *writer, struct worker *worker, struct table_name name,
+                        struct error *err)
+{
+    struct arena *arena = writer->plan_arena;
+    struct fields outputs;
+    struct strings blank = {0};
+    name = (struct table_name){arena_strdup(worker->scratch, name.database),
+                               arena_strdup(worker->scratch, name.table)};
+    arena_reset(arena);
+    name = (struct table_name){arena_strdup(arena, name.database), arena_strdup(arena, name.table)};
+    writer->table = (struct table){.name = name};
+    writer->plan = (struct insert_plan){0};
+    TRY(describe(writer, worker, arena, &writer->plan.projection, &outputs, err));
+    TRY(catalog_table(worker->clickhouse, arena, name, &writer->table, err));
+    if (!writer->table.exists)
+        return error_set(err, CH_UNKNOWN_TABLE, "Table %s is gone", plain_table(arena, name));
+    if (!writer->foreign && !writer->frozen) {
+        TRY(find_blank_columns(worker, arena, &writer->table, outputs, &blank, err));
+        const char *clauses = widen_clauses(arena, writer->table.columns,
+                                            with_bookkeeping(writer, arena, outputs), blank);
+        if (clauses) {
+            TRY(writer->hooks.alter(writer->hooks.owner, worker, clauses, err));
+            TRY(catalog_table(worker->clickhouse, arena, name, &writer->table, err));
+        }
+    }
+    writer->plan.outputs = outputs;
+    if (writer->hooks.opened)
+        TRY(writer->hooks.opened(writer->hooks.owner, worker, err));
+    return match(writer, worker, outputs, err);
+}
+
+const char *writer_insert_sql(const struct row_writer *writer, struct arena *arena,
+                              enum guard guard, int64_t max_rows)
+{
+    struct projection projection = writer->plan.projection;
+    projection.arena = arena;
+    projection.max_rows = max_rows;
+    if (writer->plan.direct && !max_rows) {
+        struct strings names = {0};
+        EACH (input, writer->plan.inputs)
+            PUSH(arena, names, input->name);
+        return arena_printf(arena, "INSERT INTO %s (%s) FORMAT Native",
+                            sql_table(arena, writer->table.name), sql_names(arena, names));
+    }
+    const char *input = arena_printf(arena, "input(%s)",
+                                     sql_string(arena, fields_print(arena, writer->plan.inputs)));
+    return arena_printf(arena, "%s FORMAT Native",
+                        projection_insert(&projection, writer->table.name, input, guard));
+}
+
+enum status writer_explain(struct row_writer *writer, struct worker *worker,
+                           const struct table *table, struct arena *arena,
+                           struct strings *statements, struct error *err)
+{
+    struct fields outputs;
+    TRY(describe(writer, worker, arena, &writer->plan.projection, &outputs, err));
+    writer->table = *table;
+    struct fields all = with_bookkeeping(writer, arena, outputs);
+    const char *clauses = widen_clauses(arena, table->columns, all, (struct strings){0});
+    if (clauses && !writer->foreign) {
+        struct strings script = alter_script(arena, table, writer->clauses.cluster, clauses);
+        EACH (sql, script)
+            PUSH(arena, *statements, *sql);
+        writer->table.columns =
+            table_design(arena, all, &writer->clauses, &(struct table_hints){0});
+    }
+    TRY(match(writer, worker, outputs, err));
+    PUSH(arena, *statements, writer_insert_sql(writer, arena, GUARD_ALL, 0));
+    return ST_OK;
+}

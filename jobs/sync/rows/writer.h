@@ -1,0 +1,106 @@
+/* jobs/sync/rows/writer.h: the way from a source's rows into one table, for IMPORT, SYNC and
+ * VERIFY.
+ *
+ * It holds the schema and the INSERT that follows from it. When a row needs more, the schema widens
+ * and is saved, the table is altered to match, and only then is the row written; so a crash at any
+ * point is mended by the next writer_open. Only insert.h is safe from several threads. */
+#ifndef JOBS_SYNC_ROWS_WRITER_H
+#define JOBS_SYNC_ROWS_WRITER_H
+#include "jobs/sync/rows/selection.h"
+#include "jobs/sync/rows/worker.h"
+#include "rewriter/tables/projection.h"
+
+#include <pthread.h>
+
+/* A table whose comment starts like this is chgate's to alter. */
+#define OWN_COMMENT "chgate keeps the columns of this table in step with "
+
+/* The columns that follow the source's. */
+struct bookkeeping {
+    bool merges;             /* _collection: the source table, where several share a target. */
+    bool has_duplicate_keys; /* _twin: numbers the rows that share a key. */
+    bool versioned;          /* _version and _deleted. */
+};
+
+/* All are optional, except alter where the table may widen. */
+struct writer_hooks {
+    void *owner;
+    enum status (*before_widening)(void *owner, struct worker *worker, struct error *err);
+    enum status (*save)(void *owner, struct error *err); /* Makes writer_save() durable. */
+    /* Runs ALTER TABLE with these clauses on writer->table, and on whatever must match it. */
+    enum status (*alter)(void *owner, struct worker *worker, const char *clauses,
+                         struct error *err);
+    /* After writer->table was read again. */
+    enum status (*opened)(void *owner, struct worker *worker, struct error *err);
+};
+
+/* How rows go into the table, as the schema stood. */
+struct insert_plan {
+    struct fields inputs;
+    struct fields outputs;
+    struct projection projection;
+    bool direct; /* A block goes in as it is. */
+    const char *skipped;
+    const char *unseen; /* A note on what COLUMNS leaves out though no row has had it. */
+};
+
+struct row_writer {
+    struct arena *arena;
+    const struct change_source_ops *ops;
+    struct table_clauses clauses;
+    struct options options;
+    struct writer_hooks hooks;
+    struct selection selection;
+
+    /* The owner may set these before there is a schema. */
+    struct bookkeeping columns;
+    bool needs_key;        /* COLUMNS must keep the key, under its own names. */
+    bool needs_widest_key; /* See struct row_rules. */
+    bool frozen;           /* The schema must not outgrow the table. */
+
+    struct row_schema *schema;
+    struct strings key;
+    bool foreign; /* A user made the table. */
+
+    pthread_rwlock_t lock; /* Guards the schema and what follows. */
+    struct arena *plan_arena;
+    struct table table;
+    struct insert_plan plan;
+    uint64_t plans;
+    bool computes_otherwise; /* A number that COLUMNS computes with has changed its type. */
+    atomic_bool expects_changed_values;
+};
+
+/* It is freed with parent. */
+NEVER_NULL struct row_writer *writer_new(struct arena *parent, const struct source *source,
+                                         struct table_clauses clauses, struct writer_hooks hooks);
+
+bool table_is_own(const struct table *table); /* Or missing. */
+const char *own_comment(struct arena *arena, const struct source *source, const char *table);
+
+/* Starts the schema, to suit the existing table if there is one. Fields that the statement names
+ * and the sample lacks are looked for in the source. */
+MUST_CHECK enum status writer_infer(struct row_writer *writer, struct worker *worker,
+                                    const struct source_table *table, struct source_rows sample,
+                                    const struct table *existing, struct error *err);
+json_t *writer_save(const struct row_writer *writer); /* A new reference. */
+void writer_load(struct row_writer *writer, const json_t *saved, const struct table *existing);
+/* For those: takes the columns that still wait for their first value out of a table's description,
+ * so that their stand-in types are not imposed on the fields. */
+MUST_CHECK enum status table_forget_blanks(struct worker *worker, struct table *table,
+                                           struct error *err);
+
+/* The columns that come out of the statement, bookkeeping included. They live in scratch. */
+MUST_CHECK enum status writer_outputs(struct row_writer *writer, struct worker *worker,
+                                      struct fields *outputs, struct error *err);
+
+/* Points the writer at a table, which is widened if it is chgate's own. */
+MUST_CHECK enum status writer_open(struct row_writer *writer, struct worker *worker,
+                                   struct table_name name, struct error *err);
+const char *writer_insert_sql(const struct row_writer *writer, struct arena *arena,
+                              enum guard guard, int64_t max_rows);
+/* For EXPLAIN: the statements that would widen and fill a table, which need not exist. */
+MUST_CHECK enum status writer_explain(struct row_writer *writer, struct worker *worker,
+                                      const struct table *table, struct arena *arena,
+                                      struct strings *statements, struct error *err);
+#endif
