@@ -52,11 +52,20 @@ VENV := $(CHGATE_CACHE)/venv/bin
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/chgate
+all: $(BUILD)/chgate $(if $(filter build,$(BUILD)),,$(BUILD)/chgate-scripted)
 
 $(BUILD)/chgate: $(BUILD)/proxy/main.o $(OBJECTS)
 	@echo "LINK $@"
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+# For tests/sync: the program with one more source.
+$(BUILD)/chgate-scripted: $(BUILD)/proxy/main.o $(BUILD)/tests/sync/scripted.o \
+                          $(BUILD)/tests/sync/registry.o $(filter-out %/registry.o,$(OBJECTS))
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/tests/sync/registry.o: connectors/registry.c $(BUILD)/connectors/registry.o
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) '-DTEST_CONNECTORS(X)=X(scripted)' -c -o $@ $<
 
 $(BUILD)/libchgate.a: $(OBJECTS)
 	@rm -f $@ && $(AR) qcsT $@ $^

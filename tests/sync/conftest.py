@@ -1,0 +1,37 @@
+import pytest
+
+from harness.gateway import TESTED, Gateway
+from tests.mongo.conftest import mongo_client, replica_set, sql  # noqa: F401
+from tests.sync.drivers import Mongo
+from tests.sync.scripted import Scripted
+
+PROGRAM = TESTED.with_name("chgate-scripted")
+
+
+@pytest.fixture(scope="session")
+def gateway(tmp_path_factory, clickhouse):
+    with Gateway(tmp_path_factory.mktemp("chgate"), clickhouse.url, PROGRAM) as one:
+        yield one
+
+
+@pytest.fixture
+def scripted():
+    with Scripted() as source:
+        yield source
+
+
+@pytest.fixture
+def mongo(replica_set, mongo_client, name):  # noqa: F811
+    yield Mongo(replica_set, mongo_client[name])
+    mongo_client.drop_database(name)
+
+
+@pytest.fixture(params=["scripted", "mongo"])
+def source(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def sql(source, sql):  # noqa: F811
+    """Its jobs end before their source does."""
+    return sql

@@ -1,0 +1,71 @@
+"""How the contract suite changes each kind of source. A new source adds a driver like Mongo here,
+and its name to the fixture `source`.
+
+A row has a key of `region` and `n`, a number `v` and a text `note`. A key is a pair."""
+
+import contextlib
+
+from tests.mongo.documents import Source
+
+
+class Mongo:
+    key = "_id"  # What COLUMNS must keep.
+
+    def __init__(self, deployment, database):
+        self._source = Source(deployment, database)
+        self._database = database
+        self._session = None
+
+    def __call__(self, table=""):
+        """The FROM clause of a table, or of the database."""
+        return self._source(table)
+
+    @contextlib.contextmanager
+    def transaction(self):
+        with (
+            self._database.client.start_session() as self._session,
+            self._session.start_transaction(),
+        ):
+            yield
+        self._session = None
+
+    def create(self, table, rows):
+        self.insert(table, rows)
+
+    def insert(self, table, rows):
+        documents = [{"_id": f"{row['region']} {row['n']}", **row} for row in rows]
+        self._database[table].insert_many(documents, session=self._session)
+
+    def update(self, table, key, **values):
+        self._database[table].update_one(self._match(key), {"$set": values}, session=self._session)
+
+    def delete(self, table, key):
+        self._database[table].delete_one(self._match(key), session=self._session)
+
+    def truncate(self, table):
+        self._database[table].drop()
+
+    def add_column(self, table, name, default):
+        """Every row gets that value."""
+        self._database[table].update_many({}, {"$set": {name: default}})
+
+    def rows(self, table):
+        return list(self._database[table].find())
+
+    def provisioned(self):
+        """The jobs for which the source holds something."""
+        return set()
+
+    @staticmethod
+    def _match(key):
+        return {"_id": f"{key[0]} {key[1]}"}
+
+
+def make_rows(numbers, regions=("eu", "it's \\ 'odd', too")):
+    return [{"region": r, "n": n, "v": n, "note": f"note {n}"} for n in numbers for r in regions]
+
+
+def assert_mirrors(sql, table, source, name="t", columns=("region", "n", "v", "note"), where=bool):
+    expected = [tuple(row.get(c) for c in columns) for row in source.rows(name) if where(row)]
+    stored = sql.tuples(f"SELECT {', '.join(columns)} FROM {table}")
+    assert sorted(stored, key=repr) == sorted(expected, key=repr)
