@@ -13,12 +13,12 @@ enum scope { ON_TABLE = 1, ON_DATABASE = 2, ON_BOTH = 3 };
 /* Each runner's own file defines it. */
 extern const struct runner file_load_runner, database_runner, row_import_runner,
     bigquery_sync_runner, change_sync_runner, link_runner, export_runner, verify_runner,
-    keyed_verify_runner;
+    keyed_verify_runner, verify_database_runner;
 
 static const struct route {
     enum statement_kind statement;
     enum scope scope;
-    enum capability needs;
+    unsigned needs; /* Of enum capability. */
     const struct runner *runner;
 } routes[] = {
     {STATEMENT_IMPORT, ON_TABLE, OFFERS_FILES, &file_load_runner},
@@ -31,6 +31,7 @@ static const struct route {
     {STATEMENT_EXPORT, ON_TABLE, OFFERS_EXPORT, &export_runner},
     {STATEMENT_VERIFY, ON_TABLE, OFFERS_FILES, &verify_runner},
     {STATEMENT_VERIFY, ON_TABLE, OFFERS_CHANGES, &keyed_verify_runner},
+    {STATEMENT_VERIFY, ON_DATABASE, 0, &verify_database_runner},
 };
 
 /* VERIFY names no source. It takes that of the job which filled its table. */
@@ -56,10 +57,9 @@ static enum status find_comparison(struct job *job, struct error *err)
 
 static enum status find_offers(struct job *job, unsigned *offers, struct error *err)
 {
-    if (job->source.connector) {
-        *offers = job->source.connector->offers;
+    *offers = job->source.connector ? job->source.connector->offers : 0;
+    if (job->source.connector || !job->statement.target.table)
         return ST_OK;
-    }
     if (!json_text_at(job->checkpoint, COMPARES_KEY))
         TRY(find_comparison(job, err));
     *offers = string_equal(json_text_at(job->checkpoint, COMPARES_KEY), "changes") ? OFFERS_CHANGES
@@ -77,7 +77,7 @@ enum status runners_choose(struct job *job, struct error *err)
     job->runner = NULL;
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
         if (route->statement != statement->kind || !(route->scope & scope) ||
-            !(route->needs & offers))
+            (route->needs & ~offers))
             continue;
         if (job->runner)
             return error_set(err, CH_LOGICAL_ERROR, "The source offers two ways to %s",

@@ -163,6 +163,7 @@ scalar(A) ::= TRUE.  { A = (struct option){.type = VALUE_BOOLEAN, .text = "true"
 scalar(A) ::= FALSE. { A = (struct option){.type = VALUE_BOOLEAN, .text = "false"}; }
 
 statement ::= VERIFY TABLE table repair every async. { TREE->kind = STATEMENT_VERIFY; }
+statement ::= VERIFY database repair every async.    { TREE->kind = STATEMENT_VERIFY; }
 repair ::= .
 repair ::= REPAIR. { TREE->repair = true; }
 every ::= .

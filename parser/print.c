@@ -84,8 +84,9 @@ static void print_head(struct text *out, const struct statement *statement,
         return;
     }
     const char *target = plain_table(arena, statement->target);
+    const char *scope = statement->target.table ? "TABLE" : "DATABASE";
     if (statement->kind == STATEMENT_VERIFY) {
-        text_printf(out, "VERIFY TABLE %s%s", target, statement->repair ? " REPAIR" : "");
+        text_printf(out, "VERIFY %s %s%s", scope, target, statement->repair ? " REPAIR" : "");
         if (statement->every_seconds > 0)
             text_printf(out, " EVERY %.15g SECOND", statement->every_seconds);
         return;
@@ -99,7 +100,7 @@ static void print_head(struct text *out, const struct statement *statement,
         text_printf(out, "EXPORT TABLE %s TO %s", target, source);
     else
         text_printf(out, "%s %s %s FROM %s", statement->kind == STATEMENT_SYNC ? "SYNC" : "LINK",
-                    statement->target.table ? "TABLE" : "DATABASE", target, source);
+                    scope, target, source);
 }
 
 const char *print_statement(struct arena *arena, const struct statement *statement,
