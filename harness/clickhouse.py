@@ -16,12 +16,13 @@ from harness.sql import Sql
 EMBEDDED = "26.7"
 LTS = "25.8"
 TOO_OLD = "25.5"
+WITHOUT_LISTENER = "26.3"  # session_front.py serves it.
 SERVER = os.environ.get("SERVER") or EMBEDDED
 # Each version's wheel, and how clickhouse_main.py runs it. Later wheels lack clickhouse-server.
 WHEELS = {
     TOO_OLD: ("chdb==3.4.1", "server"),
     LTS: ("chdb==3.7.2", "server"),
-    "26.3": ("chdb-core==26.3.0", "sessions"),
+    WITHOUT_LISTENER: ("chdb-core==26.3.0", "sessions"),
     "26.12": ("chdb-core==26.12.0", "extension"),
 }
 ENVIRONMENT = {
@@ -77,8 +78,8 @@ def cluster_config(name: str, native_ports: Sequence[int]) -> str:
     return f"<remote_servers><{name}>{shards}</{name}></remote_servers>"
 
 
-def _user(name: str, password: str, rights: str) -> str:
-    profile = "readonly" if name.startswith("readonly") else "default"
+def _user(name: str, password: str, rights: str, profile: str = "") -> str:
+    profile = profile or ("readonly" if name.startswith("readonly") else "default")
     return (
         f"<{name}><password>{password}</password><networks><ip>127.0.0.1</ip></networks>"
         f"<profile>{profile}</profile><quota>default</quota>{rights}</{name}>"
@@ -87,7 +88,8 @@ def _user(name: str, password: str, rights: str) -> str:
 
 class ClickHouse(Service):
     """`default` may do anything. users maps other names to their GRANT statements; their
-    passwords are password_of(name), and those named readonly* have readonly = 1."""
+    passwords are password_of(name), and those named readonly* have readonly = 1. profiles maps
+    more names, of users who may do anything, to the XML of their profiles."""
 
     def __init__(
         self,
@@ -96,10 +98,13 @@ class ClickHouse(Service):
         config: str = "",
         native_port: int | None = None,
         version: str = SERVER,
+        port: int | None = None,
+        profiles: Mapping[str, str] | None = None,
     ) -> None:
         library, program = _build(version)
-        super().__init__(folder, free_port(), _command(library, program), ENVIRONMENT)
+        super().__init__(folder, port or free_port(), _command(library, program), ENVIRONMENT)
         self.version = version
+        self.profiles = profiles or {}
         if program == "server":
             config += SERVER_CONFIG
         self.native_port = native_port or free_port()
@@ -126,11 +131,18 @@ class ClickHouse(Service):
             queries = "".join(f"<query>{escape(grant)}</query>" for grant in grants)
             password = (passwords or {}).get(name, password_of(name))
             entries += _user(name, password, f"<grants>{queries}</grants>")
+        profiles = ""
+        for name, settings in self.profiles.items():
+            entries += _user(name, password_of(name), everything, name)
+            profiles += f"<{name}>{settings}</{name}>"
         (self.folder / "users.xml").write_text(
             "<clickhouse><profiles><default><implicit_select>0</implicit_select></default>"
-            "<readonly><readonly>1</readonly></readonly></profiles>"
+            f"<readonly><readonly>1</readonly></readonly>{profiles}</profiles>"
             f"<quotas><default/></quotas><users>{entries}</users></clickhouse>"
         )
+
+    def is_at_least(self, version: str) -> bool:
+        return [*map(int, self.version.split("."))] >= [*map(int, version.split("."))]
 
     def shut_down(self) -> None:
         """Unlike a kill, this ends its session in ZooKeeper at once."""

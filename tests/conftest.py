@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from harness.clickhouse import ClickHouse
+from harness.clickhouse import SERVER, WITHOUT_LISTENER, ClickHouse
 from harness.gateway import Gateway
 from harness.minio import Minio
 
@@ -12,11 +12,14 @@ _numbers = itertools.count()
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A file's tests share a worker, and so its servers, unless they name a wider group."""
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    if SERVER == WITHOUT_LISTENER:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("needs")])
+        items[:] = [item for item in items if not item.get_closest_marker("needs")]
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -121,14 +122,21 @@ static const char *per_file(struct arena *arena, struct group *group, const char
     return name;
 }
 
+static struct converter converter_for(const struct load *load)
+{
+    struct converter converter =
+        converter_of(load->arena, load->job->source.options, load->destination.server_zone);
+    converter_fit(&converter, server_features(load->job->clickhouse));
+    return converter;
+}
+
 /* A guess that fails must be mended, not clamped, so only a declared type takes the options. */
 static enum status add_input(struct load *load, struct group *group, struct fields own,
                              struct fields all, const struct field *field, struct error *err)
 {
     struct arena *arena = load->arena;
     const struct field *match = fields_counterpart(all, field->name, own);
-    struct converter converter =
-        converter_of(arena, load->job->source.options, load->destination.server_zone);
+    struct converter converter = converter_for(load);
     if (!load->destination.is_declared)
         converter.out_of_range = RANGE_ERROR;
     struct input input = {field->name, field->type, "NULL", !match && load->groups.count,
@@ -164,8 +172,8 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         for (size_t i = 0; i < FLAW_KINDS; i++)
             conversion.flaws[i] = per_file(arena, group, match->name, conversion.flaws[i]);
     }
-    checks_add(arena, &group->projection.input_checks, &conversion, field->name, input.sql,
-               field->type);
+    checks_add(&converter, &group->projection.input_checks, &conversion, field->name,
+               converter_shown(&converter, input.sql, from), field->type);
     if (converter.skipped.count && options_find(load->job->source.options, "schema") &&
         !options_flag(load->job->source.options, "ignore_unknown_values", false))
         return error_set(err, CH_INCORRECT_DATA,
@@ -307,8 +315,7 @@ static struct columns with_optional_columns(struct arena *arena, struct columns 
 static enum status match_target(struct load *load, struct projection *projection,
                                 struct fields outputs, struct error *err)
 {
-    struct converter converter =
-        converter_of(load->arena, load->job->source.options, load->destination.server_zone);
+    struct converter converter = converter_for(load);
     converter.refuses_codes = load_types_were_guessed(load);
     TRY(projection_match(projection, &converter, outputs, load->columns, err));
     write_notes(load, projection);

@@ -128,8 +128,10 @@ static enum status intern(struct page *page, const struct read_plan *read_plan, 
                             .read_plan = read_plan_copy(load->arena, read_plan)};
     EACH (name, keys)
         PUSH(load->arena, group->partition_keys, arena_strdup(load->arena, *name));
-    if (!*read_plan->structure && !read_plan->columns.count)
+    if (!*read_plan->structure && !read_plan->columns.count) {
         group->json = json_structure_new(load->arena);
+        json_structure_fit(group->json, server_features(load->job->clickhouse));
+    }
     if (read_plan->remark)
         job_note(load->job, read_plan->remark, "%s", read_plan->remark);
     PUSH(load->arena, load->groups, group);

@@ -24,6 +24,8 @@ struct json_structure {
     struct arena *arena;
     struct node root;
     bool changed;
+    bool reader_minds_case;
+    bool case_matters; /* Then the reader would miss a key, so JSON functions take rows apart. */
 };
 
 struct json_structure *json_structure_new(struct arena *arena)
@@ -31,6 +33,11 @@ struct json_structure *json_structure_new(struct arena *arena)
     struct json_structure *structure = ARENA_NEW(arena, struct json_structure);
     structure->arena = arena;
     return structure;
+}
+
+void json_structure_fit(struct json_structure *structure, struct features features)
+{
+    structure->reader_minds_case = !features.has[FEATURE_JSON_KEYS_IN_ANY_CASE];
 }
 
 /* The exact regular expression is slow, so rows are first thinned by a cheap key: split at the
@@ -95,6 +102,9 @@ static void add_members(struct json_structure *structure, struct node *node, jso
             PUSH(structure->arena, node->members, member);
             structure->changed = true;
         }
+        if (!depth && structure->reader_minds_case && !structure->case_matters &&
+            !string_equal(read_plan_read_name(structure->arena, member->key), key))
+            structure->case_matters = structure->changed = true;
         add_value(structure, member, value, depth + 1);
     }
 }
@@ -191,9 +201,10 @@ static const struct type *type_of(struct typing *typing, const struct node *node
     "translate(replaceAll(replaceRegexpAll(" LINE ", '(" JSON_STRING_PATTERN \
     ")|(" JSON_NUMBER_PATTERN ")', '\\\\1\\x01\\\\2\\x01'), '\\x01\\x01', ''), '\\x01', '\"')"
 
-static void read_by_line(struct arena *arena, bool any_json_text, struct read_plan *read_plan)
+static void read_whole_rows(struct arena *arena, const char *format, bool any_json_text,
+                            struct read_plan *read_plan)
 {
-    read_plan->format = "LineAsString";
+    read_plan->format = format;
     read_plan->structure = "line String";
     read_plan->filter = "notEmpty(" LINE ")";
     const char *broken =
@@ -225,7 +236,7 @@ struct read_plan json_structure_read_plan(struct arena *arena, const struct json
         struct field read = {read_plan_read_name(arena, key),
                              type_of(&typing, *member, column_use_of(arena, users, key).wanted)};
         struct raw_column column = {key, sql_name(arena, read.name), read.type};
-        if (by_line)
+        if (by_line || json->case_matters)
             column.sql =
                 arena_printf(arena, "JSONExtractCaseInsensitive(%s, %s, %s)",
                              typing.holds_json ? LINE : QUOTED_LINE, sql_string(arena, key),
@@ -238,7 +249,8 @@ struct read_plan json_structure_read_plan(struct arena *arena, const struct json
     read_plan.structure = fields_print(arena, structure);
     /* The reader is given only the columns that a query uses, and would call the others unknown. */
     read_plan.filter = arena_printf(arena, "NOT ignore(%s)", sql_names(arena, names));
-    if (by_line)
-        read_by_line(arena, any_json_text, &read_plan);
+    if (by_line || json->case_matters)
+        read_whole_rows(arena, by_line ? "LineAsString" : "JSONAsString", any_json_text,
+                        &read_plan);
     return read_plan;
 }

@@ -14,6 +14,8 @@
 struct json_structure;
 
 struct json_structure *json_structure_new(struct arena *arena);
+/* Before the first skeleton: keeps to what the server's reader can do. */
+void json_structure_fit(struct json_structure *structure, struct features features);
 
 /* A query for the distinct skeletons of the rows in a relation's column `json`: the same text with
  * each value blanked. */

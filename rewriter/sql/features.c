@@ -14,6 +14,8 @@ static const struct {
     [FEATURE_FAR_ORC_TIMES] = {.since = "26.7"},
     [FEATURE_PARQUET_NULL_STRUCTS] = {.since = "26.3"},
     [FEATURE_ARROW_NULL_STRUCTS] = {.since = "26.7"},
+    [FEATURE_JSON_KEYS_IN_ANY_CASE] = {"26.7", "SELECT count() FROM system.settings WHERE name = "
+                                               "'input_format_column_name_matching_mode'"},
 };
 
 const char *feature_since(enum feature feature)

@@ -12,8 +12,9 @@ enum feature {
     FEATURE_NULLABLE_SCHEMAS, /* ORC columns and Arrow dictionaries are described as Nullable. */
     FEATURE_CHECKED_TIMES,    /* A far ORC or INT96 time is an error, and does not wrap round. */
     FEATURE_FAR_ORC_TIMES,    /* One in ORC can be read with fewer digits. */
-    FEATURE_PARQUET_NULL_STRUCTS, /* The required fields of a NULL struct read as NULL. */
-    FEATURE_ARROW_NULL_STRUCTS,   /* Any field of one does. */
+    FEATURE_PARQUET_NULL_STRUCTS,  /* The required fields of a NULL struct read as NULL. */
+    FEATURE_ARROW_NULL_STRUCTS,    /* Any field of one does. */
+    FEATURE_JSON_KEYS_IN_ANY_CASE, /* JSONEachRow matches keys to columns ignoring case. */
     FEATURE_COUNT,
 };
 

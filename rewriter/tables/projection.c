@@ -4,13 +4,16 @@
 #include "base/text.h"
 #include "parser/quote.h"
 #include "parser/select_list.h"
+#include "rewriter/types/far_times.h"
 #include "rewriter/types/guard.h"
 
 #define MAX_SHOWN_VALUE 400
 
-void checks_add(struct arena *arena, struct checks *checks, const struct conversion *conversion,
-                const char *column, const char *value, const struct type *to)
+void checks_add(const struct converter *converter, struct checks *checks,
+                const struct conversion *conversion, const char *column, const char *value,
+                const struct type *to)
 {
+    struct arena *arena = converter->arena;
     static const char *const reasons[FLAW_KINDS] = {
         [FLAW_INVALID] = "cannot be stored exactly as %s",
         [FLAW_OUT_OF_RANGE] = "is out of range for %s. Widen the column, or choose out_of_range = "
@@ -23,10 +26,16 @@ void checks_add(struct arena *arena, struct checks *checks, const struct convers
         [FLAW_ROUNDED] = "floating-point values rounded to the nearest decimal in %s"};
     for (enum flaw flaw = 0; flaw < FLAW_KINDS; flaw++) {
         const char *subject = flaw_is_fatal(flaw) ? type_print(arena, to) : column;
-        if (conversion->flaws[flaw])
-            PUSH(arena, *checks,
-                 (struct check){conversion->flaws[flaw], flaw, column, value,
-                                arena_printf(arena, reasons[flaw], subject)});
+        if (!conversion->flaws[flaw])
+            continue;
+        const char *reason = arena_printf(arena, reasons[flaw], subject);
+        if (flaw == FLAW_OUT_OF_RANGE && converter->lacks_far_times && type_holds_far_times(to))
+            reason = arena_printf(arena,
+                                  "is out of range for %s, which on this server spans at most 1900 "
+                                  "to 2299. Choose out_of_range = 'clamp' or 'null', or use "
+                                  "ClickHouse %s",
+                                  subject, feature_since(FEATURE_FAR_TIMES));
+        PUSH(arena, *checks, (struct check){conversion->flaws[flaw], flaw, column, value, reason});
     }
 }
 
@@ -188,7 +197,8 @@ static enum status feed_column(struct projection *projection, struct converter *
                 takes_default ? type_nullable(arena, to) : to, &conversion, err));
     if (takes_default && type_holds_null(feed.type)) /* The server fills these in. */
         conversion.flaws[FLAW_DEFAULTED] = sql_fill(arena, "isNull($x)", feed.sql);
-    checks_add(arena, &projection->checks, &conversion, column->name, feed.sql, to);
+    checks_add(converter, &projection->checks, &conversion, column->name,
+               converter_shown(converter, feed.sql, feed.type), to);
     if (type_is_number(to) || type_is_temporal(to))
         projection->guarded = projection->values.count;
     PUSH(arena, projection->targets, column->name);

@@ -65,8 +65,9 @@ struct projection {
 };
 
 /* Adds a check for each flaw of a conversion of `value` to that type. */
-void checks_add(struct arena *arena, struct checks *checks, const struct conversion *conversion,
-                const char *column, const char *value, const struct type *to);
+void checks_add(const struct converter *converter, struct checks *checks,
+                const struct conversion *conversion, const char *column, const char *value,
+                const struct type *to);
 
 /* A query with the user's expressions and no data or secret, so its errors may be shown. NULL if
  * there are no expressions. */

@@ -6,6 +6,7 @@
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/types/far_times.h"
 #include "rewriter/types/text_forms.h"
 
 struct converter converter_of(struct arena *arena, struct options options, const char *server_zone)
@@ -18,6 +19,18 @@ struct converter converter_of(struct arena *arena, struct options options, const
                               .nulls_become_defaults = options_is(options, "nulls", "default"),
                               .timezone = options_text(options, "timezone", NULL),
                               .server_zone = server_zone};
+}
+
+void converter_fit(struct converter *converter, struct features features)
+{
+    converter->lacks_far_times = !features.has[FEATURE_FAR_TIMES];
+    converter->far_times = converter->out_of_range;
+}
+
+enum range_policy range_policy_for(const struct converter *converter, const struct type *to)
+{
+    return converter->lacks_far_times && type_holds_far_times(to) ? converter->far_times
+                                                                  : converter->out_of_range;
 }
 
 const char *sql_or(struct arena *arena, const char *a, const char *b)
@@ -81,6 +94,34 @@ static const char *as_text(struct arena *arena, const char *sql, const struct ty
         return sql_fill(
             arena, "substring(toString(toDateTime64(toInt64($x) * 86400, 0, 'UTC')), 1, 10)", sql);
     return sql_fill(arena, type_is_container(from) ? "toJSONString($x)" : "toString($x)", sql);
+}
+
+const char *converter_shown(const struct converter *converter, const char *sql,
+                            const struct type *type)
+{
+    struct arena *arena = converter->arena;
+    if (!converter->lacks_far_times || type->kind != TYPE_TIME || type->bits == 32)
+        return sql;
+    const char *seconds = arena_printf(arena, "intDiv(reinterpret(assumeNotNull(%s), 'Int64'), %s)",
+                                       sql, digits_shift(arena, "1", type->scale));
+    return arena_printf(arena,
+                        "if(isNull(%1$s) OR %2$s BETWEEN " FIRST_NEAR_SECOND " AND " END_NEAR_SECOND
+                        " - 1, toString(%1$s), %3$s)",
+                        sql, seconds, far_time_print(arena, seconds));
+}
+
+/* The server would print a far time as a near one. */
+static const char *prints_wrongly(const struct converter *converter, const char *sql,
+                                  const struct type *from)
+{
+    struct converter strict = *converter;
+    struct conversion kept;
+    struct error ignored;
+    strict.far_times = RANGE_ERROR;
+    bool is_at_risk = converter->lacks_far_times && type_holds_far_times(from);
+    return is_at_risk && convert(&strict, "", sql, from, from, &kept, &ignored) == ST_OK
+               ? kept.flaws[FLAW_OUT_OF_RANGE]
+               : NULL;
 }
 
 static struct scalar to_enum(struct arena *arena, const char *sql, const struct type *from,
@@ -211,8 +252,15 @@ static bool convert_scalar(const struct converter *converter, const char *sql,
         return true;
     }
     bool reads_as_text = from->kind == TYPE_OTHER || from->kind == TYPE_FIXED_STRING;
-    if (is_same(arena, from, to))
+    bool is_limited = converter->lacks_far_times && type_holds_far_times(from);
+    if (is_same(arena, from, to) && !is_limited)
         *out = (struct scalar){.value = sql};
+    else if (to->kind == TYPE_STRING && from->kind == TYPE_DAY_NUMBER && converter->lacks_far_times)
+        *out =
+            to_string(arena,
+                      sql_fill(arena, "left($x, -9)",
+                               far_time_print(arena, sql_fill(arena, "toInt64($x) * 86400", sql))),
+                      to);
     else if (type_is_string(to))
         *out = to_string(arena, as_text(arena, sql, from), to);
     else if (to->kind == TYPE_OTHER)
@@ -228,6 +276,8 @@ static bool convert_scalar(const struct converter *converter, const char *sql,
         *out = convert_to_temporal(converter, sql, from, to);
     else
         return false;
+    if (!type_is_temporal(to))
+        out->invalid = sql_or(arena, out->invalid, prints_wrongly(converter, sql, from));
     if (converter->refuses_codes && from->kind == TYPE_STRING && type_is_number(to))
         out->invalid =
             sql_or(arena, out->invalid, sql_fill(arena, "match($x, '" CODE_PATTERN "')", sql));
@@ -259,22 +309,21 @@ static void apply_range_policy(const struct converter *converter, const struct s
                                const struct type *to, struct conversion *out)
 {
     struct arena *arena = converter->arena;
+    enum range_policy policy = range_policy_for(converter, to);
     const char *outside = sql_or(arena, scalar->below, scalar->above);
-    const char *inside = scalar->exclusive || converter->out_of_range == RANGE_ERROR
-                             ? NULL
-                             : sql_fill(arena, "NOT ($x)", outside);
+    const char *inside =
+        scalar->exclusive || policy == RANGE_ERROR ? NULL : sql_fill(arena, "NOT ($x)", outside);
     *out = (struct conversion){.value = scalar->value};
     out->flaws[FLAW_INVALID] = inside ? sql_and(arena, inside, scalar->invalid) : scalar->invalid;
     out->flaws[FLAW_ROUNDED] = inside ? sql_and(arena, inside, scalar->rounded) : scalar->rounded;
     if (!outside)
         return;
-    if (converter->out_of_range == RANGE_CLAMP) {
+    if (policy == RANGE_CLAMP) {
         out->flaws[FLAW_CLAMPED] = outside;
         out->value = arena_printf(arena, "multiIf(%s, %s, %s, %s, %s)",
                                   scalar->below ? scalar->below : "0", scalar->lowest,
                                   scalar->above ? scalar->above : "0", scalar->highest, out->value);
-    } else if (converter->out_of_range == RANGE_NULL &&
-               (to->nullable || converter->nulls_become_defaults)) {
+    } else if (policy == RANGE_NULL && (to->nullable || converter->nulls_become_defaults)) {
         out->flaws[FLAW_NULLED] = outside;
         store_null(converter, outside, to, out);
     } else {

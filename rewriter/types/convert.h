@@ -4,6 +4,7 @@
 #ifndef REWRITER_TYPES_CONVERT_H
 #define REWRITER_TYPES_CONVERT_H
 #include "parser/ast.h"
+#include "rewriter/sql/features.h"
 #include "rewriter/types/types.h"
 
 enum range_policy { RANGE_ERROR, RANGE_CLAMP, RANGE_NULL };
@@ -17,6 +18,8 @@ struct converter {
     const char *server_zone; /* Of columns that name none. */
     struct strings skipped;  /* Gathers the nested fields that the target lacks. */
     int depth;
+    bool lacks_far_times;        /* See far_times.h. */
+    enum range_policy far_times; /* Stands in for out_of_range where a DateTime64 is then made. */
 };
 
 enum flaw {
@@ -44,6 +47,13 @@ struct conversion {
 
 /* Reads out_of_range, nulls and timezone. */
 struct converter converter_of(struct arena *arena, struct options options, const char *server_zone);
+
+/* Keeps to what the server can hold and show. */
+void converter_fit(struct converter *converter, struct features features);
+
+/* SQL for a value as an error should quote it. */
+const char *converter_shown(const struct converter *converter, const char *sql,
+                            const struct type *type);
 
 /* sql is evaluated several times, so it should be a name. path names the column in errors and in
  * skipped. Fails if no value of one type could be told to be a value of the other. */

@@ -36,6 +36,8 @@ struct grid number_grid(struct arena *arena, const struct type *type);
  * takes a second to plan a single column. */
 #define LET(name, value, body) "(arrayMap(" name " -> " body ", [" value "])[1])"
 
+enum range_policy range_policy_for(const struct converter *converter, const struct type *to);
+
 /* Each takes sql that is never NULL. from is a number or a String. */
 struct scalar convert_to_number(struct arena *arena, const char *sql, const struct type *from,
                                 const struct type *to);

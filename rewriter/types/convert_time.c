@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "parser/quote.h"
+#include "rewriter/types/far_times.h"
 #include "rewriter/types/text_forms.h"
 
 #define FIRST_SECOND "-62135596800" /* 0001-01-01 00:00:00 */
@@ -57,31 +58,41 @@ static const char *ticks_of(struct arena *arena, const char *sql, struct grid gr
 }
 
 /* The server's parsers roll 30 February into March, so the reading must print back as it was. */
-static struct moment read_text(struct arena *arena, const char *sql)
+static struct moment read_text(const struct converter *converter, const char *sql)
 {
+    struct arena *arena = converter->arena;
+    const char *parsed = SECONDS_OF("wall", "'UTC'"), *printed = "toString(" TIME_OF("seconds") ")";
+    if (converter->lacks_far_times) {
+        parsed = far_time_parse(arena, "wall");
+        printed = far_time_print(arena, "seconds");
+    }
     /* clang-format off */
-    static const char template[] =
+    const char *template = arena_printf(
+        arena,
         LET("text", "replaceRegexpOne(trim($x), '^([0-9]{4})([0-9]{2})([0-9]{2})$', '\\\\1-\\\\2-\\\\3')",
         LET("wall", "concat(replaceAll(substring(text, 1, 10), '/', '-'), ' ', "
                     "multiIf(length(text) <= 10, '00:00:00', substring(text, 17, 1) = ':', "
                     "substring(text, 12, 8), concat(substring(text, 12, 5), ':00')))",
-        LET("seconds", SECONDS_OF("wall", "'UTC'"),
+        LET("seconds", "%s",
         LET("zone", "replaceOne(extract(substring(text, 17), '([+-].*|[Zz]|UTC|GMT)$'), ':', '')",
             "((toInt128(seconds) - if(startsWith(zone, '-'), -60, 60) * "
             "(60 * toInt32OrZero(substring(zone, 2, 2)) + toInt32OrZero(substring(zone, 4, 2)))) * 1000000000 + "
             "toInt32OrZero(rightPad(extract(substring(text, 20), '^[.,]([0-9]+)'), 9, '0')), "
             "empty(zone), "
-            "toString(" TIME_OF("seconds") ") != wall OR NOT match(text, '" ISO_TIME_PATTERN("9") "'))"))));
+            "%s != wall OR NOT match(text, '" ISO_TIME_PATTERN("9") "'))")))),
+        printed, parsed);
     /* clang-format on */
     const char *tuple = sql_fill(arena, template, sql);
     return (struct moment){sql_fill(arena, "$x.1", tuple), wide_grid(9), true,
                            sql_fill(arena, "$x.3", tuple), tuple};
 }
 
-static struct moment read_moment(struct arena *arena, const char *sql, const struct type *from)
+static struct moment read_moment(const struct converter *converter, const char *sql,
+                                 const struct type *from)
 {
+    struct arena *arena = converter->arena;
     if (from->kind == TYPE_STRING)
-        return read_text(arena, sql);
+        return read_text(converter, sql);
     if (from->kind == TYPE_INTEGER) /* 20200101 is a day to most, and hardly a second in 1970. */
         return (struct moment){.ticks = sql,
                                .grid = number_grid(arena, from),
@@ -111,10 +122,13 @@ static struct moment read_moment(struct arena *arena, const char *sql, const str
 /* Prints the moment in one zone and reads it in another, on the rows where it is, or is not, a
  * wall-clock reading. One that the second zone's clocks skipped does not print back, and is
  * invalid. */
-static struct moment reread(struct arena *arena, struct moment moment, bool if_wall,
+static struct moment reread(const struct converter *converter, struct moment moment, bool if_wall,
                             const char *printed_in, const char *read_in)
 {
+    struct arena *arena = converter->arena;
     const char *unit = digits_shift(arena, "1", moment.grid.scale);
+    const char *first = converter->lacks_far_times ? FIRST_NEAR_SECOND : FIRST_SECOND;
+    const char *end = converter->lacks_far_times ? END_NEAR_SECOND : END_SECOND;
     const char *parts =
         moment.tuple ? moment.tuple
                      : arena_printf(arena, "(toInt128(%s), %d, 0)", moment.ticks, moment.is_wall);
@@ -123,21 +137,49 @@ static struct moment reread(struct arena *arena, struct moment moment, bool if_w
         arena,
         LET("m", "%s",
         LET("given", "toInt64(least(greatest(intDiv(m.1 - positiveModulo(m.1, toInt128(%s)), %s), "
-                     FIRST_SECOND " + 86400), " END_SECOND " - 86400))",
+                     "%s + 86400), %s - 86400))",
         LET("printed", "toString(" TIME_OF("given") ", %s)",
         LET("read", SECONDS_OF("printed", "%s"),
             "(m.1 + toInt128(read - given) * %s * (m.2 = %d), "
             "m.3 OR (m.2 = %d AND toString(" TIME_OF("read") ", %s) != printed))")))),
         unit, if_wall, if_wall, sql_string(arena, read_in), sql_string(arena, read_in),
-        sql_string(arena, printed_in), unit, unit, parts);
+        sql_string(arena, printed_in), unit, unit, first, end, parts);
     /* clang-format on */
     return (struct moment){.ticks = sql_fill(arena, "$x.1", tuple),
                            .grid = wide_grid(moment.grid.scale),
                            .invalid = sql_fill(arena, "$x.2", tuple)};
 }
 
+/* The years 1900 to 2299 of the zone in which the column is shown. A day is clamped to a day. */
+static struct scalar keep_near(const struct converter *converter, struct scalar out,
+                               const struct type *from, const struct type *to)
+{
+    struct arena *arena = converter->arena;
+    const char *zone = sql_string(arena, to->naive  ? "UTC"
+                                         : to->zone ? to->zone
+                                                    : converter->server_zone);
+    const char *unit = digits_shift(arena, "1", to->scale);
+    const char *low =
+        arena_printf(arena, "(" SECONDS_OF("'1900-01-01 00:00:00'", "%s") " * %s)", zone, unit);
+    const char *high = arena_printf(
+        arena, "((" SECONDS_OF("'2299-12-31 23:59:59'", "%s") " + 1) * %s - 1)", zone, unit);
+    const char *is_wide = sql_or(arena, out.below, out.above);
+    const char *fits = is_wide ? sql_fill(arena, "NOT ($x)", is_wide) : "1";
+    out.below =
+        sql_or(arena, out.below, arena_printf(arena, "%s AND %s < %s", fits, out.value, low));
+    out.lowest = low;
+    out.exclusive = false;
+    if (to->scale > 8) /* Nanoseconds end in 2262. */
+        return out;
+    out.above =
+        sql_or(arena, out.above, arena_printf(arena, "%s AND %s > %s", fits, out.value, high));
+    bool is_day = from->kind == TYPE_DATE || from->kind == TYPE_DAY_NUMBER;
+    out.highest = is_day ? arena_printf(arena, "(%s + 1 - 86400 * %s)", high, unit) : high;
+    return out;
+}
+
 static struct scalar to_time(const struct converter *converter, struct moment moment,
-                             const struct type *to)
+                             const struct type *from, const struct type *to)
 {
     struct arena *arena = converter->arena;
     const char *zone = converter->timezone ? converter->timezone
@@ -145,11 +187,11 @@ static struct scalar to_time(const struct converter *converter, struct moment mo
                                            : converter->server_zone;
     bool shifts = moment.is_wall && !to->naive && !is_utc(zone);
     if (shifts)
-        moment = reread(arena, moment, true, "UTC", zone);
+        moment = reread(converter, moment, true, "UTC", zone);
     struct scalar out =
         grid_rescale(arena, moment.ticks, moment.grid, time_grid(arena, to, shifts));
     out.invalid = sql_or(arena, out.invalid, moment.invalid);
-    return out;
+    return converter->lacks_far_times && to->bits != 32 ? keep_near(converter, out, from, to) : out;
 }
 
 static struct scalar to_date(const struct converter *converter, struct moment moment,
@@ -161,7 +203,7 @@ static struct scalar to_date(const struct converter *converter, struct moment mo
                        : converter->timezone     ? converter->timezone
                                                  : "UTC";
     if ((!moment.is_wall || moment.tuple) && !is_utc(zone))
-        moment = reread(arena, moment, false, zone, "UTC");
+        moment = reread(converter, moment, false, zone, "UTC");
     const char *day =
         arena_printf(arena, "toInt64(%s)", digits_shift(arena, "86400", moment.grid.scale));
     struct grid days = wide_grid(0);
@@ -182,11 +224,11 @@ struct scalar convert_to_temporal(const struct converter *converter, const char 
         out =
             grid_rescale(arena, ticks_of(arena, sql, day_grid(from)), day_grid(from), day_grid(to));
     } else {
-        struct moment moment = read_moment(arena, sql, from);
-        out = to->kind == TYPE_TIME ? to_time(converter, moment, to)
+        struct moment moment = read_moment(converter, sql, from);
+        out = to->kind == TYPE_TIME ? to_time(converter, moment, from, to)
                                     : to_date(converter, moment, from, to);
         /* What is no time at all must not be clamped as if it were an early one. */
-        if (moment.invalid && converter->out_of_range != RANGE_ERROR) {
+        if (moment.invalid && range_policy_for(converter, to) != RANGE_ERROR) {
             out.below = sql_and(arena, sql_fill(arena, "NOT ($x)", moment.invalid), out.below);
             out.above = sql_and(arena, sql_fill(arena, "NOT ($x)", moment.invalid), out.above);
         }
