@@ -7,6 +7,7 @@
 # make fuzz   runs each parser's fuzzer briefly.
 # make bench  measures chgate beside its peers. ONLY=word picks benchmarks.
 # make soak   runs a mixed load under faults for 15 minutes, or MINUTES. `make tsan` looks for races.
+# make faults searches for lost or doubled rows under random faults, with SEEDS seeds.
 # make install takes PREFIX and DESTDIR. `make deb` builds a Debian package.
 
 MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
@@ -48,7 +49,7 @@ OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out proxy/main.c,$(SOURCES))) \
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 VENV := $(CHGATE_CACHE)/venv/bin
 
-.PHONY: all packages tools engine demo test unit fuzz lint tidy format bench soak tsan install deb clean
+.PHONY: all packages tools engine demo test unit fuzz lint tidy format bench soak faults tsan install deb clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -161,6 +162,11 @@ bench: tools
 soak: tools
 	@$(MAKE) --no-print-directory all
 	$(VENV)/python -m harness.soak $(MINUTES)
+
+SEEDS ?= 100
+faults: tools
+	@$(MAKE) --no-print-directory all
+	CHGATE_PROGRAM=$(CURDIR)/$(BUILD)/chgate $(VENV)/python -m harness.fault_search 0 $(SEEDS)
 
 # ONLY picks the tests here too.
 tsan: tools

@@ -15,12 +15,14 @@ Damage = Callable[[str, bytes], bytes]
 class FaultProxy:
     """`before` and `after` get each query's text. If one returns True, the connection is cut
     there: before the server sees the query, or before its answer gets back. `damage`
-    turns a query and the body of its answer into the body that is sent."""
+    turns a query and the body of its answer into the body that is sent. If `error_after` gives a
+    code and a name, that error is sent in place of the answer."""
 
     def __init__(self, upstream_port: int) -> None:
         self.before: Hook = lambda _: False
         self.after: Hook = lambda _: False
         self.damage: Damage = lambda _, answer: answer
+        self.error_after: Callable[[str], tuple[int, str] | None] = lambda _: None
         self.queries: list[str] = []
         self.last_words = b""  # Sent before a cut.
         self.upstream_port = upstream_port
@@ -54,8 +56,12 @@ class FaultProxy:
         if self.after(sql):
             return
         answer = self.damage(sql, answer)
-        request.send_response_only(response.status)
-        for name, value in response.getheaders():
+        status, headers = response.status, response.getheaders()
+        if error := self.error_after(sql):
+            status, headers = 500, [("X-ClickHouse-Exception-Code", str(error[0]))]
+            answer = f"Code: {error[0]}. DB::Exception: Injected. ({error[1]})\n".encode()
+        request.send_response_only(status)
+        for name, value in headers:
             if name.lower().startswith("x-clickhouse"):
                 request.send_header(name, value)
         request.send_header("Content-Length", str(len(answer)))
