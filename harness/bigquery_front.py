@@ -158,11 +158,29 @@ class Front:
 
         return eventually(if_done, what="the emulator's job")
 
+    def _exports_json(self, call: Call) -> bool:
+        """BigQuery writes no JSON column to Parquet."""
+        configuration = call.body["configuration"]
+        sql = configuration.get("query", {}).get("query", "")
+        if table := configuration.get("extract", {}).get("sourceTable"):
+            path = "projects/{projectId}/datasets/{datasetId}/tables/{tableId}".format(**table)
+            answer = _exchange(self._emulator.port, "GET", API + path, None, {})
+        elif sql.startswith("EXPORT DATA"):
+            query = configuration["query"] | {"query": sql.split(") AS ", 1)[1]}
+            body = json.dumps({"configuration": {"dryRun": True, "query": query}}).encode()
+            headers = {"Content-Type": "application/json"}
+            answer = _exchange(self._emulator.port, "POST", API + call.path, body, headers)
+        else:
+            return False
+        return '"type": "JSON"' in json.dumps(json.loads(answer[2]))
+
     def _relay(self, verb: str, call: Call) -> Reply:
         parameters, began = dict(call.parameters), time.monotonic()
         is_about_job = call.method in ("jobs.get", "jobs.cancel", "jobs.getQueryResults")
         if is_about_job and parameters.get("location") != LOCATION:
             return failure(404, "notFound", "Not found: Job")
+        if call.method == "jobs.insert" and self._exports_json(call):
+            return failure(400, "invalid", "Type JSON is not supported for Parquet exports")
         if self.page_size:
             parameters["maxResults"] = str(self.page_size)
         status, _, content = _exchange(

@@ -1,5 +1,5 @@
 /* The source bigquery, as the load protocol sees it: a schema, and then files. */
-#include "connectors/bigquery/bigquery.h"
+#include "connectors/bigquery/export.h"
 
 #include "base/error.h"
 #include "base/settings.h"
@@ -75,15 +75,21 @@ static enum status list_tables(struct arena *arena, const struct source *source,
     return ST_OK;
 }
 
-static enum status open_export(struct file_session *session, struct error *err)
+enum status export_in_slot(struct file_session *session, const char *slot,
+                           struct bigquery_export **opened, struct error *err)
 {
     struct arena *arena = session->arena;
     const struct source *source = session->source;
-    struct bigquery_export *export = ARENA_NEW(arena, struct bigquery_export);
-    *export = (struct bigquery_export){.session = session,
-                                       .arena = arena,
-                                       .saved = json_object_get(session->memory, EXPORT_KEY),
-                                       .is_staged = options_find(source->options, "staging")};
+    struct bigquery_export *export = *opened = ARENA_NEW(arena, struct bigquery_export);
+    bool is_rows = string_equal(slot, ROWS_SLOT);
+    *export = (struct bigquery_export){
+        .session = session,
+        .arena = arena,
+        .slot = slot,
+        .scratch = {session->scratch.database,
+                    arena_printf(arena, "%s%s", session->scratch.table, is_rows ? "" : slot)},
+        .saved = json_object_get(session->memory, slot),
+        .is_staged = options_find(source->options, "staging")};
     TRY(bigquery_place_parse(arena, source->location, NULL, &export->place, err));
     TRY(bigquery_open(arena, source, session->stop, &export->api, err));
     const char *own = json_text_at(export->api.auth.key, "project_id");
@@ -92,7 +98,6 @@ static enum status open_export(struct file_session *session, struct error *err)
         TRY(bucket_of_staging(arena, source->options,
                               settings_text(source->settings, "bigquery_storage_endpoint"),
                               &export->bucket, err));
-    session->state = export;
     return ST_OK;
 }
 
@@ -105,30 +110,44 @@ static enum status note_failure(struct file_session *session, const char *key, e
     return st == ST_FAILED ? ST_OK : st;
 }
 
-static enum status finish(struct file_session *session, struct error *err)
+enum status export_finish(struct bigquery_export *export, struct error *err)
 {
-    if (!json_object_get(session->memory, EXPORT_KEY))
+    struct file_session *session = export->session;
+    if (!export->saved)
         return ST_OK;
-    if (!session->state)
-        TRY(open_export(session, err));
-    struct bigquery_export *export = session->state;
     TRY(note_failure(session, "uncancelled", export_cancel(export, err), err));
     TRY(note_failure(session, "undeleted",
                      export->is_staged ? staged_delete(export, err) : paged_drop(export, err),
                      err));
     export->saved = NULL;
-    json_object_del(session->memory, EXPORT_KEY);
+    export->files.count = 0;
+    json_object_del(session->memory, export->slot);
     return session->save(session, err);
 }
 
-enum status bigquery_describe(struct file_session *session, struct bigquery_selection selection,
-                              struct error *err)
+static enum status finish(struct file_session *session, struct error *err)
 {
-    TRY(open_export(session, err));
-    struct bigquery_export *export = session->state;
+    struct strings slots = STRINGS(COUNTS_SLOT, ROWS_SLOT);
+    EACH (slot, slots) {
+        struct bigquery_export *export = session->state;
+        if (!json_object_get(session->memory, *slot))
+            continue;
+        if (!export || !string_equal(export->slot, *slot))
+            TRY(export_in_slot(session, *slot, &export, err));
+        TRY(export_finish(export, err));
+    }
+    return ST_OK;
+}
+
+enum status export_describe(struct file_session *session, struct bigquery_selection selection,
+                            struct error *err)
+{
+    struct bigquery_export *export;
+    TRY(export_in_slot(session, ROWS_SLOT, &export, err));
+    session->state = export;
     export->selection = selection;
     if (json_object_get(export->saved, "is_spoilt"))
-        TRY(finish(session, err));
+        TRY(export_finish(export, err));
     if (export->saved)
         export->table =
             json_owned(session->arena, json_incref(json_object_get(export->saved, "table")));
@@ -140,7 +159,7 @@ enum status bigquery_describe(struct file_session *session, struct bigquery_sele
 
 static enum status describe(struct file_session *session, struct error *err)
 {
-    return bigquery_describe(session, (struct bigquery_selection){0}, err);
+    return export_describe(session, (struct bigquery_selection){0}, err);
 }
 
 static enum status explain(struct bigquery_export *export, struct error *err)
@@ -167,9 +186,9 @@ static enum status explain(struct bigquery_export *export, struct error *err)
     return ST_OK;
 }
 
-enum status bigquery_export(struct file_session *session, struct error *err)
+enum status export_fetch(struct bigquery_export *export, struct error *err)
 {
-    struct bigquery_export *export = session->state;
+    struct file_session *session = export->session;
     if (session->script)
         return explain(export, err);
     session->phase(session, "exporting");
@@ -185,7 +204,7 @@ enum status bigquery_export(struct file_session *session, struct error *err)
     return session->save(session, &ignored) == ST_OK && reruns <= MAX_RERUNS ? ST_RETRY : ST_FAILED;
 }
 
-enum status bigquery_add_files(struct file_session *session, struct error *err)
+enum status export_add_files(struct file_session *session, struct error *err)
 {
     const struct bigquery_export *export = session->state;
     session->knows_rows = export->is_staged && export->rows >= 0;
@@ -198,19 +217,25 @@ enum status bigquery_add_files(struct file_session *session, struct error *err)
 
 static enum status list(struct file_session *session, struct error *err)
 {
-    TRY(bigquery_export(session, err));
-    return bigquery_add_files(session, err);
+    TRY(export_fetch(session->state, err));
+    return export_add_files(session, err);
+}
+
+enum status export_read(struct bigquery_export *export, struct arena *arena,
+                        const struct read_request *request, struct file_reader *reader,
+                        struct error *err)
+{
+    if (export->is_staged)
+        return staged_read(export, arena, request, reader, err);
+    *reader = (struct file_reader){sql_table(arena, export->scratch), NULL};
+    return ST_OK;
 }
 
 static enum status read_files(struct file_session *session, struct arena *arena,
                               const struct read_request *request, struct file_reader *reader,
                               struct error *err)
 {
-    struct bigquery_export *export = session->state;
-    if (export->is_staged)
-        return staged_read(export, arena, request, reader, err);
-    *reader = (struct file_reader){sql_table(arena, session->scratch), NULL};
-    return ST_OK;
+    return export_read(session->state, arena, request, reader, err);
 }
 
 static enum status read_plan_of(struct file_session *session, struct arena *arena,
@@ -239,6 +264,7 @@ static const struct option_definition own_options[] = {
     {"max_bytes_billed", OPTION_POSITIVE_COUNT, IN_READS, TRAIT_TUNING, NULL},
     {"cursor", OPTION_TEXT, IN_SYNC, TRAIT_NONE, NULL},
     {"lookback", OPTION_SECONDS, IN_SYNC, TRAIT_TUNING, NULL},
+    {"on_changed_row", OPTION_CHOICE, IN_SYNC, TRAIT_TUNING, "fail append"},
     {"key", OPTION_LIST, IN_SYNC, TRAIT_NONE, NULL},
     {0},
 };
@@ -264,4 +290,5 @@ const struct connector bigquery_connector = {
     .resolve = resolve,
     .list_tables = list_tables,
     .files = &files,
+    .poll = &bigquery_poll,
 };

@@ -10,17 +10,22 @@
 #include "connectors/bigquery/api.h"
 #include "connectors/bigquery/place.h"
 #include "connectors/bigquery/schema.h"
+#include "connectors/poll.h"
 #include "connectors/s3/bucket.h"
 
 /* In the session's memory: "table", the "job", its "project" and when it "began". Later
  * "is_refused" or "has_ended", and then "is_spoilt", or "is_written" with the counts of "files" and
  * "rows" that are known. */
-#define EXPORT_KEY "export"
+#define ROWS_SLOT "export"
+#define COUNTS_SLOT "counts" /* The same for a sync's count of older rows. */
 
 /* A part of the table, for a sync. Starts zeroed, which is all of it. */
 struct bigquery_selection {
     const json_t *schema;  /* The fields to take. */
-    const char *condition; /* GoogleSQL. */
+    const char *condition; /* GoogleSQL, for the rows from the floor on. */
+    const struct bigquery_field *cursor;
+    int64_t floor;
+    const char *query; /* GoogleSQL to run in place of all that. */
 };
 
 struct bigquery_export {
@@ -29,7 +34,9 @@ struct bigquery_export {
     struct bigquery api;
     struct bigquery_place place;
     const char *project; /* The one that is billed. */
-    json_t *saved;       /* NULL until something has been started. */
+    const char *slot;
+    struct table_name scratch; /* For pages. */
+    json_t *saved;             /* NULL until something has been started. */
 
     json_t *table; /* What is kept of the table's resource. A query has the type QUERY. */
     struct bigquery_selection selection;
@@ -46,6 +53,24 @@ struct bigquery_export {
     int64_t rows; /* -1 if BigQuery cannot say. */
 };
 
+extern const struct poll_ops bigquery_poll;
+
+/* bigquery.c */
+MUST_CHECK enum status export_in_slot(struct file_session *session, const char *slot,
+                                      struct bigquery_export **opened, struct error *err);
+/* Opens the export of rows, as the session's state, and learns their columns. */
+MUST_CHECK enum status export_describe(struct file_session *session,
+                                       struct bigquery_selection selection, struct error *err);
+/* Brings the rows to where ClickHouse can read them. */
+MUST_CHECK enum status export_fetch(struct bigquery_export *export, struct error *err);
+MUST_CHECK enum status export_add_files(struct file_session *session, struct error *err);
+/* A request without paths reads all. */
+MUST_CHECK enum status export_read(struct bigquery_export *export, struct arena *arena,
+                                   const struct read_request *request, struct file_reader *reader,
+                                   struct error *err);
+/* Ends its job, and deletes what that wrote. */
+MUST_CHECK enum status export_finish(struct bigquery_export *export, struct error *err);
+
 /* table.c */
 MUST_CHECK enum status export_fetch_table(struct bigquery_export *export, json_t **table,
                                           struct error *err);
@@ -53,10 +78,12 @@ MUST_CHECK enum status export_fetch_table(struct bigquery_export *export, json_t
 MUST_CHECK enum status export_adopt_table(struct bigquery_export *export, struct error *err);
 
 /* select.c */
-bool select_converts(const struct bigquery_field *field);
+bool select_converts(const struct bigquery_export *export, const struct bigquery_field *field);
 const char *select_user_query(const struct bigquery_export *export); /* NULL if there is none. */
 const char *select_sql(const struct bigquery_export *export);
-const char *select_count_sql(const struct bigquery_export *export); /* Of the unselected rows. */
+/* Any list, from the source. condition may be NULL. */
+const char *select_where(const struct bigquery_export *export, const char *list,
+                         const char *condition);
 
 /* job.c */
 json_t *export_query_configuration(const struct bigquery_export *export, const char *sql);

@@ -68,7 +68,7 @@ enum status export_reserve(struct bigquery_export *export, struct error *err)
         arena_printf(export->arena, "chgate_%s_%lld_%lld", session->job_id, number, now);
     export->saved = json_pack("{sI sO ss ss}", "began", now, "table", export->table, "job", id,
                               "project", export->project);
-    json_object_set_new(session->memory, EXPORT_KEY, export->saved);
+    json_object_set_new(session->memory, export->slot, export->saved);
     json_object_set_new(session->memory, "exports", json_integer(number));
     return session->save(session, err);
 }

@@ -21,9 +21,11 @@ struct paging {
     int64_t bytes;
 };
 
-static enum status check_size(int64_t rows, int64_t bytes, struct error *err)
+static enum status check_size(const struct bigquery_export *export, int64_t rows, int64_t bytes,
+                              struct error *err)
 {
-    if (rows <= MAX_PAGED_ROWS && bytes <= MAX_PAGED_BYTES)
+    /* A table that a sync has followed past the limit can still be counted. */
+    if (export->selection.query || (rows <= MAX_PAGED_ROWS && bytes <= MAX_PAGED_BYTES))
         return ST_OK;
     return error_set(err, CH_LIMIT_EXCEEDED,
                      "The source has more than %d rows or 256 MiB, which is too much to page "
@@ -35,7 +37,7 @@ enum status paged_check_size(const struct bigquery_export *export, struct error 
 {
     if (export->selection.condition)
         return ST_OK;
-    return check_size(bigquery_count(export->table, "numRows"),
+    return check_size(export, bigquery_count(export->table, "numRows"),
                       bigquery_count(export->table, "numBytes"), err);
 }
 
@@ -43,12 +45,12 @@ static enum status create_scratch(struct bigquery_export *export, struct error *
 {
     struct arena *arena = export->arena;
     struct file_session *session = export->session;
-    TRY(catalog_ensure_database(session->clickhouse, arena, session->scratch.database, NULL, err));
+    TRY(catalog_ensure_database(session->clickhouse, arena, export->scratch.database, NULL, err));
     const char *sql =
         arena_printf(arena,
                      "CREATE OR REPLACE TABLE %s (%s, _row_number Int64, _path String "
                      "ALIAS %s) ENGINE = MergeTree ORDER BY tuple()",
-                     sql_table(arena, session->scratch), export->read_plan.structure,
+                     sql_table(arena, export->scratch), export->read_plan.structure,
                      sql_string(arena, session->source->location));
     return clickhouse_run(session->clickhouse,
                           &(struct clickhouse_query){.sql = sql, .id = session->job_id}, err);
@@ -67,11 +69,11 @@ static enum status store_rows(struct bigquery_export *export, struct arena *aren
     }
     paging->bytes += (int64_t)binary->size;
     /* Numbering and NULL flags make rows somewhat larger here than BigQuery counts them. */
-    TRY(check_size(export->rows, paging->bytes / 2, err));
+    TRY(check_size(export, export->rows, paging->bytes / 2, err));
     if (!binary->size)
         return ST_OK;
     struct clickhouse_query insert = {.sql = arena_printf(arena, "INSERT INTO %s FORMAT RowBinary",
-                                                          sql_table(arena, session->scratch)),
+                                                          sql_table(arena, export->scratch)),
                                       .id = session->job_id,
                                       .once = true,
                                       .data = buffer_span(binary)};
@@ -92,7 +94,7 @@ static enum status read_page(struct bigquery_export *export, struct arena *arena
         return ST_OK;
     if (!paging->token)
         paging->total_rows = bigquery_count(call.reply, "totalRows");
-    TRY(check_size(paging->total_rows, 0, err));
+    TRY(check_size(export, paging->total_rows, 0, err));
     const char *token = json_text_at(call.reply, "pageToken");
     paging->is_done = !token || !*token;
     paging->token = token ? url_encode(export->arena, token, "") : NULL;
@@ -145,7 +147,7 @@ enum status paged_drop(struct bigquery_export *export, struct error *err)
 {
     struct file_session *session = export->session;
     const char *sql = arena_printf(export->arena, "DROP TABLE IF EXISTS %s SYNC",
-                                   sql_table(export->arena, session->scratch));
+                                   sql_table(export->arena, export->scratch));
     return clickhouse_run(session->clickhouse,
                           &(struct clickhouse_query){.sql = sql, .id = session->job_id}, err);
 }

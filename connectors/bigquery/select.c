@@ -7,13 +7,13 @@
 
 #define ROW "chgate_row"
 
-bool select_converts(const struct bigquery_field *field)
+bool select_converts(const struct bigquery_export *export, const struct bigquery_field *field)
 {
     EACH (inner, field->fields)
-        if (select_converts(inner))
+        if (select_converts(export, inner))
             return true;
     return field->kind == BIGQUERY_GEOGRAPHY || field->kind == BIGQUERY_INTERVAL ||
-           field->kind == BIGQUERY_RANGE;
+           field->kind == BIGQUERY_RANGE || (field->kind == BIGQUERY_JSON && export->is_staged);
 }
 
 const char *select_user_query(const struct bigquery_export *export)
@@ -26,18 +26,20 @@ const char *select_user_query(const struct bigquery_export *export)
                       text.size - (text.size && text.data[text.size - 1] == ';'));
 }
 
-static const char *fields_sql(struct arena *arena, struct bigquery_fields fields,
+static const char *fields_sql(const struct bigquery_export *export, struct bigquery_fields fields,
                               const char *parent, int depth);
 
-static const char *value_sql(struct arena *arena, const struct bigquery_field *field,
-                             const char *value, int depth)
+static const char *value_sql(const struct bigquery_export *export,
+                             const struct bigquery_field *field, const char *value, int depth)
 {
+    struct arena *arena = export->arena;
     if (field->kind == BIGQUERY_RECORD)
         return arena_printf(arena, "IF(%s IS NULL, NULL, STRUCT(%s))", value,
-                            fields_sql(arena, field->fields, value, depth));
+                            fields_sql(export, field->fields, value, depth));
     return sql_fill(
         arena,
         field->kind == BIGQUERY_GEOGRAPHY ? "ST_ASTEXT($x)"
+        : field->kind == BIGQUERY_JSON    ? "IF($x IS NULL, NULL, TO_JSON_STRING($x))"
         : field->kind == BIGQUERY_INTERVAL
             ? "CAST($x AS STRING)"
             : "IF($x IS NULL, NULL, CONCAT('[', IFNULL(CAST(RANGE_START($x) AS STRING), "
@@ -45,27 +47,30 @@ static const char *value_sql(struct arena *arena, const struct bigquery_field *f
         value);
 }
 
-static const char *field_sql(struct arena *arena, const struct bigquery_field *field,
-                             const char *value, int depth)
+static const char *field_sql(const struct bigquery_export *export,
+                             const struct bigquery_field *field, const char *value, int depth)
 {
-    if (!select_converts(field))
+    struct arena *arena = export->arena;
+    if (!select_converts(export, field))
         return value;
     if (field->mode != BIGQUERY_REPEATED)
-        return value_sql(arena, field, value, depth);
+        return value_sql(export, field, value, depth);
     const char *element = arena_printf(arena, "chgate_element%d", depth);
     return arena_printf(
         arena, "ARRAY(SELECT %s FROM UNNEST(%s) AS %s WITH OFFSET AS %s_at ORDER BY %s_at)",
-        value_sql(arena, field, element, depth + 1), value, element, element, element);
+        value_sql(export, field, element, depth + 1), value, element, element, element);
 }
 
-static const char *fields_sql(struct arena *arena, struct bigquery_fields fields,
+static const char *fields_sql(const struct bigquery_export *export, struct bigquery_fields fields,
                               const char *parent, int depth)
 {
+    struct arena *arena = export->arena;
     struct text list = text_new(arena);
     EACH (field, fields) {
         const char *name = bigquery_quote_name(arena, field->name);
         text_item(&list, ", ", "%s AS %s",
-                  field_sql(arena, field, arena_printf(arena, "%s.%s", parent, name), depth), name);
+                  field_sql(export, field, arena_printf(arena, "%s.%s", parent, name), depth),
+                  name);
     }
     return list.data;
 }
@@ -94,9 +99,8 @@ static const char *source_sql(const struct bigquery_export *export)
                  : bigquery_quote_name(arena, bigquery_place_name(arena, &export->place));
 }
 
-/* condition may be NULL. */
-static const char *query_sql(const struct bigquery_export *export, const char *list,
-                             const char *condition)
+const char *select_where(const struct bigquery_export *export, const char *list,
+                         const char *condition)
 {
     const char *conditions[] = {condition, partition_filter(export)};
     struct text where = text_new(export->arena);
@@ -109,18 +113,13 @@ static const char *query_sql(const struct bigquery_export *export, const char *l
 
 const char *select_sql(const struct bigquery_export *export)
 {
+    if (export->selection.query)
+        return export->selection.query;
     /* A column without an alias, such as COUNT(*), cannot be selected from outside. */
     bool is_fit = select_user_query(export) && !export->selection.schema;
     EACH (field, export->fields)
-        is_fit &= !select_converts(field);
+        is_fit &= !select_converts(export, field);
     return is_fit ? source_sql(export)
-                  : query_sql(export, fields_sql(export->arena, export->fields, ROW, 0),
-                              export->selection.condition);
-}
-
-/* A whole table's count is free, and one query sees both at the same moment. */
-const char *select_count_sql(const struct bigquery_export *export)
-{
-    return arena_printf(export->arena, "SELECT (%s) - (%s)", query_sql(export, "COUNT(*)", NULL),
-                        query_sql(export, "COUNT(*)", export->selection.condition));
+                  : select_where(export, fields_sql(export, export->fields, ROW, 0),
+                                 export->selection.condition);
 }

@@ -178,11 +178,13 @@ enum status staged_read(struct bigquery_export *export, struct arena *arena,
 {
     struct bucket bucket = own_files(export, arena);
     TRY(authorize(export, &bucket, err));
-    *reader =
-        request->paths.count
-            ? bucket_reader(arena, export->session, &bucket, request)
-            : (struct file_reader){
-                  bucket_function(arena, export->session, &bucket, bucket.key, request), NULL};
+    if (request->paths.count)
+        *reader = bucket_reader(arena, export->session, &bucket, request);
+    else
+        *reader = reader_numbered(
+            arena, export->session, request,
+            (struct file_reader){
+                bucket_function(arena, export->session, &bucket, bucket.key, request), NULL});
     return ST_OK;
 }
 

@@ -117,7 +117,7 @@ static const char *why_query(const struct bigquery_export *export, bool is_narro
     if (json_object_get(export->table, "streamingBuffer"))
         return "the table has rows in its streaming buffer";
     EACH (field, export->fields)
-        if (select_converts(field))
+        if (select_converts(export, field))
             return arena_printf(export->arena, "column %s needs converting", field->name);
     return NULL;
 }

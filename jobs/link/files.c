@@ -233,7 +233,7 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "The server finds no file by a folder or glob with $ or ^, so a link "
                          "would be empty. Write ? in their place");
-    TRY(load->source->function_for(&load->session, arena, pattern,
+    TRY(load->source->function_for(&load->session, arena, link_pattern(load),
                                    &(struct read_request){.format = group->read_plan.format},
                                    &function, err));
     const char *table = sql_table(arena, link->rows.name);
@@ -241,6 +241,13 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
                         ? arena_printf(arena, "NOT (%s OR %s)", path_is_hidden_sql(arena, pattern),
                                        path_is_stray_sql(&load->session))
                         : "1";
+    const char *matches = NULL;
+    if (pattern)
+        TRY(glob_filter(&load->session, pattern, "_path", &matches, err));
+    if (matches)
+        typed.visible = sql_and(arena, typed.visible, matches);
+    if (read_plan_uses_row_numbers(&group->read_plan) || group->read_plan.steps.count)
+        table = link_numbered(load, table, typed.visible);
     link->rows.structure = group->read_plan.structure;
     TRY(link_check_kinds(load, link, typed, &table, err));
     TRY(rows_sql(load, table, typed.visible, &rows, err));

@@ -17,6 +17,18 @@
 #define INTEGERS SHORT_INTEGERS "|Int64"
 #define MAY_BE_ROUNDED "abs(CAST($x, 'Nullable(Float64)')) >= 9007199254740992"
 
+const char *link_pattern(const struct load *load)
+{
+    return load->session.pattern ? glob_for_listing(&load->session, load->session.pattern) : NULL;
+}
+
+const char *link_numbered(const struct load *load, const char *table, const char *visible)
+{
+    return reader_numbered(load->arena, &load->session, &(struct read_request){.structure = ""},
+                           (struct file_reader){table, visible})
+        .table;
+}
+
 struct schema_reading {
     const char *format;
     const char *kinds;
@@ -29,9 +41,12 @@ static const struct schema_reading *schema_reading_of(const char *format)
     return string_in(format, "Parquet") ? &parquet : string_in(format, "Avro") ? &avro : NULL;
 }
 
-static const char *kinds_sql(struct arena *arena, const struct schema_reading *reading,
+static const char *kinds_sql(const struct load *load, const struct schema_reading *reading,
                              const char *table, const char *visible)
 {
+    struct arena *arena = load->arena;
+    if (string_equal(reading->format, "LineAsString"))
+        table = link_numbered(load, table, visible);
     return arena_printf(arena, "(%s)",
                         SQL_FILL(arena, reading->kinds, "table", table, "visible", visible));
 }
@@ -64,12 +79,12 @@ static enum status join_schemas(struct load *load, const struct schema_reading *
 {
     struct arena *arena = load->arena;
     const char *function, *changed;
-    TRY(load->source->function_for(&load->session, arena, load->session.pattern,
+    TRY(load->source->function_for(&load->session, arena, link_pattern(load),
                                    &(struct read_request){.format = reading->format}, &function,
                                    err));
     link->schemas.engine = engine_of_function(arena, function);
-    TRY(find_change(load, link, kinds_sql(arena, reading, function, visible), &changed, err));
-    const char *files = kinds_sql(arena, reading, sql_table(arena, link->schemas.name), visible);
+    TRY(find_change(load, link, kinds_sql(load, reading, function, visible), &changed, err));
+    const char *files = kinds_sql(load, reading, sql_table(arena, link->schemas.name), visible);
     const char *message = arena_printf(
         arena,
         "chgate: a file of %s has a column of another type. LINK TABLE again to infer the "

@@ -10,6 +10,11 @@ struct typed_files {
     struct fields integers; /* The columns that hold integers in any of them. */
 };
 
+/* The pattern that an engine table takes. May be NULL. */
+const char *link_pattern(const struct load *load);
+/* The table's visible files, with _row_number on any server. */
+const char *link_numbered(const struct load *load, const char *table, const char *visible);
+
 /* Wraps *table, the engine table, in a relation of the same columns that fails the query which
  * reads such a file. May change its structure, and plan the link's table of schemas. */
 MUST_CHECK enum status link_check_kinds(struct load *load, struct link *link,

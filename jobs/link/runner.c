@@ -85,6 +85,10 @@ static enum status explain(struct job *job, struct strings *statements, struct e
     EACH (setting, job->clickhouse->settings)
         if (string_in(setting->name, view_settings))
             link.settings = options_with(arena, link.settings, setting->name, setting->text);
+    /* Some servers refuse a quoted number in a view's SETTINGS. */
+    EACH (setting, link.settings)
+        if (string_to_count(setting->text, &(int64_t){0}))
+            setting->type = VALUE_NUMBER;
 
     TRY(add_engine_table(job, &link.rows, comment, statements, err));
     if (link.schemas.engine)

@@ -185,8 +185,8 @@ def test_a_failed_round_loses_and_doubles_nothing(sql, bq):
 
 def test_a_crash_at_any_step_of_a_round_loses_and_doubles_nothing(new_gateway, clickhouse, bq):
     bq.numbers(1)
-    steps = ["_ledger_loaded` ENGINE", "GROUP BY _chgate_hash", "INSERT INTO", "MOVE PARTITION"]
-    steps += ["_stage0` SYNC", "_ledger')"]
+    steps = ["_loaded` (path", "AS _chgate_is_old", "_stage0` (", "MOVE PARTITION"]
+    steps += ["_stage0` SYNC", "DROP PARTITION"]
     with FaultProxy(clickhouse.port) as wire:
         gateway = new_gateway(wire.url)
         gateway.sql.row(bq.sync("cursor = 'id'"))

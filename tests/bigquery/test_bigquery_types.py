@@ -197,3 +197,17 @@ def test_odd_column_names(sql, bq, way):
     )
     sql.row(bq.into("t COLUMNS (* EXCEPT i)", way=way))
     assert sql.row("SELECT * FROM t") == {"select": 1, "a'b %": 2, "_path": 3, "číslo": 4}
+
+
+def test_json_is_exported_as_text_and_keeps_null_apart(sql, bq, way):
+    bq.run(
+        "CREATE TABLE @src (id INT64, doc JSON, box STRUCT<docs ARRAY<JSON>>)",
+        """INSERT @src VALUES (1, JSON '"a"', STRUCT([JSON '[1]'])), (2, JSON 'null', NULL)""",
+        "INSERT @src (id) VALUES (3)",
+    )
+    sql.row(bq.into(way=way))
+    assert sql.tuples("SELECT doc, box.docs FROM t ORDER BY id") == [
+        ('"a"', ["[1]"]),
+        ("null", []),
+        (None, []),
+    ]

@@ -105,7 +105,7 @@ enum status versioned_claim_view(struct clickhouse *ch, struct arena *arena,
         return ST_OK;
     /* A view keeps the types that it was made with, and would cut wider values down to them. */
     TRY(clickhouse_value(ch, arena,
-                         SQL_FILL(arena, RENAMED_VIEW_SQL, "comment", view->comment, "reads",
+                         SQL_FILL(arena, RENAMED_VIEW_SQL, "mark", view->mark, "reads",
                                   arena_printf(arena, " FROM %s FINAL", storage)),
                          &renamed, err));
     return renamed ? error_set(err, CH_BAD_ARGUMENTS,

@@ -1,6 +1,6 @@
 -- name: renamed_view
 -- A view with chgate's comment that reads the versions, under whatever name.
 SELECT concat(database, '.', name) FROM system.tables
-WHERE engine = 'View' AND comment = {comment:string}
+WHERE engine = 'View' AND startsWith(comment, {mark:string})
     AND position(replaceAll(as_select, '`', ''), replaceAll({reads:string}, '`', '')) > 0
 LIMIT 1

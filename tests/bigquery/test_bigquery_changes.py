@@ -1,0 +1,84 @@
+"""A sync by cursor whose source does more than grow."""
+
+import pytest
+
+from tests.bigquery.test_bigquery_sync import caught_up, ids
+
+
+def start(sql, bq, options="", way="staged"):
+    bq.run("CREATE TABLE @src AS SELECT id, id * 10 seen FROM UNNEST(GENERATE_ARRAY(1, 9)) id")
+    sql.row(bq.sync(f"cursor = 'seen', lookback = 15{options}", way=way))
+    assert ids(sql) == [*range(1, 10)]
+
+
+@pytest.mark.parametrize(
+    "change", ["seen = 100 WHERE id = 8", "id = 0 WHERE id = 9", "seen = 100 WHERE id = 3"]
+)
+def test_without_a_key_an_update_stops_the_job(sql, bq, change):
+    start(sql, bq)
+    bq.run(f"UPDATE @src SET {change}")
+    assert "1 of the loaded rows were updated or deleted" in sql.error("WAIT JOB t").message
+    assert sql.value("SELECT count() FROM t") == 9
+    sql.text("ALTER JOB t SET (on_changed_row = 'append')")
+    sql.text("RESUME JOB t")
+    assert len(ids(sql)) == len(ids(sql)) == 10
+
+
+def test_rows_that_go_while_none_comes_were_deleted(sql, bq, way):
+    start(sql, bq, way=way)
+    bq.run("DELETE @src WHERE id IN (3, 9)")
+    assert ids(sql) == [*range(1, 10)]
+    bq.run("INSERT @src VALUES (10, 100)")
+    assert ids(sql) == [*range(1, 11)]
+    bq.run("INSERT @src VALUES (3, 30)")
+    assert "1 of the source's rows came later" in sql.error("WAIT JOB t").message
+
+
+@pytest.mark.parametrize("late", [35, 30 - 4093])
+def test_a_delete_hides_no_late_row(sql, bq, way, late):
+    start(sql, bq, way=way)
+    bq.run("DELETE @src WHERE id = 3", f"INSERT @src VALUES (0, {late})")
+    assert "1 of the source's rows came later" in sql.error("WAIT JOB t").message
+
+
+def test_with_a_key_an_update_hides_no_late_row_and_alone_reads_little(sql, bq, front):
+    start(sql, bq, ", key = 'id'", "paged")
+    bq.run("UPDATE @src SET seen = 100 WHERE id = 3")
+    assert caught_up(sql, "SELECT seen FROM t WHERE id = 3") == [(100,)]
+    assert sql.row("SHOW JOB t")["rows"] == 10
+    front.jobs.clear()
+    sql.text("WAIT JOB t")
+    assert not [job for job in front.jobs.values() if "GROUP BY tick" in job.sql]
+    bq.run("UPDATE @src SET seen = 101 WHERE id = 4", "INSERT @src VALUES (0, 45)")
+    assert ids(sql) == [*range(10)]
+
+
+def test_old_cursor_values_outlast_many_rounds(sql, bq):
+    bq.numbers(40)
+    sql.row(bq.sync("cursor = 'id', lookback = 0", way="paged"))
+    for top in range(42, 54, 2):
+        assert len(ids(sql)) == top - 2
+        bq.run(f"INSERT @src VALUES ({top - 1}), ({top})", f"DELETE @src WHERE id < {top - 40}")
+    assert ids(sql) == [*range(1, 53)]
+    assert sql.value("SELECT uniqExact(_table, part) FROM merge('^_chgate_cursor')") == 2
+
+
+def test_a_ttl_deletes_rows_and_brings_no_older_one_back(sql, bq):
+    bq.run(
+        "CREATE TABLE @src (id INT64, seen INT64, till TIMESTAMP NOT NULL)",
+        "INSERT @src VALUES (1, 5, '2001-01-01'), (2, 5, '2100-01-01')",
+    )
+    sql.row(bq.sync("cursor = 'seen', key = 'id'", "TTL toDateTime(till)"))
+    assert caught_up(sql, "SELECT id FROM t_versions") == [(2,)]
+    bq.run("INSERT @src VALUES (1, 4, '2100-01-01')")
+    assert ids(sql) == [2]
+
+
+def test_a_renamed_view_never_shows_a_cut_date(sql, bq):
+    bq.run("CREATE TABLE @src AS SELECT 1 id, DATE '2024-01-01' till")
+    job = sql.row(bq.sync("cursor = 'id', key = 'id'"))["job_id"]
+    sql.text("WAIT JOB t")
+    sql.text("RENAME TABLE t TO u")
+    bq.run("INSERT @src VALUES (2, '9999-12-31')")
+    assert "was renamed to" in sql.error(f"WAIT JOB {job}").message
+    assert sql.tuples("SELECT * FROM u") == [(1, "2024-01-01")]
