@@ -89,6 +89,10 @@ class Sql:
             return error
         raise AssertionError(f"no error from {sql}\n{answer}")
 
+    def tables(self) -> list[str]:
+        """The names in the database, without the ledger, which every load leaves there."""
+        return [name for (name,) in self.tuples("SHOW TABLES NOT LIKE '_chgate_ledger%'")]
+
     def types(self, table: str) -> dict[str, str]:
         described = self.rows(f"DESCRIBE {table}", print_pretty_type_names=0)
         return {column["name"]: column["type"] for column in described}

@@ -48,6 +48,8 @@ static struct table table_of_row(struct arena *arena, const char **cell)
                           .comment = cell[9],
                           .rows = integer_of(cell[10]),
                           .database_replicates = database_engine_replicates(cell[11])};
+    if (table.rows < 0 && engine_of(table.engine).kind == ENGINE_SIMPLE && integer_of(cell[14]))
+        table.rows = 0; /* A Log table may know only its size. */
     /* Replicas may have UUIDs of their own, but share a path. */
     struct strings arguments = engine_arguments(arena, &table);
     if (engine_of(table.engine).replication == REPLICATION_KEEPER && arguments.count &&
@@ -142,6 +144,19 @@ enum status catalog_has_identity(struct clickhouse *ch, struct arena *arena, con
             " = %1$s OR (startsWith(engine, 'Replicated') AND position(engine_full, %1$s) > 0)",
             sql_string(arena, identity)),
         exists, err);
+}
+
+enum status catalog_count(struct clickhouse *ch, struct arena *arena, struct table *table,
+                          struct error *err)
+{
+    struct strings row;
+    if (table->rows >= 0 || engine_of(table->engine).kind != ENGINE_SIMPLE)
+        return ST_OK;
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena, "SELECT count() FROM %s", sql_table(arena, table->name))};
+    TRY(clickhouse_row(ch, arena, query, &row, err));
+    table->rows = integer_of(row.items[0]);
+    return ST_OK;
 }
 
 enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena, struct table_name name,

@@ -27,6 +27,9 @@ MUST_CHECK enum status catalog_describe(struct clickhouse *ch, struct arena *are
 MUST_CHECK enum status catalog_has_identity(struct clickhouse *ch, struct arena *arena,
                                             const char *identity, bool *exists, struct error *err);
 
+/* Sets rows for a Log table that does not know them. */
+MUST_CHECK enum status catalog_count(struct clickhouse *ch, struct arena *arena,
+                                     struct table *table, struct error *err);
 MUST_CHECK enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena,
                                         struct table_name name, bool *has_rows, struct error *err);
 

@@ -8,7 +8,7 @@ SELECT database, name, {uuid:sql}, engine, engine_full, partition_key, sorting_k
     create_table_query, as_select, comment, ifNull(toInt64(total_rows), -1),
     (SELECT mapFromArrays(groupArray(name), groupArray(engine)) FROM system.databases
         WHERE name IN ({databases:sql}))[database],
-    view_database, view_name
+    view_database, view_name, ifNull(total_bytes = 0, 0)
 FROM system.tables
 LEFT ARRAY JOIN dependencies_database AS view_database, dependencies_table AS view_name
 WHERE database IN ({databases:sql}) AND name IN ({names:sql})

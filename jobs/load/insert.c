@@ -35,14 +35,8 @@ static void on_progress(void *context, const struct clickhouse_progress *progres
 static struct options insert_settings(struct load *load, struct arena *arena,
                                       const struct chunk *chunk)
 {
-    /* libcurl takes 300 KB of headers, about 1,500 progress lines, so longer queries report less
-     * often. */
-    int failures = load->job->failures < 4 ? load->job->failures : 4;
-    int64_t interval = (200 + chunk->bytes / 4000000) << (2 * failures);
-    struct options settings =
-        options_with(arena, chunk->group->read_plan.settings, "http_headers_progress_interval_ms",
-                     string_of_integer(arena, interval));
-    settings = load_overlapping(load, arena, settings, chunk->paths.count, chunk->bytes);
+    struct options settings = load_overlapping(load, arena, chunk->group->read_plan.settings,
+                                               chunk->paths.count, chunk->bytes);
     if (options_find(load->job->statement.tail.settings, "max_insert_threads"))
         return settings;
     return options_with(arena, settings, "max_insert_threads",

@@ -3,15 +3,19 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "jobs/target/history.h"
+#include "jobs/store/files.h"
 #include "parser/options.h"
 
 #define FILES_PER_WRITE 5000
+/* A longer listing that proves to have changed is asked for again. */
+#define MAX_HELD_FILES 100000
+/* In the checkpoint: a digest of the last round that had nothing to load. */
+#define IDLE_KEY "idle"
 #define MAX_CHUNK_BYTES (16LL << 30)
 #define MAX_CLUSTER_CHUNK_BYTES (256LL << 30)
 
 struct listed {
-    struct source_file file;
+    struct stored_file file;
     const char *state;
 };
 
@@ -22,6 +26,8 @@ struct listing {
         size_t count;
     } files;
     int64_t added;
+    bool is_held; /* It may be the same as last time, so it is not written yet. */
+    uint64_t sum; /* Of the files' digests, in any order. */
 };
 
 static struct load *load_of(struct file_session *session)
@@ -33,32 +39,43 @@ static enum status write_files(void *context, struct error *err)
 {
     struct load *load = context;
     struct listing *listing = load->listing;
-    EACH (listed, listing->files) {
-        const struct source_file *file = &listed->file;
-        TRY(store_run(load->job->gateway->store,
-                      "INSERT OR IGNORE INTO job_file VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, ?7)",
-                      STRINGS(load->job->id, file->path, file->version,
-                              string_of_integer(listing->arena, file->size), file->format,
-                              file->partition, listed->state),
-                      err));
-    }
+    EACH (listed, listing->files)
+        TRY(store_file_add(load->job->gateway->store, load->job->id, &listed->file, listed->state,
+                           err));
     arena_reset(listing->arena);
-    *listing = (struct listing){.arena = listing->arena, .added = listing->added};
+    listing->files.items = NULL;
+    listing->files.count = 0;
     return ST_OK;
+}
+
+static uint64_t digest_of(const struct source_file *file, const char *state)
+{
+    const char *parts[] = {file->path, file->version, file->partition, state};
+    uint64_t digest = (uint64_t)file->size;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        for (const char *at = parts[i] ? parts[i] : ""; at; at = *at ? at + 1 : NULL) {
+            digest = (digest ^ (unsigned char)*at) * 0x9e3779b97f4a7c15;
+            digest ^= digest >> 29;
+        }
+    return digest;
 }
 
 static enum status add_in_state(struct file_session *session, const struct source_file *file,
                                 const char *state, struct error *err)
 {
     struct load *load = load_of(session);
-    struct arena *arena = load->listing->arena;
-    load->listing->added++;
-    PUSH(arena, load->listing->files,
+    struct listing *listing = load->listing;
+    struct arena *arena = listing->arena;
+    listing->added++;
+    listing->sum += digest_of(file, state);
+    if (listing->is_held && listing->added > MAX_HELD_FILES)
+        return ST_OK;
+    PUSH(arena, listing->files,
          (struct listed){{arena_strdup(arena, file->path), arena_strdup(arena, file->version),
                           file->size, arena_strdup(arena, file->format),
                           arena_strdup(arena, file->partition)},
                          state});
-    if (load->listing->files.count < FILES_PER_WRITE)
+    if (listing->is_held || listing->files.count < FILES_PER_WRITE)
         return ST_OK;
     return store_group(load->job->gateway->store, write_files, load, err);
 }
@@ -96,6 +113,7 @@ void load_open(struct job *job, struct arena *arena, struct load *load)
 {
     json_t *memory = json_object_get(job->checkpoint, "source");
     *load = (struct load){.job = job, .arena = arena, .source = job->source.connector->files};
+    load->publisher = (struct publisher){.job = job, .arena = arena, .target = &load->target};
     load->session = (struct file_session){
         .arena = arena,
         .source = &job->source,
@@ -117,64 +135,97 @@ void load_open(struct job *job, struct arena *arena, struct load *load)
         .add_unused = add_unused};
 }
 
+/* A sync goes by the table's history alone, so that it sees files change and vanish. */
+static enum status forget_files(struct job *job, struct error *err)
+{
+    json_object_del(job->checkpoint, IDLE_KEY);
+    return store_files_forget(job->gateway->store, job->id, job->statement.kind != STATEMENT_SYNC,
+                              err);
+}
+
+static enum status list(struct load *load, bool is_held, struct error *err)
+{
+    const struct file_session *session = &load->session;
+    load->listing = ARENA_NEW(load->arena, struct listing);
+    *load->listing = (struct listing){.arena = arena_child(load->arena), .is_held = is_held};
+    TRY(load->source->list(&load->session, err));
+    history_listed(
+        load->job,
+        session->root ? arena_printf(load->arena, "%s%s", session->root, session->pattern) : NULL,
+        session->where_pushed_down);
+    return ST_OK;
+}
+
+static enum status write_rest(struct load *load, struct error *err)
+{
+    struct pending distinct;
+    TRY(store_group(load->job->gateway->store, write_files, load, err));
+    TRY(load_count(load, NULL, &distinct, err));
+    /* The server would read such a file twice too. */
+    if (distinct.files < load->listing->added)
+        return error_set(err, CH_BAD_ARGUMENTS, "%s names a file more than once",
+                         load->job->source.location);
+    return ST_OK;
+}
+
 enum status load_list(struct load *load, struct error *err)
 {
-    struct job *job = load->job;
-    load->listing = ARENA_NEW(load->arena, struct listing);
-    load->listing->arena = arena_child(load->arena);
-    /* A sync goes by the table's history alone, so that it sees files change and vanish. */
-    TRY(store_run(job->gateway->store,
-                  "DELETE FROM job_file WHERE job = ?1 AND (state != 'loaded' OR ?2 = 'all')",
-                  STRINGS(job->id, job->statement.kind == STATEMENT_SYNC ? "all" : ""), err));
-    TRY(load->source->list(&load->session, err));
-    if (load->session.where_pushed_down)
-        json_object_set_new(job->checkpoint, HISTORY_WHOLE_FILES, json_true());
-    else
-        json_object_del(job->checkpoint, HISTORY_WHOLE_FILES);
-    const struct file_session *session = &load->session;
-    history_listed(job, session->root
-                            ? arena_printf(load->arena, "%s%s", session->root, session->pattern)
-                            : NULL);
-    const char *distinct;
-    TRY(store_group(job->gateway->store, write_files, load, err));
-    TRY(store_value(job->gateway->store, load->arena, "SELECT count() FROM job_file WHERE job = ?1",
-                    STRINGS(job->id), &distinct, err));
-    /* The server would read such a file twice too. */
-    if (integer_of(distinct) < load->listing->added)
-        return error_set(err, CH_BAD_ARGUMENTS, "%s names a file more than once",
-                         job->source.location);
-    return ST_OK;
+    TRY(forget_files(load->job, err));
+    TRY(list(load, false, err));
+    return write_rest(load, err);
+}
+
+static const char *round_digest(const struct load *load)
+{
+    const struct history *history = &load->publisher.history;
+    struct history_scope scope = history_scope(history, load->session.origin);
+    return ledger_digest(load->arena,
+                         arena_printf(load->arena, "%llu %d %s %s %s %s %s%s",
+                                      (unsigned long long)load->listing->sum, load->target.exists,
+                                      scope.identity, history->head.batch, scope.location,
+                                      scope.shape, scope.origin, scope.suffix));
+}
+
+enum status load_list_changes(struct load *load, bool *is_unchanged, struct error *err)
+{
+    *is_unchanged = false;
+    if (!json_object_get(load->job->checkpoint, IDLE_KEY))
+        return load_list(load, err);
+    TRY(list(load, true, err));
+    *is_unchanged = string_equal(json_text_at(load->job->checkpoint, IDLE_KEY), round_digest(load));
+    if (*is_unchanged)
+        return ST_OK;
+    if (load->listing->added > MAX_HELD_FILES)
+        return load_list(load, err);
+    TRY(forget_files(load->job, err));
+    return write_rest(load, err);
+}
+
+void load_is_idle(const struct load *load)
+{
+    json_object_set_new(load->job->checkpoint, IDLE_KEY, json_string(round_digest(load)));
 }
 
 enum status load_count(struct load *load, const char *state, struct pending *pending,
                        struct error *err)
 {
-    struct rows rows;
-    TRY(store_select(load->job->gateway->store, load->arena,
-                     "SELECT count(), sum(size) FROM " JOB_FILES_BY_STATE
-                     " WHERE job = ?1 AND state = ?2",
-                     STRINGS(load->job->id, state), &rows, err));
-    *pending =
-        (struct pending){integer_of(rows.items[0].items[0]), integer_of(rows.items[0].items[1])};
-    return ST_OK;
+    return store_files_count(load->job->gateway->store, load->job->id, state, &pending->files,
+                             &pending->bytes, err);
 }
 
 static enum status next_chunk(struct load *load, struct arena *arena, const char *state,
                               size_t group, const char *after, struct chunk *chunk,
                               struct error *err)
 {
-    struct rows rows;
-    TRY(store_select(load->job->gateway->store, arena,
-                     "SELECT path, partition, size FROM " JOB_FILES_BY_STATE " WHERE job = ?1 AND "
-                     "state = ?2 AND layout = ?3 AND path > ?4 ORDER BY path LIMIT ?5",
-                     STRINGS(load->job->id, state, string_of_integer(arena, (int64_t)group), after,
-                             string_of_integer(arena, MAX_PATHS_PER_READ)),
-                     &rows, err));
+    struct stored_files files;
+    TRY(store_files_page(load->job->gateway->store, arena, load->job->id,
+                         (struct file_page){state, (int64_t)group, after, MAX_PATHS_PER_READ},
+                         &files, err));
     *chunk = (struct chunk){.group = load->groups.items[group]};
-    EACH (row, rows) {
-        PUSH(arena, chunk->paths, row->items[0]);
-        PUSH(arena, chunk->partitions, row->items[1]);
-        chunk->bytes += integer_of(row->items[2]);
+    EACH (file, files) {
+        PUSH(arena, chunk->paths, file->path);
+        PUSH(arena, chunk->partitions, file->partition);
+        chunk->bytes += file->size;
         if (chunk->bytes >= (load->session.cluster ? MAX_CLUSTER_CHUNK_BYTES : MAX_CHUNK_BYTES))
             break;
     }

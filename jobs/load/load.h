@@ -1,14 +1,15 @@
 /* jobs/load/load.h: the one load protocol of every file source.
  *
- *   list ─► drop what the table holds ─► survey the files ─► plan ─┬─► stage a batch ─► publish ─┐
- *   listing.c      history.c              survey.c          plan.c └───────── batch.c ◄──────────┘
+ *   list ─► drop what the table holds ─► scan the schemas ─► plan ─┬─► stage a batch ─► publish ─┐
+ *   listing.c      target/history.c    schema_scan.c       plan.c └───────── batch.c ◄──────────┘
  *
  * The files are rows of the store, so memory does not grow with their number. Everything else is
  * worked out again at each attempt. */
 #ifndef JOBS_LOAD_LOAD_H
 #define JOBS_LOAD_LOAD_H
+#include "connectors/files.h"
 #include "connectors/schema_syntax.h"
-#include "jobs/target/staging.h"
+#include "jobs/target/publish.h"
 #include "rewriter/formats/inference.h"
 #include "rewriter/formats/json_structure.h"
 
@@ -47,6 +48,8 @@ struct load {
     struct listing *listing;
 
     struct table target;
+    struct publisher publisher;
+    const char *position; /* Recorded with the batch, if the source is a table. */
     struct destination destination;
     struct select_list select_list; /* Set by load_plan. */
     struct foreign_schema foreign_schema;
@@ -94,6 +97,10 @@ MUST_CHECK enum status load_once(struct load *load, struct error *err);
 void load_open(struct job *job, struct arena *arena, struct load *load);
 /* Makes the job's files those of the source, 'pending' unless this job has loaded them. */
 MUST_CHECK enum status load_list(struct load *load, struct error *err);
+/* The same for a sync's round. If the files and the history are as they were in the last round that
+ * called load_is_idle, it sets *is_unchanged and writes nothing. */
+MUST_CHECK enum status load_list_changes(struct load *load, bool *is_unchanged, struct error *err);
+void load_is_idle(const struct load *load);
 MUST_CHECK enum status load_count(struct load *load, const char *state, struct pending *pending,
                                   struct error *err);
 /* Calls visit for the files in that state, a chunk at a time, each in an arena of its own. */
@@ -102,7 +109,7 @@ typedef enum status chunk_fn(struct load *load, struct arena *arena, const struc
 MUST_CHECK enum status load_each_chunk(struct load *load, const char *state, chunk_fn *visit,
                                        void *context, struct error *err);
 
-/* survey.c: gives each pending file its group. */
+/* schema_scan.c: gives each pending file its group. */
 MUST_CHECK enum status load_scan_schemas(struct load *load, struct error *err);
 
 /* read.c */
@@ -134,7 +141,7 @@ MUST_CHECK enum status load_refine(struct load *load, bool *changed, struct erro
 /* Reads the pending files' nanosecond times, so that a far one shows before a table is made. */
 MUST_CHECK enum status load_try_times(struct load *load, struct error *err);
 
-/* aim.c: looks up the target and the schema option. */
+/* resolve_target.c: looks up the target and the schema option. */
 MUST_CHECK enum status load_resolve_target(struct load *load, struct error *err);
 
 /* plan.c */
@@ -153,25 +160,18 @@ MUST_CHECK enum status load_batches(struct load *load, struct strings *script, s
 /* Creates the target if it is missing, with columns that hold every pending file's values. */
 MUST_CHECK enum status load_create_target(struct load *load, struct strings *script,
                                           struct error *err);
-/* Finishes the publication that an earlier attempt began, if any, and drops its staging. */
-MUST_CHECK enum status load_recover(struct load *load, struct error *err);
 
-/* blame.c */
+/* locate_error.c */
 bool error_is_about_data(const struct error *err);
 /* After the chunk's insert has failed: finds the file, if the error is one's and names none. */
 void load_locate_error(struct load *load, struct arena *arena, struct chunk chunk,
                        struct error *err);
-/* Puts the file and the row first. Call it once nothing else will read the error. */
-void load_tidy_error(struct arena *arena, struct error *err);
 
 /* insert.c: fills staging with the 'loading' files. */
 struct outcome {
     int64_t rows;
     int64_t rejected;
-    struct {
-        struct reject *items;
-        size_t count;
-    } rejects;
+    struct rejects rejects;
     json_t *tallies;
     const char *outgrown; /* A united column that does not hold a value. */
 };

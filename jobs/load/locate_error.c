@@ -53,8 +53,3 @@ void load_locate_error(struct load *load, struct arena *arena, struct chunk chun
     if (err->names_file)
         error_prefix(err, "File %s: ", chunk.paths.items[0]);
 }
-
-void load_tidy_error(struct arena *arena, struct error *err)
-{
-    (void)arena, (void)err; /* exception_parse has shortened the message. */
-}

@@ -1,27 +1,19 @@
 /* IMPORT and SYNC TABLE from a file source. A sync is an import that runs again and again. */
 #include "jobs/load/runner.h"
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/load/load.h"
-#include "jobs/sources.h"
-#include "jobs/target/history.h"
+#include "jobs/runtime/rounds.h"
+#include "jobs/runtime/sources.h"
+#include "jobs/store/files.h"
+#include "jobs/target/tables.h"
 #include "parser/options.h"
-#include "parser/quote.h"
 #include "rewriter/formats/out_of_range_dates.h"
 
 #define SYNC_INTERVAL_SECONDS 30
-
-static bool accepts(const struct statement *statement, const struct connector *connector)
-{
-    bool syncs = statement->kind == STATEMENT_SYNC && connector && connector->files &&
-                 !connector->files->is_upload;
-    return connector && connector->files && statement->target.table &&
-           (syncs || statement->kind == STATEMENT_IMPORT);
-}
 
 static enum status check_mode(struct load *load, struct error *err)
 {
@@ -50,9 +42,9 @@ static enum status sort_files(struct load *load, struct pending *pending, struct
     struct pending listed, loaded;
     TRY(load_count(load, "pending", &listed, err));
     if (load->judge)
-        TRY(history_keep_loaded(job, load->session.origin, err));
+        TRY(history_keep_loaded(&load->publisher.history, load->session.origin, err));
     else if (load->session.origin)
-        TRY(history_sort_files(job, load->session.origin, err));
+        TRY(history_sort_files(&load->publisher.history, load->session.origin, err));
     bool is_empty_table = load->session.declared.count > 0;
     if (!listed.files && !job->counts.files && !is_empty_table && !load->session.allows_empty)
         return error_set(err, CH_FILE_DOESNT_EXIST,
@@ -66,27 +58,33 @@ static enum status sort_files(struct load *load, struct pending *pending, struct
 }
 
 /* Everything up to the first change. *has_work says whether there is one to make. */
-static enum status look(struct load *load, bool *has_work, struct error *err)
+static enum status plan(struct load *load, bool *has_work, struct error *err)
 {
     struct job *job = load->job;
     struct pending pending;
+    bool watches =
+             job->statement.kind == STATEMENT_SYNC && !load->source->is_snapshot && job->active,
+         is_unchanged = false;
     *has_work = false;
-    TRY(catalog_table(job->clickhouse, load->arena, job->statement.target, &load->target, err));
     if (!load->judge)
         TRY(check_mode(load, err));
     else if (!job->statement.repair) /* Nothing will be published, so no view can go stale. */
         load->target.views = (struct table_names){0};
-    TRY(history_open(job, &load->target, err));
     if (load->source->is_table && job->statement.kind == STATEMENT_IMPORT)
-        TRY(history_refuse_repeat(job, err));
+        TRY(history_refuse_repeat(&load->publisher.history, err));
     if (load->source->is_snapshot)
         TRY(load_preflight(load, err));
     job_phase(job, "listing");
-    TRY(load_list(load, err));
+    TRY(watches ? load_list_changes(load, &is_unchanged, err) : load_list(load, err));
+    if (is_unchanged)
+        return ST_OK;
     TRY(sort_files(load, &pending, err));
     if (!pending.files && !load_empties_target(load) &&
-        (load->target.exists || !load->session.declared.count))
+        (load->target.exists || !load->session.declared.count)) {
+        if (watches)
+            load_is_idle(load);
         return ST_OK;
+    }
 
     job_phase(job, "reading schemas");
     if (!load->source->is_snapshot)
@@ -109,130 +107,76 @@ static enum status look(struct load *load, bool *has_work, struct error *err)
     return load_plan(load, err);
 }
 
-static enum status drop_scratch(struct load *load, struct error *err)
-{
-    struct clickhouse *ch = load->job->clickhouse;
-    struct rows tables;
-    if (!load->source->is_upload)
-        return ST_OK;
-    TRY(clickhouse_end(ch, load->job->id, err));
-    TRY(clickhouse_select(
-        ch, load->arena,
-        arena_printf(load->arena,
-                     "SELECT database, name FROM system.tables WHERE startsWith(name, %s)",
-                     sql_string(load->arena, load->session.scratch.table)),
-        &tables, err));
-    EACH (row, tables)
-        TRY(clickhouse_execute(
-            ch,
-            arena_printf(load->arena, "DROP TABLE IF EXISTS %s SYNC",
-                         sql_table(load->arena, (struct table_name){row->items[0], row->items[1]})),
-            err));
-    return ST_OK;
-}
-
 static enum status finish_source(struct load *load, struct error *err)
 {
-    TRY(drop_scratch(load, err));
+    struct clickhouse *ch = load->job->clickhouse;
+    if (load->source->is_upload) {
+        TRY(clickhouse_end(ch, load->job->id, err));
+        TRY(tables_drop(ch, load->arena, load->session.scratch, err));
+    }
     return load->source->finish ? load->source->finish(&load->session, err) : ST_OK;
 }
 
 typedef enum status load_step_fn(struct load *load, struct strings *script, struct error *err);
 
 /* Starts over, in microseconds, if the files have a time that nanoseconds do not reach. */
-static enum status look_and(load_step_fn *act, struct load *load, struct error *err)
+static enum status plan_and_run(load_step_fn *act, struct load *load, struct error *err)
 {
     struct load unplanned = *load;
     bool has_work = false;
-    enum status st = look(load, &has_work, err);
+    enum status st = plan(load, &has_work, err);
     if (st == ST_OK && has_work)
         st = act(load, load->session.script, err);
     if (st != ST_FAILED || load->reads_far_times || !far_time_was_met(err))
         return st;
     *load = unplanned;
     load->reads_far_times = true;
-    return look_and(act, load, err);
+    TRY(publisher_open(&load->publisher, err));
+    return plan_and_run(act, load, err);
 }
 
 enum status load_once(struct load *load, struct error *err)
 {
     struct job *job = load->job;
     TRY(job_hold_target(job, err));
-    TRY(load_recover(load, err));
+    TRY(publisher_open(&load->publisher, err));
     if (load->source->is_upload)
         TRY(catalog_ensure_database(job->clickhouse, load->arena, job->statement.target.database,
                                     NULL, err));
     if ((job->statement.kind == STATEMENT_SYNC && !load->source->is_snapshot) ||
         !json_is_true(json_object_get(job->checkpoint, "complete")))
-        TRY(look_and(load_batches, load, err));
+        TRY(plan_and_run(load_batches, load, err));
     job_release_target(job);
     return finish_source(load, err);
 }
 
+static enum status load_round(struct job *job, void *context, struct error *err)
+{
+    struct load load;
+    (void)context;
+    load_open(job, job->arena, &load);
+    return load_once(&load, err);
+}
+
 enum status file_load_once(struct job *job, struct error *err)
 {
-    /* A sync's rounds must not pile up in the attempt's arena. */
-    struct arena *attempt = job->arena;
-    struct source source = job->source;
-    struct load load;
-    job->arena = arena_new();
-    /* A stored source may have been changed or withdrawn since the last round. */
-    enum status st = source.stored_name ? sources_refresh(job->gateway, job->arena, job->owner,
-                                                          &job->statement, &job->source, err)
-                                        : ST_OK;
-    if (st == ST_OK && job->source.connector != source.connector)
-        st = error_transient(err, CH_ABORTED, "Source %s is now of another kind",
-                             source.stored_name);
-    if (st == ST_OK) {
-        load_open(job, job->arena, &load);
-        st = load_once(&load, err);
-    }
-    if (st == ST_FAILED)
-        load_tidy_error(job->arena, err);
-    if (st != ST_OK)
-        source_mask_error(job->arena, &job->source, err);
-    job_release_target(job);
-    arena_free(job->arena);
-    job->arena = attempt;
-    job->source = source;
-    return st;
+    return job_round(job, load_round, NULL, err);
 }
 
 static enum status run(struct job *job, struct error *err)
 {
-    for (;;) {
-        double began = clock_steady();
-        TRY(file_load_once(job, err));
-        if (job->statement.kind == STATEMENT_IMPORT)
-            return ST_OK;
-        TRY(job_save(job, err));
-        job_phase(job, "watching");
-        job_report(job, job->counts, 1);
-        job_caught_up(job, began);
-        TRY(job_idle(job, options_seconds(job->source.options, "interval", SYNC_INTERVAL_SECONDS),
-                     err));
-    }
+    if (job->statement.kind == STATEMENT_IMPORT)
+        return file_load_once(job, err);
+    return job_every(job, SYNC_INTERVAL_SECONDS, load_round, NULL, err);
 }
 
 enum status file_load_clean(struct job *job, bool cancelled, struct error *err)
 {
     struct load load;
     load_open(job, job->arena, &load);
-    /* Once publishing has begun, the only way out that repeats and loses nothing is forward. */
-    enum status st = staging_is_sealed(job) && !cancelled ? ST_OK : load_recover(&load, err);
-    if (st == ST_FAILED && cancelled && staging_is_sealed(job)) {
-        job_note(job, "torn", "the last batch was published only in part");
-        staging_published(job);
-        TRY(history_publishing(job, false, err));
-    } else if (st != ST_OK && staging_is_sealed(job)) {
-        return st;
-    }
-    if (!staging_is_sealed(job))
-        TRY(staging_discard(job, err));
+    TRY(publisher_clean(&load.publisher, cancelled, err));
     TRY(clickhouse_end(job->clickhouse, job->id, err));
-    TRY(store_run(job->gateway->store,
-                  "UPDATE job_file SET state = 'pending' WHERE job = ?1 AND state = 'loading'",
-                  STRINGS(job->id), err));
+    TRY(store_files_move(job->gateway->store, job->id, "loading", "pending", err));
     return finish_source(&load, err);
 }
 
@@ -241,6 +185,7 @@ static enum status receive(struct load *load, struct error *err)
     if (!load->source->is_upload)
         return ST_OK;
     TRY(load->source->receive(&load->session, load->job->upload, err));
+    load->job->content = json_text_at(load->session.memory, "digest");
     return load->session.save(&load->session, err);
 }
 
@@ -254,9 +199,10 @@ static enum status preview(struct job *job, struct strings *script, struct error
     load.session.scratch.database = NULL; /* The target's may not exist yet. */
     enum status st = receive(&load, err);
     if (st == ST_OK)
-        st = look_and(script ? load_batches : load_create_target, &load, err);
-    if (store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1", STRINGS(job->id),
-                  &ignored) != ST_OK ||
+        st = publisher_open(&load.publisher, err);
+    if (st == ST_OK)
+        st = plan_and_run(script ? load_batches : load_create_target, &load, err);
+    if (store_files_forget(job->gateway->store, job->id, false, &ignored) != ST_OK ||
         (load.source->is_upload && finish_source(&load, &ignored) != ST_OK))
         log_warning("job", "Cannot tidy up after a preview: %s",
                     source_mask(job->arena, &job->source, ignored.message));
@@ -289,8 +235,7 @@ enum status file_load_explain(struct job *job, struct strings *statements, struc
     return ST_OK;
 }
 
-const struct runner file_load_runner = {.accepts = accepts,
-                                        .prepare = prepare,
+const struct runner file_load_runner = {.prepare = prepare,
                                         .abandon = abandon,
                                         .explain = file_load_explain,
                                         .run = run,

@@ -64,4 +64,5 @@ UPDATE job SET label = NULL
 WHERE target_database = ?1 AND target_table IS ?2 AND label = ?3
     AND state = 'done' AND labelled_identity != ?4
     AND NOT EXISTS (
-        SELECT 1 FROM loaded_table WHERE target = ?5 AND publishing_job IN (SELECT id FROM job))
+        SELECT 1 FROM job WHERE target_database = ?1 AND target_table IS ?2
+            AND state != 'done' AND checkpoint ->> '$.staging.sealed')

@@ -95,3 +95,38 @@ CREATE TRIGGER job_archived AFTER UPDATE OF archived ON job BEGIN
     WHERE number = new.number AND kind != 'sync'
         AND NOT (state = 'done' AND (kind = 'import' OR label IS NOT NULL));
 END;
+
+-- name: version_3
+CREATE TABLE history (
+    identity TEXT PRIMARY KEY, epoch INTEGER NOT NULL, batch TEXT NOT NULL, stamp TEXT NOT NULL,
+    rows INTEGER NOT NULL, sampled_rows INTEGER NOT NULL, migrated INTEGER NOT NULL
+) WITHOUT ROWID;
+-- The table's partitions, as a JSON array, that hold the rows of files loaded together.
+CREATE TABLE history_group (
+    identity TEXT NOT NULL REFERENCES history ON DELETE CASCADE ON UPDATE CASCADE,
+    id INTEGER NOT NULL, partitions TEXT NOT NULL, PRIMARY KEY (identity, id)
+) WITHOUT ROWID;
+CREATE TABLE history_file (
+    identity TEXT NOT NULL REFERENCES history ON DELETE CASCADE ON UPDATE CASCADE,
+    origin TEXT NOT NULL, path TEXT NOT NULL, version TEXT NOT NULL, location TEXT NOT NULL,
+    shape TEXT NOT NULL, partition TEXT, grp INTEGER NOT NULL, doubt INTEGER NOT NULL,
+    job TEXT NOT NULL, recorded INTEGER NOT NULL, PRIMARY KEY (identity, origin, path)
+) WITHOUT ROWID;
+CREATE INDEX history_file_unrecorded ON history_file (identity) WHERE NOT recorded;
+CREATE TABLE history_entry (
+    owner TEXT NOT NULL, batch TEXT NOT NULL, kind TEXT NOT NULL, origin TEXT DEFAULT '',
+    path TEXT DEFAULT '', version TEXT DEFAULT '', location TEXT DEFAULT '', shape TEXT DEFAULT '',
+    partition TEXT DEFAULT '', grp INTEGER DEFAULT 0, doubt INTEGER DEFAULT 0, job TEXT DEFAULT ''
+);
+CREATE INDEX history_entry_by_batch ON history_entry (owner, batch);
+DELETE FROM loaded_table WHERE identity = '';
+INSERT OR IGNORE INTO history SELECT identity, 0, '', '', rows, sampled_rows, 1 FROM loaded_table;
+INSERT OR IGNORE INTO history_group
+    SELECT identity, -id, partitions FROM loaded_batch JOIN loaded_table USING (target);
+INSERT OR IGNORE INTO history_file
+    SELECT identity, origin, path, version, location, shape, partition, -coalesce(batch, 0),
+        overwritten, '', 0
+    FROM loaded_file JOIN loaded_table USING (target);
+DROP TABLE loaded_file;
+DROP TABLE loaded_batch;
+DROP TABLE loaded_table;

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* Entry n takes the store from version n to n + 1. A released entry never changes. */
-static const char *const migrations[] = {VERSION_1_SQL, VERSION_2_SQL};
+static const char *const migrations[] = {VERSION_1_SQL, VERSION_2_SQL, VERSION_3_SQL};
 
 struct store {
     pthread_mutex_t mutex;

@@ -1,36 +1,58 @@
 /* jobs/target/history.h: what a table already holds, so that running a statement again never
- * duplicates and never silently skips. Call these while holding the job's target. */
+ * duplicates and never silently skips. It keeps the store's copy in step with the ledger. */
 #ifndef JOBS_TARGET_HISTORY_H
 #define JOBS_TARGET_HISTORY_H
-#include "jobs/job.h"
-#include "rewriter/tables/table.h"
+#include "jobs/runtime/job.h"
+#include "jobs/store/history.h"
+#include "jobs/target/ledger.h"
 
-/* In the checkpoint: WHERE only chose the files, so they count as loaded without one. */
-#define HISTORY_WHOLE_FILES "whole_files"
+/* In the checkpoint: the epoch of the job's last batch that its counts include. */
+#define COUNTED_EPOCH_KEY "counted_epoch"
 
-/* Forgets the history of a table that is missing, emptied or re-created. ST_RETRY while another
- * job has left a publication unfinished. */
-MUST_CHECK enum status history_open(struct job *job, const struct table *target, struct error *err);
+struct history {
+    struct job *job;
+    struct arena *arena;
+    struct ledger ledger;
+    struct history_head head;
+    bool is_emptied; /* The table was emptied by hand, so the next batch starts a new history. */
+};
 
-/* Says which glob the job's files were listed by, written as paths are. May be NULL. */
-void history_listed(struct job *job, const char *pattern);
+/* Finds the target's ledger. Without job->active, nothing here changes the server. */
+MUST_CHECK enum status history_open(struct history *history, const struct table *target,
+                                    struct error *err);
+/* Reads what is new in the ledger, and at least the batches from that epoch on. */
+MUST_CHECK enum status history_refresh(struct history *history, int64_t from, struct error *err);
+/* Takes in the batches of the last reading that have been concluded since. */
+MUST_CHECK enum status history_apply(struct history *history, struct error *err);
+/* Seals the job's entries under the next epoch, and reads again. The batch has won if ledger_find
+ * finds it. detail says "rows", and may say "resets" and "sample". */
+MUST_CHECK enum status history_seal(struct history *history, const char *id, const char *identity,
+                                    json_t *detail, struct error *err);
+/* Writes to the ledger the files that only this state folder knows. *is_done is false if another
+ * writer came first. */
+MUST_CHECK enum status history_record(struct history *history, bool *is_done, struct error *err);
+/* For a history that is_migrated. */
+MUST_CHECK enum status history_redigest(struct history *history, struct error *err);
+/* Tells this server's copy of the table from a later one with the same Keeper path. */
+const char *history_stamp(const struct history *history);
+
+/* Says how the job's files were listed: by which glob, written as paths are, or NULL, and whether
+ * WHERE only chose among them. */
+void history_listed(struct job *job, const char *pattern, bool are_whole);
+/* origin is where the paths are, the source's host, or NULL for a source that is a table. */
+struct history_scope history_scope(const struct history *history, const char *origin);
 
 /* Marks as 'already loaded' the job's 'pending' files that the table holds, or fails with the mode
- * to choose. origin is where the paths are: the source's host. Does nothing if a mode is given. */
-MUST_CHECK enum status history_sort_files(struct job *job, const char *origin, struct error *err);
+ * to choose. With a mode, it only skips what this very job has loaded. */
+MUST_CHECK enum status history_sort_files(const struct history *history, const char *origin,
+                                          struct error *err);
 /* For a source that is a table: fails if it was imported before and no mode is given. */
-MUST_CHECK enum status history_refuse_repeat(struct job *job, struct error *err);
-
+MUST_CHECK enum status history_refuse_repeat(const struct history *history, struct error *err);
+/* The position of that source's last batch, or NULL. */
+MUST_CHECK enum status history_position(const struct history *history, const char **position,
+                                        struct error *err);
 /* For VERIFY: keeps only the job's files that the table holds. Fails if one has changed or is gone,
- * or if the table also holds rows from elsewhere. origin is NULL for a table source. */
-MUST_CHECK enum status history_keep_loaded(struct job *job, const char *origin, struct error *err);
-
-/* The rest only change the store: call them inside job_commit. */
-
-/* With the commit that seals a staging, and with false if it is unsealed again. */
-MUST_CHECK enum status history_publishing(struct job *job, bool publishing, struct error *err);
-/* With the commit after publishing. target is as it is now. Records the job's 'publishing' files,
- * or with a NULL origin the table source itself. A sample (max_rows) is not recorded. */
-MUST_CHECK enum status history_published(struct job *job, const struct table *target,
-                                         const char *origin, int64_t rows, struct error *err);
+ * or if the table also holds rows from elsewhere. */
+MUST_CHECK enum status history_keep_loaded(const struct history *history, const char *origin,
+                                           struct error *err);
 #endif

@@ -1,354 +1,474 @@
-/* Carries a staging plan out, and takes it down. */
-#include "jobs/target/staging_plan.h"
+#include "jobs/target/publish.h"
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
-#include "jobs/target/torn_move.h"
+#include "connectors/clickhouse/replicas.h"
+#include "connectors/files.h"
+#include "jobs/runtime/labels.h"
+#include "jobs/store/files.h"
+#include "jobs/store/vault.h"
+#include "jobs/target/emptied.h"
+#include "jobs/target/seal.h"
+#include "jobs/target/settle.h"
+#include "jobs/target/shards.h"
+#include "jobs/target/tables.h"
+#include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
 
-json_t *plan_of(const struct job *job)
+/* In the checkpoint: what the sealed staging holds. With its plan, that is the seal's detail. */
+#define BATCH_KEY "batch"
+#define REFUSED_KEY "refused"
+#define TAKEN_MESSAGE "%s is detached, or has just been created"
+
+static json_t *sealed_batch(const struct job *job)
 {
-    return json_object_get(job->checkpoint, PLAN_KEY);
+    return staging_is_sealed(job) ? json_object_get(job->checkpoint, BATCH_KEY) : NULL;
 }
 
-size_t plan_size(const struct job *job)
+static struct plan own_plan(const struct publisher *publisher)
 {
-    return json_array_size(json_object_get(plan_of(job), "steps"));
+    json_t *json = json_incref(json_object_get(publisher->job->checkpoint, PLAN_KEY));
+    return plan_of(publisher->job, publisher->arena, json_owned(publisher->arena, json));
 }
 
-struct step plan_step(const struct job *job, size_t index)
+static void unseal(struct job *job)
 {
-    json_t *step = json_array_get(json_object_get(plan_of(job), "steps"), index);
-    const char *database = json_text_at(step, "database");
-    return (struct step){json_text_at(step, "node"),
-                         {database, json_text_at(step, "stage")},
-                         {database, json_text_at(step, "target")},
-                         (enum method)json_integer_at(step, "method"),
-                         json_is_true(json_object_get(step, "counts")),
-                         step};
+    json_object_del(json_object_get(job->checkpoint, PLAN_KEY), "sealed");
+    json_object_del(job->checkpoint, BATCH_KEY);
 }
 
-struct clickhouse *step_client(const struct job *job, struct arena *arena, const struct step *step)
+/* Staging has one replica, so no quorum can be asked of it. The pin makes moves wait instead. */
+static enum status read_target(struct publisher *publisher, struct error *err)
 {
-    if (!step->node)
-        return job->clickhouse;
-    struct clickhouse *ch = clickhouse_clone(arena, job->clickhouse);
-    ch->url = step->node;
-    return ch;
+    struct job *job = publisher->job;
+    struct clickhouse *ch = job->clickhouse;
+    const struct table_clauses *clauses = &job->statement.clauses;
+    TRY(catalog_table(ch, publisher->arena, job->statement.target, publisher->target, err));
+    if (!table_has_replicas(publisher->target) && !clauses->cluster &&
+        !engine_of(clauses->engine).replication)
+        return ST_OK;
+    bool was_pinned = *ch->server;
+    TRY(replicas_pin(ch, err));
+    if (!options_is(ch->settings, "insert_quorum", "0") ||
+        !options_is(ch->settings, "select_sequential_consistency", "0"))
+        ch->settings = options_merge(
+            job->arena, ch->settings,
+            settings_of(job->arena, "insert_quorum=0 select_sequential_consistency=0"));
+    return was_pinned
+               ? ST_OK
+               : catalog_table(ch, publisher->arena, job->statement.target, publisher->target, err);
 }
 
-const char *step_publish_sql(struct arena *arena, const struct step *step, enum publish_mode mode,
-                             const char *partition)
+static enum status read_all(struct publisher *publisher, struct error *err)
 {
-    const char *stage = sql_table(arena, step->stage), *target = sql_table(arena, step->target);
-    switch (step->method) {
-    case METHOD_PARTITIONS:
-        if (mode == PUBLISH_APPEND)
-            return arena_printf(arena, "ALTER TABLE %s MOVE PARTITION ID %s TO TABLE %s", stage,
-                                partition, target);
-        return arena_printf(arena, "ALTER TABLE %s REPLACE PARTITION ID %s FROM %s", target,
-                            partition, stage);
-    case METHOD_RENAME:
-        return arena_printf(arena, "RENAME TABLE %s TO %s", stage, target);
-    case METHOD_EXCHANGE:
-        return arena_printf(arena, "EXCHANGE TABLES %s AND %s", stage, target);
-    case METHOD_COPY:
-        return arena_printf(arena, "INSERT INTO %s SELECT * FROM %s", target, stage);
-    case METHOD_NONE:
-    case METHOD_COUNT:
-        break;
-    }
-    return NULL;
+    struct job *job = publisher->job;
+    json_t *sealed = sealed_batch(job);
+    publisher->history.job = job;
+    publisher->history.arena = publisher->arena;
+    TRY(read_target(publisher, err));
+    TRY(history_open(&publisher->history, publisher->target, err));
+    return history_refresh(&publisher->history,
+                           sealed ? json_integer_at(sealed, "planned_at") : INT64_MAX, err);
 }
 
-/* One step, with what it takes to act on it. */
-struct action {
+static void count_batch(struct job *job, const struct ledger_batch *batch)
+{
+    const char *what;
+    json_t *count;
+    json_object_foreach (json_object_get(batch->detail, "tallies"), what, count)
+        job_count_note(job, what, json_integer_value(count));
+    job->counts.rows += json_integer_at(batch->detail, "rows");
+    job->counts.bytes += json_integer_at(batch->detail, "bytes");
+    job->counts.files += json_integer_at(batch->detail, "files");
+    job->counts.rejected += json_integer_at(batch->detail, "rejected");
+    json_object_update(job->checkpoint, json_object_get(batch->detail, "progress"));
+    json_object_set_new(job->checkpoint, COUNTED_EPOCH_KEY, json_integer(batch->epoch));
+}
+
+static bool is_uncounted(const struct job *job, const struct ledger_batch *batch)
+{
+    return batch->outcome == BATCH_PUBLISHED && string_equal(batch->job, job->id) &&
+           json_object_get(batch->detail, PLAN_KEY) &&
+           batch->epoch > json_integer_at(job->checkpoint, COUNTED_EPOCH_KEY);
+}
+
+static enum status commit_published(void *context, struct error *err)
+{
+    const struct plan *plan = context;
+    const struct step *first = plan->steps.items;
+    if (first->method == METHOD_EXCHANGE)
+        TRY(labels_follow(plan->job, json_text_at(first->notes, "identity"),
+                          json_text_at(first->notes, "stage_identity"), err));
+    return store_files_move(plan->job->gateway->store, plan->job->id, "publishing", "loaded", err);
+}
+
+struct withdrawal {
     struct job *job;
-    struct arena *arena;
-    struct step step;
-    struct clickhouse *ch;
-    enum publish_mode mode;
-    void *total;
+    int64_t rejects_after;
 };
 
-typedef enum status action_fn(struct action *action, struct error *err);
+static enum status commit_withdrawn(void *context, struct error *err)
+{
+    const struct withdrawal *withdrawal = context;
+    struct job *job = withdrawal->job;
+    TRY(store_rejects_undo(job->gateway->store, job->id, withdrawal->rejects_after, err));
+    return store_files_move(job->gateway->store, job->id, "publishing", "pending", err);
+}
 
-static enum status each_step(struct job *job, action_fn *act, void *total, bool last_first,
+/* Takes back a sealed batch that nobody will publish. err keeps the reason. */
+static enum status withdraw(struct job *job, struct error *err)
+{
+    struct withdrawal withdrawal = {job, json_integer_at(sealed_batch(job), "rejects_after")};
+    struct error reason = *err;
+    unseal(job);
+    TRY(job_commit(job, commit_withdrawn, &withdrawal, err));
+    *err = reason;
+    return ST_OK;
+}
+
+/* Whether what was published since the batch was planned may hold the same rows. */
+static enum status conflicts(const struct publisher *publisher, const json_t *sealed, bool *does,
                              struct error *err)
 {
-    struct arena *arena = arena_new();
-    enum status st = ST_OK;
-    for (size_t i = 0, size = plan_size(job); i < size && st == ST_OK; i++) {
-        struct action action = {job,
-                                arena,
-                                plan_step(job, last_first ? size - 1 - i : i),
-                                NULL,
-                                (enum publish_mode)json_integer_at(plan_of(job), "mode"),
-                                total};
-        action.ch = step_client(job, arena, &action.step);
-        st = act(&action, err);
-        arena_reset(arena);
+    const struct history *history = &publisher->history;
+    const char *origin = json_text_at(sealed, "origin"), *repeated = NULL;
+    struct history_scope scope = history_scope(history, origin);
+    bool appends = publish_mode_of(publisher->job->source.options) == PUBLISH_APPEND &&
+                   !json_is_true(json_object_get(sealed, "resets")),
+         has_moved = false;
+    *does = !string_equal(json_text_at(sealed, "before"), history->ledger.identity);
+    EACH (batch, history->ledger.batches) {
+        const char *location = json_text_at(batch->detail, "location");
+        if (batch->outcome < BATCH_TORN || batch->epoch <= json_integer_at(sealed, "planned_at"))
+            continue;
+        has_moved = true;
+        *does |= !appends || json_is_true(json_object_get(batch->detail, "resets")) ||
+                 string_equal(batch->job, scope.job) ||
+                 (!origin && (!location || string_equal(location, scope.location)));
     }
-    arena_free(arena);
-    return st;
+    if (has_moved && origin)
+        TRY(store_history_ask(publisher->job->gateway->store, publisher->arena, &scope,
+                              HISTORY_REPEATED_FILE, &repeated, err));
+    /* An earlier release may have published part of it. */
+    *does = (*does || repeated) && !json_object_get(sealed, "is_upgraded");
+    return ST_OK;
 }
 
-/* Under the job's id, it first ends whatever an earlier attempt left running there. */
-static enum status change(struct action *action, const char *sql, struct error *err)
+/* A swap gives the target the identity of its staging table. */
+static const char *identity_afterwards(const struct ledger *ledger, const struct plan *plan)
 {
-    struct clickhouse_query query = {.sql = sql, .id = action->job->id, .once = true};
-    if (string_starts_with(sql, "DROP"))
-        query.settings = settings_of(action->arena, "max_table_size_to_drop=0");
-    return clickhouse_run(action->ch, &query, err);
+    EACH (step, plan->steps)
+        if ((step->method == METHOD_RENAME || step->method == METHOD_EXCHANGE) &&
+            string_equal(step->node, ledger->node) && json_text_at(step->notes, "stage_identity"))
+            return ledger_identity(ledger, json_text_at(step->notes, "stage_identity"));
+    return ledger->identity;
 }
 
-static enum status count_rows(struct action *action, struct table_name table, int64_t *rows,
+static enum status offer_seal(struct publisher *publisher, const struct plan *plan, json_t *sealed,
                               struct error *err)
 {
-    const char *count;
-    TRY(clickhouse_value(
-        action->ch, action->arena,
-        arena_printf(action->arena, "SELECT count() FROM %s", sql_table(action->arena, table)),
-        &count, err));
-    *rows = integer_of(count);
-    return ST_OK;
-}
-
-static enum status add_rows(struct action *action, struct error *err)
-{
-    int64_t rows = 0;
-    if (action->step.counts && action->step.method != METHOD_NONE)
-        TRY(count_rows(action, action->step.stage, &rows, err));
-    *(int64_t *)action->total += rows;
-    return ST_OK;
-}
-
-enum status staging_rows(struct job *job, int64_t *rows, struct error *err)
-{
-    *rows = 0;
-    return each_step(job, add_rows, rows, false, err);
-}
-
-static enum status list_partitions(struct action *action, struct rows *partitions,
-                                   struct error *err)
-{
-    return clickhouse_select(
-        action->ch, action->arena,
-        arena_printf(action->arena,
-                     "SELECT _partition_id FROM %s GROUP BY 1 ORDER BY 1 SETTINGS final = 0",
-                     sql_table(action->arena, action->step.stage)),
-        partitions, err);
-}
-
-static enum status note_partitions(struct action *action, struct error *err)
-{
-    bool moves = action->step.method == METHOD_PARTITIONS;
-    if (!moves && !json_is_true(json_object_get(action->step.notes, "partitioned")))
-        return ST_OK;
-    struct rows partitions;
-    TRY(list_partitions(action, &partitions, err));
-    json_t *own = json_object();
-    EACH (row, partitions)
-        json_object_set_new(own, row->items[0], json_true());
-    if (action->step.counts)
-        json_object_update(action->total, own);
-    json_object_set_new(action->step.notes, "partitions", own);
-    return moves && action->mode == PUBLISH_APPEND
-               ? torn_move_prepare(action->ch, action->arena, &action->step, own, err)
-               : ST_OK;
-}
-
-enum status staging_seal(struct job *job, struct error *err)
-{
-    json_t *plan = plan_of(job), *all = json_object();
-    json_object_set_new(plan, "partitions", all);
-    TRY(each_step(job, note_partitions, all, false, err));
-    if (json_integer_at(plan, "mode") == PUBLISH_REPLACE &&
-        !json_object_size(all)) /* It has no key. */
-        json_object_set_new(all, "all", json_true());
-    json_object_set_new(plan, "sealed", json_true());
-    return ST_OK;
-}
-
-const char *staging_partitions(struct arena *arena, const struct job *job)
-{
-    json_t *ids = json_owned(arena, json_array()), *unused;
-    const char *id;
-    json_object_foreach (json_object_get(plan_of(job), "partitions"), id, unused)
-        json_array_append_new(ids, json_string(id));
-    /* An unpartitioned table that is published by name is not asked. */
-    enum method method = plan_step(job, 0).method;
-    if (!json_array_size(ids) && method == METHOD_RENAME &&
-        !json_is_true(json_object_get(plan_step(job, 0).notes, "partitioned")))
-        json_array_append_new(ids, json_string("all"));
-    return json_to_text(arena, ids);
-}
-
-const char *staging_target_identity(const struct job *job)
-{
-    return json_text_at(plan_step(job, 0).notes, "identity");
-}
-
-bool staging_is_sealed(const struct job *job)
-{
-    return json_is_true(json_object_get(plan_of(job), "sealed"));
-}
-
-void staging_published(struct job *job)
-{
-    json_object_del(plan_of(job), "sealed");
-}
-
-struct publication {
-    bool is_resumed;
-    bool touched; /* A target has some of the rows. */
-    bool refused; /* The failure came from a statement that publishes, so touched is known. */
-};
-
-static enum status offer(struct action *action, const char *sql, struct error *err)
-{
-    enum status st = change(action, sql, err);
-    ((struct publication *)action->total)->refused = st == ST_FAILED;
-    return st;
-}
-
-static enum status publish_partitions(struct action *action, bool *touched, struct error *err)
-{
-    struct arena *arena = action->arena;
-    json_t *own = json_object_get(action->step.notes, "partitions"), *unused;
-    const char *id;
-    if (action->mode == PUBLISH_APPEND) {
-        struct rows left;
-        if (((struct publication *)action->total)->is_resumed)
-            TRY(clickhouse_end(action->ch, action->job->id, err));
-        TRY(list_partitions(action, &left, err));
-        *touched |= left.count < json_object_size(own);
-        EACH (row, left) {
-            bool is_moved = false; /* They go in order, so only the first can be torn. */
-            if (row == left.items && ((struct publication *)action->total)->is_resumed)
-                TRY(torn_move_repair(action->ch, arena, &action->step, row->items[0], &is_moved,
-                                     err));
-            if (!is_moved)
-                TRY(offer(action,
-                          step_publish_sql(arena, &action->step, action->mode,
-                                           sql_string(arena, row->items[0])),
-                          err));
-            *touched = true;
-        }
-        return ST_OK;
-    }
-    /* A partition that got rows on another shard only must be emptied on this one. Replacing is
-     * safe to do over from the start, so it leaves touched alone. */
-    json_object_foreach (json_object_get(plan_of(action->job), "partitions"), id, unused) {
-        const char *quoted = sql_string(arena, id);
-        TRY(offer(action,
-                  json_object_get(own, id)
-                      ? step_publish_sql(arena, &action->step, action->mode, quoted)
-                      : arena_printf(arena, "ALTER TABLE %s DROP PARTITION ID %s",
-                                     sql_table(arena, action->step.target), quoted),
-                  err));
-    }
-    return ST_OK;
-}
-
-/* Done twice, an exchange would swap back. */
-static enum status publish_by_name(struct action *action, struct error *err)
-{
-    struct table stage;
-    TRY(clickhouse_end(action->ch, action->job->id, err));
-    TRY(catalog_table(action->ch, action->arena, action->step.stage, &stage, err));
-    const char *old = json_text_at(action->step.notes, "identity");
-    bool done = action->step.method == METHOD_RENAME
-                    ? !stage.exists
-                    : stage.exists && old && *old && string_equal(stage.identity, old);
-    return done ? ST_OK
-                : offer(action, step_publish_sql(action->arena, &action->step, action->mode, NULL),
+    struct job *job = publisher->job;
+    struct arena *arena = publisher->arena;
+    struct history *history = &publisher->history;
+    const struct file_source_ops *files = job->source.connector->files;
+    struct history_scope scope = history_scope(history, json_text_at(sealed, "origin"));
+    bool is_sample = options_find(job->source.options, "max_rows") != NULL;
+    struct new_entries entries = {
+        .batch = plan->batch,
+        .group = arena_printf(arena, "%lld", strtoll(random_hex(arena, 7), NULL, 16)),
+        .partitions = plan_partitions(plan),
+        .position = json_text_at(sealed, "position"),
+        /* A source that knows its partitions has made sure that no other file's rows go. */
+        .overwrites = plan->mode == PUBLISH_REPLACE_PARTITIONS && !(files && files->has_partitions),
+        .forgets_vanished = options_find(job->source.options, "mode") != NULL};
+    if (json_is_true(json_object_get(sealed, "resets")))
+        scope.identity = "";
+    if (is_sample)
+        scope.origin = NULL;
+    TRY(store_entries_clear(job->gateway->store, job->id, err));
+    TRY(store_entries_of_batch(job->gateway->store, &scope, &entries, err));
+    json_t *detail = json_owned(arena, json_copy(sealed));
+    json_object_set(detail, PLAN_KEY, plan->json);
+    json_object_set_new(detail, "sample", json_boolean(is_sample));
+    json_object_set_new(detail, "location", json_string(scope.location));
+    return history_seal(history, plan->batch, identity_afterwards(&history->ledger, plan), detail,
                         err);
 }
 
-/* An insert cannot be repeated blindly, so the target's count tells how an interrupted one ended.
+/* Settles other writers' batches, and offers the seal until it wins. *batch is NULL if it must not.
  */
-static enum status publish_by_copy(struct action *action, bool *touched, struct error *err)
+static enum status win_epoch(struct publisher *publisher, const struct plan *plan,
+                             struct ledger_batch **batch, struct error *err)
 {
-    json_t *notes = action->step.notes, *before = json_object_get(notes, "rows_before");
-    struct table target;
-    int64_t now = -1, staged;
-    if (json_object_get(notes, "copied")) {
-        *touched = true;
+    struct history *history = &publisher->history;
+    json_t *sealed = sealed_batch(publisher->job);
+    while (!(*batch = ledger_find(&history->ledger, plan->batch))) {
+        struct ledger_batch *open = settle_find_open(history);
+        bool is_outdated;
+        if (!publisher->target->exists && *json_text_at(sealed, "before"))
+            return error_transient(err, CH_UNKNOWN_TABLE, "%s is missing or detached",
+                                   history->ledger.table);
+        if (open) {
+            TRY(settle_foreign(history, open, publisher->target, err));
+            TRY(read_all(publisher, err));
+            continue;
+        }
+        TRY(conflicts(publisher, sealed, &is_outdated, err));
+        if (is_outdated)
+            return ST_OK;
+        TRY(offer_seal(publisher, plan, sealed, err));
+    }
+    return ST_OK;
+}
+
+/* The server's refusal may come from an ALTER during the load, so it is planned again, once. */
+static enum status give_up(struct publisher *publisher, enum status st, struct error *err)
+{
+    struct job *job = publisher->job;
+    bool is_taken = st == ST_FAILED && err->code == CH_TABLE_ALREADY_EXISTS;
+    if (is_taken)
+        error_fill(err, CH_TABLE_ALREADY_EXISTS, TAKEN_MESSAGE, publisher->history.ledger.table);
+    bool is_final = st == ST_FAILED && !is_taken && json_object_get(job->checkpoint, REFUSED_KEY);
+    if (st == ST_FAILED && !is_taken)
+        json_object_set_new(job->checkpoint, REFUSED_KEY, json_true());
+    TRY(withdraw(job, err));
+    return is_final ? ST_FAILED : ST_RETRY;
+}
+
+static enum status drop_published(const struct plan *plan, bool is_intact, struct error *err)
+{
+    if (!is_intact)
+        return staging_discard(plan->job, err);
+    for (size_t i = plan->steps.count; i--;)
+        if (plan->steps.items[i].method != METHOD_RENAME)
+            TRY(table_drop(plan->steps.items[i].ch, plan->arena, plan->steps.items[i].stage, NULL,
+                           err));
+    json_object_del(plan->job->checkpoint, PLAN_KEY);
+    return ST_OK;
+}
+
+static enum status finish_sealed(struct publisher *publisher, bool is_resumed, struct error *err)
+{
+    struct job *job = publisher->job;
+    struct history *history = &publisher->history;
+    struct plan plan = own_plan(publisher);
+    struct ledger_batch *batch;
+    job_phase(job, "publishing");
+    TRY(win_epoch(publisher, &plan, &batch, err));
+    bool is_intact = !is_resumed && batch && batch->outcome == BATCH_OPEN;
+    enum status st = ST_OK;
+    if (batch && batch->outcome == BATCH_OPEN) {
+        st = settle_own(history, batch, &plan, is_resumed, err);
+        if (batch->outcome == BATCH_OPEN)
+            return st;
+        if (st == ST_OK)
+            history->ledger.identity = batch->identity;
+    } else if (!batch || batch->outcome != BATCH_PUBLISHED) {
+        st = error_transient(err, CH_ABORTED, "Another writer changed %s during the load",
+                             history->ledger.table);
+    }
+    if (st != ST_OK)
+        return give_up(publisher, st, err);
+    TRY(history_apply(history, err));
+    count_batch(job, batch);
+    json_object_del(job->checkpoint, REFUSED_KEY);
+    unseal(job);
+    TRY(job_commit(job, commit_published, &plan, err));
+    return drop_published(&plan, is_intact, err);
+}
+
+static void note_start(struct publisher *publisher, json_t *sealed, enum publish_mode mode)
+{
+    const struct history *history = &publisher->history;
+    const struct ledger *ledger = &history->ledger;
+    bool resets = mode == PUBLISH_REPLACE || history->is_emptied || !publisher->target->exists;
+    json_object_update_new(sealed, json_pack("{ss sI sb s[ss s?]}", "before", ledger->identity,
+                                             "planned_at", (json_int_t)ledger->last_epoch, "resets",
+                                             resets, "ledger", ledger->name.database,
+                                             ledger->name.table, ledger->node));
+}
+
+/* For a staging that was sealed before there was a ledger. */
+static enum status upgrade_sealed(struct publisher *publisher, struct error *err)
+{
+    struct job *job = publisher->job;
+    struct plan plan = own_plan(publisher);
+    json_t *sealed = sealed_batch(job), *is_last = json_object_get(sealed, "is_last");
+    if (plan.batch)
         return ST_OK;
-    }
-    TRY(clickhouse_end(action->ch, action->job->id, err));
-    TRY(count_rows(action, action->step.stage, &staged, err));
-    TRY(catalog_table(action->ch, action->arena, action->step.target, &target, err));
-    if (target.exists && string_in(target.engine, "Memory Log TinyLog StripeLog"))
-        TRY(count_rows(action, action->step.target, &now, err));
-    bool arrived = before && now >= 0 && now == json_integer_value(before) + staged;
-    if (before && !arrived && (now < 0 || now != json_integer_value(before))) {
-        *touched = true;
-        return error_set(
-            err, CH_ABORTED,
-            "The insert into %s was interrupted, and its engine cannot tell which rows arrived",
-            plain_table(action->arena, action->step.target));
-    }
-    if (!arrived) {
-        json_object_set_new(notes, "rows_before", json_integer(now));
-        TRY(job_save(action->job, err));
-        *touched = true;
-        TRY(change(action, step_publish_sql(action->arena, &action->step, action->mode, NULL),
-                   err));
-    }
-    *touched = true;
-    json_object_set_new(notes, "copied", json_true());
-    return job_save(action->job, err);
+    EACH (step, plan.steps)
+        TRY(clickhouse_end(step->ch, job->id, err));
+    TRY(plan_upgrade(&plan, err));
+    note_start(publisher, sealed, plan.mode);
+    json_object_set_new(sealed, "is_upgraded", json_true());
+    if (is_last)
+        json_object_set_new(sealed, "progress", json_pack("{sO}", "complete", is_last));
+    return job_save(job, err);
 }
 
-static enum status publish_step(struct action *action, struct error *err)
+static enum status recover(struct publisher *publisher, struct error *err)
 {
-    struct publication *publication = action->total;
-    switch (action->step.method) {
-    case METHOD_PARTITIONS:
-        return publish_partitions(action, &publication->touched, err);
-    case METHOD_RENAME:
-    case METHOD_EXCHANGE:
-        return publish_by_name(action, err);
-    case METHOD_COPY:
-        return publish_by_copy(action, &publication->touched, err);
-    case METHOD_NONE:
-    case METHOD_COUNT:
-        break;
+    struct job *job = publisher->job;
+    struct history *history = &publisher->history;
+    for (bool is_done = false; !is_done;) {
+        struct ledger_batch *open = settle_find_open(history);
+        if (history->head.is_migrated)
+            TRY(history_redigest(history, err));
+        if (sealed_batch(job)) {
+            TRY(upgrade_sealed(publisher, err));
+            TRY(finish_sealed(publisher, true, err));
+        } else if (open) {
+            TRY(settle_foreign(history, open, publisher->target, err));
+        } else if (history->head.has_unrecorded) {
+            TRY(history_record(history, &is_done, err));
+        } else {
+            break;
+        }
+        if (!is_done)
+            TRY(read_all(publisher, err));
     }
+    bool was_behind = false; /* As a state folder from a backup is. */
+    EACH (batch, history->ledger.batches) {
+        if (is_uncounted(job, batch)) {
+            count_batch(job, batch);
+            was_behind = true;
+        }
+    }
+    TRY(staging_discard(job, err));
+    return was_behind ? job_save(job, err) : ST_OK;
+}
+
+enum status publisher_open(struct publisher *publisher, struct error *err)
+{
+    struct job *job = publisher->job;
+    struct history *history = &publisher->history;
+    TRY(read_all(publisher, err));
+    if (job->active)
+        TRY(recover(publisher, err));
+    else if (history->head.is_migrated)
+        TRY(history_redigest(history, err));
+    TRY(history_judge_emptied(history, publisher->target, publisher->was_missing, err));
+    publisher->was_missing = !publisher->target->exists;
+    if (history->head.sampled_rows && !history->is_emptied &&
+        publish_mode_of(job->source.options) == PUBLISH_APPEND)
+        job_note(job, "sampled",
+                 "the table already held a sample of %lld rows (max_rows), which loading the same "
+                 "source repeats; mode = 'replace' does not",
+                 (long long)history->head.sampled_rows);
     return ST_OK;
 }
 
-enum status staging_publish(struct job *job, bool is_resumed, struct error *err)
+enum status publisher_open_created(struct publisher *publisher, struct error *err)
 {
-    struct publication publication = {.is_resumed = is_resumed};
-    job->clickhouse->stop = NULL;
-    enum status st = each_step(job, publish_step, &publication, false, err);
-    job->clickhouse->stop = job->stop;
-    if (publication.refused && !publication.touched)
-        staging_published(job);
-    else if (st == ST_FAILED)
-        error_append(
-            err,
-            ". The rows not yet published are kept in the tables %s*; RESUME JOB %s publishes them",
-            staging_prefix(job), job->id);
-    return st;
+    const struct history *history = &publisher->history;
+    TRY(publisher_open(publisher, err));
+    bool has_history = *history->head.batch && !history->is_emptied && publisher->job->active;
+    if (publisher->target->exists && !has_history)
+        return ST_OK;
+    return error_transient(err, CH_TABLE_ALREADY_EXISTS, TAKEN_MESSAGE, history->ledger.table);
 }
 
-static enum status drop_step(struct action *action, struct error *err)
+void publisher_describe(struct job *job, const struct batch *batch)
 {
-    return change(action,
-                  arena_printf(action->arena, "DROP TABLE IF EXISTS %s SYNC",
-                               sql_table(action->arena, action->step.stage)),
-                  err);
+    struct arena *arena = arena_new();
+    struct job_counts counts = batch->counts;
+    json_object_set_new(
+        job->checkpoint, BATCH_KEY,
+        json_pack("{sI sI sI sI ss* ss* sO* sO*}", "rows", (json_int_t)counts.rows, "bytes",
+                  (json_int_t)counts.bytes, "files", (json_int_t)counts.files, "rejected",
+                  (json_int_t)counts.rejected, "origin",
+                  batch->origin ? url_mask(arena, batch->origin, NULL) : NULL, "position",
+                  batch->position, "tallies", batch->tallies, "progress", batch->progress));
+    arena_free(arena);
 }
 
-enum status staging_discard(struct job *job, struct error *err)
+struct sealing {
+    struct job *job;
+    struct rejects rejects;
+};
+
+static enum status commit_seal(void *context, struct error *err)
 {
-    TRY(each_step(job, drop_step, NULL, true, err));
-    json_object_del(job->checkpoint, PLAN_KEY);
-    return ST_OK;
+    const struct sealing *sealing = context;
+    struct job *job = sealing->job;
+    int64_t last;
+    TRY(store_rejects_mark(job->gateway->store, &last, err));
+    json_object_set_new(sealed_batch(job), "rejects_after", json_integer(last));
+    EACH (reject, sealing->rejects)
+        TRY(job_reject(job, reject, err));
+    return store_files_move(job->gateway->store, job->id, "loading", "publishing", err);
+}
+
+static enum status seal_and_finish(struct publisher *publisher, const struct batch *batch,
+                                   struct error *err)
+{
+    struct job *job = publisher->job;
+    struct plan plan = own_plan(publisher);
+    struct batch counted = *batch;
+    TRY(plan_seal(&plan, &counted.counts.rows, err));
+    publisher_describe(job, &counted);
+    note_start(publisher, sealed_batch(job), plan.mode);
+    TRY(job_commit(job, commit_seal, &(struct sealing){job, batch->rejects}, err));
+    return finish_sealed(publisher, false, err);
+}
+
+enum status publish_batch(struct publisher *publisher, const struct batch *batch, struct error *err)
+{
+    const char *before = publisher->history.ledger.identity;
+    TRY(seal_and_finish(publisher, batch, err));
+    publisher->history.is_emptied = publisher->was_missing = false;
+    if (batch->is_last && string_equal(before, publisher->history.ledger.identity))
+        return ST_OK;
+    return read_target(publisher, err);
+}
+
+/* The target may be gone, so the ledger is found by what the seal noted. */
+static enum status tear(struct publisher *publisher, struct error *err)
+{
+    struct job *job = publisher->job;
+    json_t *sealed = sealed_batch(job), *place = json_object_get(sealed, "ledger");
+    struct ledger ledger = {.arena = publisher->arena,
+                            .ch = client_of_node(publisher->arena, job->clickhouse,
+                                                 json_string_value(json_array_get(place, 2))),
+                            .name = {json_string_value(json_array_get(place, 0)),
+                                     json_string_value(json_array_get(place, 1))},
+                            .table = plain_table(publisher->arena, job->statement.target),
+                            .identity = ""};
+    struct error unread;
+    enum status st =
+        place ? ledger_read(&ledger, json_integer_at(sealed, "planned_at"), "", 0, &unread) : ST_OK;
+    struct ledger_batch *batch = ledger_find(&ledger, own_plan(publisher).batch);
+    if (st == ST_RETRY || st == ST_STOPPED) {
+        *err = unread;
+        return st;
+    }
+    if (batch && batch->outcome == BATCH_OPEN) {
+        TRY(ledger_conclude(&ledger, batch, BATCH_TORN, err));
+        job_note(job, "torn", "the last batch was published only in part");
+    }
+    return withdraw(job, err);
+}
+
+enum status publisher_clean(struct publisher *publisher, bool cancelled, struct error *err)
+{
+    struct job *job = publisher->job;
+    if (!json_object_get(job->checkpoint, PLAN_KEY) || (staging_is_sealed(job) && !cancelled))
+        return ST_OK;
+    /* The ledger may hold a seal that a restored checkpoint does not. */
+    enum status st = read_all(publisher, err);
+    const struct ledger_batch *own =
+        st == ST_OK ? ledger_find(&publisher->history.ledger, own_plan(publisher).batch) : NULL;
+    if (own && own->outcome == BATCH_OPEN && !cancelled)
+        return ST_OK;
+    if (st == ST_OK && (own || staging_is_sealed(job)))
+        st = recover(publisher, err);
+    bool is_stuck = st == ST_FAILED || (st == ST_RETRY && err->code == CH_UNKNOWN_TABLE);
+    if (staging_is_sealed(job))
+        TRY(is_stuck ? tear(publisher, err) : st);
+    else if (own && own->outcome == BATCH_OPEN)
+        return is_stuck ? ST_OK : st;
+    return staging_discard(job, err);
 }

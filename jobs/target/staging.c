@@ -1,11 +1,12 @@
 /* Plans and creates the staging tables. */
-#include "jobs/target/staging_plan.h"
+#include "jobs/target/staging.h"
 
 #include "base/error.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/files.h"
+#include "jobs/store/vault.h"
+#include "jobs/target/shards.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/tables/clone.h"
@@ -15,7 +16,7 @@
 struct planned {
     struct step step;
     const char *create_sql;
-    const char *identity;
+    const struct table *target; /* NULL if the step's target is not looked at. */
     bool is_partitioned;
 };
 
@@ -23,18 +24,21 @@ struct planner {
     struct job *job;
     struct arena *arena;
     enum publish_mode mode;
+    const char *batch;
     struct {
         struct planned *items;
         size_t count;
     } steps;
     size_t names_used;
+    struct strings urls;
 };
 
-/* A table to stage, on one server. */
-struct place {
+/* Where a table is staged. */
+struct site {
     const char *node;
     struct clickhouse *ch;
     bool counts;
+    bool is_copy; /* Another replica stages the same rows. */
 };
 
 enum publish_mode publish_mode_of(struct options options)
@@ -50,37 +54,50 @@ const char *staging_prefix(const struct job *job)
     return arena_printf(job->arena, "_chgate_%s_", job->id);
 }
 
-static const char *next_name(struct planner *planner)
+static struct planner planner_new(struct job *job, struct arena *arena, enum publish_mode mode)
 {
-    return arena_printf(planner->arena, "_chgate_%s_stage%zu", planner->job->id,
-                        planner->names_used++);
+    return (struct planner){
+        .job = job, .arena = arena, .mode = mode, .batch = random_hex(arena, 8)};
 }
 
-static enum status plan_table(struct planner *planner, struct place place,
-                              const struct table *table, const char *name, struct error *err);
+static const char *next_name(struct planner *planner)
+{
+    return arena_printf(planner->arena, "_chgate_%s_%.8s_stage%zu", planner->job->id,
+                        planner->batch, planner->names_used++);
+}
 
-static enum status open_table(struct planner *planner, struct place place, struct table_name name,
+static enum status plan_table(struct planner *planner, struct site site, const struct table *table,
+                              const char *name, struct error *err);
+
+static const struct table *keep(struct planner *planner, const struct table *table)
+{
+    struct table *kept = ARENA_NEW(planner->arena, struct table);
+    *kept = *table;
+    return kept;
+}
+
+static enum status open_table(struct planner *planner, struct site site, struct table_name name,
                               struct table *table, struct error *err)
 {
-    TRY(catalog_table(place.ch, planner->arena, name, table, err));
+    TRY(catalog_table(site.ch, planner->arena, name, table, err));
     if (table->exists)
         return ST_OK;
     return error_set(
         err, CH_ACCESS_DENIED,
         "%s gets rows from this load, but it is missing%s%s or you have no grant on it",
-        plain_table(planner->arena, name), place.node ? " on " : "", place.node ? place.node : "");
+        plain_table(planner->arena, name), site.node ? " on " : "", site.node ? site.node : "");
 }
 
 /* It is named after the view's UUID, which the embedded server's default database hides. There the
  * two are known by their one data path. */
-static enum status find_inner_table(struct planner *planner, struct place place,
+static enum status find_inner_table(struct planner *planner, struct site site,
                                     const struct table *view, struct table_name *name,
                                     struct error *err)
 {
     struct arena *arena = planner->arena;
     const char *found, *identity = sql_string(arena, view->identity);
     TRY(clickhouse_value(
-        place.ch, arena,
+        site.ch, arena,
         arena_printf(
             arena,
             "SELECT name FROM system.tables WHERE database = %s AND startsWith(name, '.inner') AND "
@@ -93,9 +110,9 @@ static enum status find_inner_table(struct planner *planner, struct place place,
     return ST_OK;
 }
 
-static enum status plan_view(struct planner *planner, struct place place,
-                             struct table_name view_name, struct table_name source,
-                             struct table_name staged_source, struct error *err)
+static enum status plan_view(struct planner *planner, struct site site, struct table_name view_name,
+                             struct table_name source, struct table_name staged_source,
+                             struct error *err)
 {
     struct arena *arena = planner->arena;
     struct table view, destination;
@@ -106,114 +123,64 @@ static enum status plan_view(struct planner *planner, struct place place,
             "Replacing rows of %s would leave its materialized view %s with the old ones. "
             "Empty both and import again, or drop the view",
             plain_table(arena, source), plain_table(arena, view_name));
-    TRY(open_table(planner, place, view_name, &view, err));
+    TRY(open_table(planner, site, view_name, &view, err));
     if (!view_destination(arena, &view, &name))
-        TRY(find_inner_table(planner, place, &view, &name, err));
-    TRY(open_table(planner, place, name, &destination, err));
+        TRY(find_inner_table(planner, site, &view, &name, err));
+    TRY(open_table(planner, site, name, &destination, err));
     const char *select = view_select_from(arena, &view, source, staged_source);
     if (!select)
         return error_set(err, CH_NOT_IMPLEMENTED, "Cannot tell how the view %s reads %s",
                          plain_table(arena, view_name), plain_table(arena, source));
 
     struct table_name staged = {name.database, next_name(planner)};
-    place.counts = false;
-    TRY(plan_table(planner, place, &destination, staged.table, err));
+    site.counts = false;
+    TRY(plan_table(planner, site, &destination, staged.table, err));
     struct planned clone = {
-        .step = {place.node, {view_name.database, next_name(planner)}, view_name}};
+        .step = {site.node, {view_name.database, next_name(planner)}, view_name},
+        .target = keep(planner, &view)};
     clone.create_sql =
-        arena_printf(arena, "CREATE MATERIALIZED VIEW %s TO %s AS %s",
+        arena_printf(arena, "CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS %s",
                      sql_table(arena, clone.step.stage), sql_table(arena, staged), select);
     PUSH(arena, planner->steps, clone);
     EACH (next, view.views) /* Views may read from a view. */
-        TRY(plan_view(planner, place, *next, view_name, clone.step.stage, err));
-    return ST_OK;
-}
-
-/* Each replica's HTTP address: its host as the cluster names it, and the port that it reports. */
-static enum status find_nodes(struct planner *planner, struct place place, const char *cluster,
-                              struct strings *nodes, struct error *err)
-{
-    struct arena *arena = planner->arena;
-    struct url_parts upstream;
-    struct rows hosts, ports;
-    url_split(arena, place.ch->url, &upstream);
-
-    TRY(clickhouse_select(
-        place.ch, arena,
-        arena_printf(arena,
-                     "SELECT host_name, shard_num, replica_num FROM system.clusters WHERE "
-                     "cluster = %s ORDER BY shard_num, replica_num",
-                     cluster),
-        &hosts, err));
-    TRY(clickhouse_select(place.ch, arena,
-                          arena_printf(arena,
-                                       "SELECT port FROM clusterAllReplicas(%s, view(SELECT "
-                                       "getServerPort('%s_port') AS port)) ORDER BY _shard_num",
-                                       cluster, upstream.scheme),
-                          &ports, err));
-    if (!hosts.count || hosts.count != ports.count)
-        return error_set(err, CH_BAD_ARGUMENTS, "Cannot list the servers of cluster %s", cluster);
-    for (size_t i = 0; i < hosts.count; i++) {
-        const char *host = hosts.items[i].items[0];
-        if (planner->mode != PUBLISH_APPEND && integer_of(hosts.items[i].items[2]) > 1)
-            return error_set(
-                err, CH_NOT_IMPLEMENTED,
-                "Rows cannot be replaced through a Distributed table whose shards have "
-                "several replicas. Import into each shard's own table");
-        PUSH(arena, *nodes,
-             arena_printf(arena, strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s", upstream.scheme,
-                          host, ports.items[i].items[0]));
-    }
+        TRY(plan_view(planner, site, *next, view_name, clone.step.stage, err));
     return ST_OK;
 }
 
 /* Stages on each shard, behind a Distributed table that shards as the real one does. */
-static enum status plan_shards(struct planner *planner, struct place place,
-                               const struct table *table, const char **engine, struct error *err)
+static enum status plan_shards(struct planner *planner, struct site site, const struct table *table,
+                               const char **engine, struct error *err)
 {
     struct arena *arena = planner->arena;
-    struct strings arguments = engine_arguments(arena, table), nodes = {0};
-    if (arguments.count < 3)
-        return error_set(err, CH_LOGICAL_ERROR, "Cannot read the engine %s", table->engine_full);
-    struct table_name local = {argument_text(arena, arguments.items[1]),
-                               argument_text(arena, arguments.items[2])};
-    const char *name = next_name(planner), *cluster = argument_text(arena, arguments.items[0]);
-    if (*cluster == '{')
-        cluster =
-            arena_printf(arena, "getMacro(%s)",
-                         sql_string(arena, arena_copy(arena, cluster + 1, strlen(cluster) - 2)));
-    else
-        cluster = sql_string(arena, cluster);
-    TRY(find_nodes(planner, place, cluster, &nodes, err));
-    EACH (node, nodes) {
-        struct place shard = {*node, clickhouse_clone(arena, place.ch), place.counts};
-        struct table shard_table;
-        shard.ch->url = *node;
-        TRY(open_table(planner, shard, local, &shard_table, err));
-        TRY(plan_table(planner, shard, &shard_table, name, err));
+    struct shards shards;
+    TRY(shards_of(site.ch, arena, table, &shards, err));
+    const char *name = next_name(planner);
+    size_t first_name = planner->names_used, last_name = first_name;
+    EACH (url, shards.urls)
+        PUSH(arena, planner->urls, *url);
+    EACH (shard, shards) {
+        if (shard->is_shared && planner->mode != PUBLISH_APPEND)
+            return error_set(err, CH_NOT_IMPLEMENTED,
+                             "Rows cannot be replaced through %s: its cluster has "
+                             "internal_replication, but %s does not replicate",
+                             plain_table(arena, table->name),
+                             plain_table(arena, shard->table.name));
+        planner->names_used = first_name; /* Where DDL replicates, the shards share their names. */
+        TRY(plan_table(planner,
+                       (struct site){shard->ch->url, shard->ch, site.counts && !shard->is_copy,
+                                     shard->is_copy},
+                       &shard->table, name, err));
+        last_name = planner->names_used > last_name ? planner->names_used : last_name;
     }
+    planner->names_used = last_name;
+    struct strings arguments = engine_arguments(arena, table);
     arguments.items[2] = sql_string(arena, name);
     *engine = engine_with_arguments(arena, table, arguments);
     return ST_OK;
 }
 
-/* Partitions move only between tables that are both replicated, so the staging table is too, as
- * the only replica under a path of its own. */
-static const char *replicated_engine(struct planner *planner, const struct table *table,
-                                     const char *name)
-{
-    struct arena *arena = planner->arena;
-    struct strings old = engine_arguments(arena, table), arguments = {0};
-    PUSH(arena, arguments,
-         arena_printf(arena, "'/clickhouse/chgate/%s/%s'", name, random_hex(arena, 4)));
-    PUSH(arena, arguments, "'stage'");
-    for (size_t i = old.count && *old.items[0] == '\'' ? 2 : 0; i < old.count; i++)
-        PUSH(arena, arguments, old.items[i]);
-    return engine_with_arguments(arena, table, arguments);
-}
-
 /* Such a table is one partition. A source that approves each replacement knows better. */
-static enum status refuse_replacing_all(struct planner *planner, struct place place,
+static enum status refuse_replacing_all(struct planner *planner, struct site site,
                                         const struct table *table, struct error *err)
 {
     const struct job *job = planner->job;
@@ -222,7 +189,7 @@ static enum status refuse_replacing_all(struct planner *planner, struct place pl
     if (planner->mode == PUBLISH_REPLACE_PARTITIONS && job->statement.clauses.where &&
         job->statement.kind == STATEMENT_IMPORT && !(files && files->has_partitions) &&
         (!*table->partition_key || string_equal(table->partition_key, "tuple()")))
-        TRY(catalog_has_rows(place.ch, planner->arena, table->name, &has_rows, err));
+        TRY(catalog_has_rows(site.ch, planner->arena, table->name, &has_rows, err));
     if (!has_rows)
         return ST_OK;
     return error_set(
@@ -240,50 +207,45 @@ static void plan_count(struct planner *planner, struct step staged)
     struct planned counter = {.step = staged}, view = {.step = staged};
     counter.step.stage.table = next_name(planner);
     counter.step.method = METHOD_COUNT;
-    counter.create_sql =
-        arena_printf(arena, "CREATE TABLE %s (one UInt8) ENGINE = MergeTree ORDER BY tuple()",
-                     sql_table(arena, counter.step.stage));
+    counter.create_sql = arena_printf(
+        arena, "CREATE TABLE IF NOT EXISTS %s (one UInt8) ENGINE = MergeTree ORDER BY tuple()",
+        sql_table(arena, counter.step.stage));
     view.step.stage.table = next_name(planner);
-    view.create_sql =
-        arena_printf(arena, "CREATE MATERIALIZED VIEW %s TO %s AS SELECT 1 AS one FROM %s",
-                     sql_table(arena, view.step.stage), sql_table(arena, counter.step.stage),
-                     sql_table(arena, staged.stage));
+    view.create_sql = arena_printf(
+        arena, "CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS SELECT 1 AS one FROM %s",
+        sql_table(arena, view.step.stage), sql_table(arena, counter.step.stage),
+        sql_table(arena, staged.stage));
     PUSH(arena, planner->steps, counter);
     PUSH(arena, planner->steps, view);
 }
 
-static enum status choose_method(struct planner *planner, struct place place,
+static enum status choose_method(struct planner *planner, struct site site,
                                  const struct table *table, struct planned *planned,
-                                 const char **engine, struct error *err)
+                                 const char **clause, struct error *err)
 {
     const char *shown = plain_table(planner->arena, table->name);
-    bool replicated = string_starts_with(table->engine, "Replicated");
-    if (string_ends_with(table->engine, "View") || string_equal(table->engine, "Dictionary"))
+    struct engine engine = engine_of(table->engine);
+    if (engine.kind == ENGINE_VIEW || engine.kind == ENGINE_DERIVED)
         return error_set(err, CH_BAD_ARGUMENTS, "%s is a %s. Load the table that it reads from",
                          shown, table->engine);
-    if (string_equal(table->engine, "Distributed"))
-        return plan_shards(planner, place, table, engine, err);
-    if (string_equal(table->engine, "Null"))
+    if (engine.kind == ENGINE_DISTRIBUTED)
+        return plan_shards(planner, site, table, clause, err);
+    if (engine.kind == ENGINE_NULL || (site.is_copy && engine.replication))
         return ST_OK;
-    if (replicated)
-        *engine = replicated_engine(planner, table, planned->step.stage.table);
-
-    bool is_local =
-        table_is_merge_tree(table) || string_in(table->engine, "Memory Log TinyLog StripeLog");
-    if (planner->mode == PUBLISH_REPLACE && is_local && !replicated) {
+    if (planner->mode == PUBLISH_REPLACE && engine.holds_rows &&
+        engine.replication != REPLICATION_KEEPER) {
         planned->step.method = METHOD_EXCHANGE;
-    } else if (planner->mode == PUBLISH_REPLACE && (!replicated || *table->partition_key)) {
-        return error_set(
-            err, CH_NOT_IMPLEMENTED,
-            "The contents of %s, a%s %s table, cannot be swapped in one step. Use mode = "
-            "'replace_partitions', or truncate it first",
-            shown, *table->partition_key ? " partitioned" : "", table->engine);
-    } else if (table_is_merge_tree(table)) {
+    } else if (engine.kind == ENGINE_MERGE_TREE) {
         planned->step.method = METHOD_PARTITIONS;
-        return refuse_replacing_all(planner, place, table, err);
+        return refuse_replacing_all(planner, site, table, err);
+    } else if (planner->mode == PUBLISH_REPLACE) {
+        return error_set(err, CH_NOT_IMPLEMENTED,
+                         "The contents of %s, a %s table, cannot be swapped in one step. Truncate "
+                         "it first",
+                         shown, table->engine);
     } else if (planner->mode == PUBLISH_APPEND) {
         planned->step.method = METHOD_COPY;
-        *engine = "ENGINE = MergeTree ORDER BY tuple()";
+        *clause = "ENGINE = MergeTree ORDER BY tuple()";
     } else {
         return error_set(err, CH_BAD_ARGUMENTS, "%s is a %s table, which has no partitions", shown,
                          table->engine);
@@ -291,29 +253,28 @@ static enum status choose_method(struct planner *planner, struct place place,
     return ST_OK;
 }
 
-static enum status plan_table(struct planner *planner, struct place place,
-                              const struct table *table, const char *name, struct error *err)
+static enum status plan_table(struct planner *planner, struct site site, const struct table *table,
+                              const char *name, struct error *err)
 {
     struct arena *arena = planner->arena;
     struct planned planned = {
-        {place.node, {table->name.database, name}, table->name, METHOD_NONE, place.counts, NULL},
-        NULL,
-        table->identity,
-        table_is_merge_tree(table) && *table->partition_key};
-    const char *engine = "";
+        .step = {site.node, {table->name.database, name}, table->name, METHOD_NONE, site.counts},
+        .target = keep(planner, table),
+        .is_partitioned = table_is_merge_tree(table) && *table->partition_key};
+    const char *clause = NULL;
     if (planner->steps.count + planner->names_used > MAX_STEPS)
         return error_set(err, CH_LIMIT_EXCEEDED,
                          "The load would feed more than %d tables and views", MAX_STEPS);
-    TRY(choose_method(planner, place, table, &planned, &engine, err));
-    planned.create_sql =
-        arena_printf(arena, "CREATE TABLE %s AS %s%s%s", sql_table(arena, planned.step.stage),
-                     sql_table(arena, table->name), *engine ? " " : "", engine);
+    TRY(choose_method(planner, site, table, &planned, &clause, err));
+    planned.create_sql = table_clone_sql(arena, table, planned.step.stage, random_hex(arena, 12));
+    if (clause)
+        planned.create_sql = arena_printf(arena, "%s %s", planned.create_sql, clause);
     PUSH(arena, planner->steps, planned);
-    if (place.counts && table->views.count && string_equal(table->engine, "Null"))
+    if (site.counts && table->views.count && engine_of(table->engine).kind == ENGINE_NULL)
         plan_count(planner, planned.step);
     if (planned.step.method != METHOD_COPY) /* A copy is an insert, and fires the real views. */
         EACH (view, table->views)
-            TRY(plan_view(planner, place, *view, table->name, planned.step.stage, err));
+            TRY(plan_view(planner, site, *view, table->name, planned.step.stage, err));
     return ST_OK;
 }
 
@@ -336,6 +297,23 @@ static void write_script(const struct planner *planner, struct staging_script *s
                               sql_table(arena, planned->step.stage)));
 }
 
+static json_t *step_json(struct arena *arena, const struct planned *planned)
+{
+    const struct step *step = &planned->step;
+    const struct table *target = planned->target;
+    json_t *json =
+        json_pack("{ss* ss ss ss si sb sb}", "node", step->node, "database", step->stage.database,
+                  "stage", step->stage.table, "target", step->target.table, "method", step->method,
+                  "counts", step->counts, "partitioned", planned->is_partitioned);
+    if (target)
+        json_object_update_new(
+            json, json_pack("{ss ss sb sb}", "identity", target->identity, "fingerprint",
+                            step_fingerprint(arena, step, target), "replicated",
+                            engine_of(target->engine).replication != REPLICATION_NONE,
+                            "replicated_ddl", target->database_replicates));
+    return json;
+}
+
 static enum status carry_out(const struct planner *planner, struct staging_script *script,
                              struct error *err)
 {
@@ -346,26 +324,19 @@ static enum status carry_out(const struct planner *planner, struct staging_scrip
     }
     TRY(staging_discard(job, err));
     json_t *steps = json_array();
-    EACH (planned, planner->steps) {
-        const struct step *step = &planned->step;
-        json_array_append_new(steps,
-                              json_pack("{ss* ss ss ss si sb ss* sb}", "node", step->node,
-                                        "database", step->stage.database, "stage",
-                                        step->stage.table, "target", step->target.table, "method",
-                                        step->method, "counts", step->counts, "identity",
-                                        planned->identity, "partitioned", planned->is_partitioned));
-    }
-    json_object_set_new(job->checkpoint, PLAN_KEY,
-                        json_pack("{si so}", "mode", planner->mode, "steps", steps));
+    EACH (planned, planner->steps)
+        json_array_append_new(steps, step_json(planner->arena, planned));
+    json_t *json =
+        json_pack("{ss si ss* so}", "batch", planner->batch, "mode", planner->mode, "server",
+                  *job->clickhouse->server ? job->clickhouse->server : NULL, "steps", steps);
+    json_object_set_new(job->checkpoint, PLAN_KEY, json);
     TRY(job_save(job, err));
-    EACH (planned, planner->steps) {
-        struct clickhouse_query create = {.sql = planned->create_sql, .id = job->id};
-        if (strstr(create.sql, "ENGINE = Replicated"))
-            create.settings =
-                options_with(planner->arena, create.settings,
-                             "database_replicated_allow_replicated_engine_arguments", "1");
-        TRY(clickhouse_run(step_client(job, planner->arena, &planned->step), &create, err));
-    }
+    struct plan plan = plan_of(job, planner->arena, json);
+    for (size_t i = 0; i < plan.steps.count; i++)
+        TRY(clickhouse_run(
+            plan.steps.items[i].ch,
+            &(struct clickhouse_query){.sql = planner->steps.items[i].create_sql, .id = job->id},
+            err));
     return ST_OK;
 }
 
@@ -375,7 +346,7 @@ static enum status begin_in(struct planner *planner, const struct table *target,
 {
     struct job *job = planner->job;
     const char *name = next_name(planner);
-    TRY(plan_table(planner, (struct place){NULL, job->clickhouse, true}, target, name, err));
+    TRY(plan_table(planner, (struct site){NULL, job->clickhouse, true, false}, target, name, err));
     *staging = (struct staging){{target->name.database, arena_strdup(job->arena, name)},
                                 planner->steps.count > 1};
     return carry_out(planner, script, err);
@@ -384,7 +355,7 @@ static enum status begin_in(struct planner *planner, const struct table *target,
 enum status staging_begin(struct job *job, const struct table *target, enum publish_mode mode,
                           struct staging_script *script, struct staging *staging, struct error *err)
 {
-    struct planner planner = {.job = job, .arena = arena_new(), .mode = mode};
+    struct planner planner = planner_new(job, arena_new(), mode);
     enum status st = begin_in(&planner, target, script, staging, err);
     arena_free(planner.arena);
     return st;
@@ -394,14 +365,68 @@ enum status staging_begin_table(struct job *job, struct columns columns, const c
                                 const char *comment, struct staging_script *script,
                                 struct staging *staging, struct error *err)
 {
-    struct planner planner = {.job = job, .arena = job->arena};
+    struct planner planner = planner_new(job, job->arena, PUBLISH_APPEND);
     struct table_name target = job->statement.target;
     *staging = (struct staging){{target.database, next_name(&planner)}, false};
     struct planned planned = {
-        {NULL, staging->entry, target, METHOD_RENAME, true, NULL},
+        {NULL, staging->entry, target, METHOD_RENAME, true, NULL, NULL},
         table_create_sql(job->arena, staging->entry, NULL, columns, storage, comment),
         NULL,
-        strstr(storage, "MergeTree") && strstr(storage, " PARTITION BY ")};
+        engine_of(storage).kind == ENGINE_MERGE_TREE && strstr(storage, " PARTITION BY ")};
     PUSH(job->arena, planner.steps, planned);
     return carry_out(&planner, script, err);
+}
+
+bool staging_can_rename(const struct job *job, const struct table *target, const char *storage)
+{
+    return !engine_of(storage).replication && !target->database_replicates &&
+           !job->statement.clauses.cluster;
+}
+
+enum status staging_reach(struct job *job, struct arena *arena, const struct table *target,
+                          struct staging_reach *reach, struct error *err)
+{
+    struct planner planner = planner_new(job, arena, PUBLISH_APPEND);
+    if (target->exists)
+        TRY(plan_table(&planner, (struct site){NULL, job->clickhouse, true, false}, target, "",
+                       err));
+    *reach = (struct staging_reach){.urls = planner.urls};
+    PUSH(arena, reach->tables, sql_table(arena, target->name));
+    EACH (planned, planner.steps)
+        PUSH(arena, reach->tables, sql_table(arena, planned->step.target));
+    return ST_OK;
+}
+
+enum status staging_rows(struct job *job, int64_t *rows, struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct plan plan = plan_of(job, arena, json_object_get(job->checkpoint, PLAN_KEY));
+    struct table *tables;
+    enum status st = plan_tables(&plan, &tables, err);
+    *rows = 0;
+    for (size_t i = 0; st == ST_OK && i < plan.steps.count; i++) {
+        const struct step *step = &plan.steps.items[i];
+        if (step->counts && step->method != METHOD_NONE) {
+            st = catalog_count(step->ch, arena, &tables[2 * i], err);
+            *rows += tables[2 * i].rows;
+        }
+    }
+    arena_free(arena);
+    return st;
+}
+
+bool staging_is_sealed(const struct job *job)
+{
+    return json_is_true(json_object_get(json_object_get(job->checkpoint, PLAN_KEY), "sealed"));
+}
+
+enum status staging_discard(struct job *job, struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct plan plan = plan_of(job, arena, json_object_get(job->checkpoint, PLAN_KEY));
+    enum status st = plan_drop(&plan, err);
+    if (st == ST_OK)
+        json_object_del(job->checkpoint, PLAN_KEY);
+    arena_free(arena);
+    return st;
 }

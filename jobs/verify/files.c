@@ -5,10 +5,14 @@
 #include "jobs/verify/verify.h"
 
 #include "base/error.h"
-#include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/replicas.h"
 #include "jobs/load/load.h"
 #include "jobs/load/runner.h"
-#include "jobs/sources.h"
+#include "jobs/runtime/records.h"
+#include "jobs/runtime/rounds.h"
+#include "jobs/runtime/sources.h"
+#include "jobs/store/files.h"
+#include "jobs/target/shards.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 
@@ -17,53 +21,54 @@ struct verifying {
     struct verdict_counts found;
 };
 
-static bool accepts(const struct statement *statement, const struct connector *connector)
-{
-    (void)connector;
-    return statement->kind == STATEMENT_VERIFY;
-}
-
 /* Gives the job the statement and source of the newest job that filled its table. */
-static enum status take_fillers_place(struct job *job, struct error *err)
+static enum status adopt_origin(struct job *job, struct error *err)
 {
     struct table_name target = job->statement.target;
-    const char *id;
-    struct job filler;
-    TRY(store_value(
-        job->gateway->store, job->arena,
-        "SELECT id FROM job WHERE target_database = ?1 AND target_table = ?2 AND owner = ?3 AND "
-        "(kind = 'sync' OR (kind = 'import' AND state = 'done')) ORDER BY number DESC LIMIT 1",
-        STRINGS(target.database, target.table, job->owner), &id, err));
-    if (!id)
+    struct job_record record;
+    struct job origin;
+    TRY(store_job_origin(job->gateway->store, job->arena,
+                         (struct origin_filter){.table = target, .owner = job->owner}, &record,
+                         err));
+    const char *id = record.id;
+    if (!id || (record.kind == STATEMENT_IMPORT && record.state != JOB_DONE))
         return error_set(err, CH_BAD_ARGUMENTS,
                          "No job of yours has filled %s, so there is no source to compare it with",
                          plain_table(job->arena, target));
-    TRY(job_open(job->gateway, job->arena, id, &filler, err));
-    const struct file_source_ops *files = filler.source.connector->files;
-    if (!files || files->is_upload || options_find(filler.source.options, "max_rows") ||
-        (files->is_table && filler.statement.kind == STATEMENT_SYNC))
+    TRY(job_open(job->gateway, job->arena, id, &origin, err));
+    const struct file_source_ops *files = origin.source.connector->files;
+    if (!files || files->is_upload || options_find(origin.source.options, "max_rows") ||
+        (files->is_table && origin.statement.kind == STATEMENT_SYNC))
         return error_set(
             err, CH_BAD_ARGUMENTS,
             "Job %s was an upload, a sample or a sync by cursor, so its rows cannot be read again",
             id);
-    filler.statement.kind = STATEMENT_IMPORT;
-    filler.statement.repair = job->statement.repair;
-    filler.source.options = options_with(job->arena, filler.source.options, "mode", "replace");
-    job->statement = filler.statement;
-    job->source = filler.source;
-    job->clickhouse->settings = filler.clickhouse->settings;
+    origin.statement.kind = STATEMENT_IMPORT;
+    origin.statement.repair = job->statement.repair;
+    origin.source.options = options_with(job->arena, origin.source.options, "mode", "replace");
+    job->statement = origin.statement;
+    job->source = origin.source;
+    job->clickhouse->settings = origin.clickhouse->settings;
     return ST_OK;
 }
 
-/* Of the columns that every file fills: a DEFAULT such as now() would never match. */
+/* Where a file lacks a column that has a DEFAULT, such as now(), it might never match. */
+static bool is_compared(const struct load *load, const struct column *column)
+{
+    bool by_all = true, by_some = false;
+    EACH (group, load->groups) {
+        bool feeds = strings_contain((*group)->projection.targets, column->name);
+        by_all &= feeds;
+        by_some |= feeds;
+    }
+    return !column->computed && (by_all || (by_some && !column->has_default));
+}
+
 static const char *checksum_sql(const struct load *load)
 {
     struct arena *arena = load->arena;
     struct text values = text_new(arena);
-    EACH (column, load->columns) {
-        bool is_fed = !column->computed;
-        EACH (group, load->groups)
-            is_fed &= strings_contain((*group)->projection.targets, column->name);
+    EACH (column, load->target.columns) {
         /* A hash of NULL is NULL, and not every type can be hashed. */
         bool is_simple = !type_is_container(column->type) && column->type->kind != TYPE_OTHER;
         const char *template =
@@ -71,18 +76,31 @@ static const char *checksum_sql(const struct load *load)
             : column->type->nullable
                 ? "isNull($x), ifNull($x, defaultValueOfArgumentType(assumeNotNull($x)))"
                 : "$x";
-        if (is_fed)
+        if (is_compared(load, column))
             text_item(&values, ", ", "%s",
                       sql_fill(arena, template, sql_name(arena, column->name)));
     }
     return arena_printf(arena, "cityHash64(%s)", values.data);
 }
 
+/* A replica that lags would seem to lack rows. */
+static enum status catch_up(struct load *load, struct error *err)
+{
+    struct clickhouse *ch = load->job->clickhouse;
+    struct shards shards;
+    bool in_step;
+    if (engine_of(load->target.engine).kind != ENGINE_DISTRIBUTED)
+        return replicas_catch_up(ch, &load->target, &in_step, err);
+    TRY(shards_of(ch, load->arena, &load->target, &shards, err));
+    EACH (url, shards.urls)
+        TRY(replicas_catch_up(client_of_node(load->arena, ch, *url), &shards.items[0].table,
+                              &in_step, err));
+    return ST_OK;
+}
+
 static const char *checksums_sql(struct load *load, struct table_name table, int sign)
 {
-    bool merges_rows =
-        table_is_merge_tree(&load->target) &&
-        !string_in(load->target.engine, "MergeTree ReplicatedMergeTree SharedMergeTree");
+    bool merges_rows = engine_of(load->publisher.history.ledger.home.engine).merges_rows;
     return arena_printf(load->arena, "SELECT %s AS checksum, %d AS sign FROM %s%s",
                         checksum_sql(load), sign, sql_table(load->arena, table),
                         merges_rows ? " FINAL" : "");
@@ -98,6 +116,7 @@ static enum status judge(struct load *load, struct table_name staged, bool *publ
                                     checksums_sql(load, load->target.name, -1));
     struct rows rows;
     job_phase(load->job, "comparing");
+    TRY(catch_up(load, err));
     TRY(clickhouse_select(
         ch, arena,
         arena_printf(arena,
@@ -121,26 +140,29 @@ static enum status judge(struct load *load, struct table_name staged, bool *publ
     return ST_OK;
 }
 
-typedef enum status filler_fn(struct job *job, void *context, struct error *err);
+struct delegation {
+    job_round_fn *work;
+    void *context;
+};
 
-/* On a copy of the job, which shares its checkpoint and keeps what the load notes to itself. */
-static enum status as_filler(struct job *job, filler_fn *work, void *context, struct error *err)
+/* What the load counts and notes is not the comparison's. */
+static enum status delegate(struct job *job, void *context, struct error *err)
 {
-    struct job copy = *job;
-    copy.arena = arena_new();
-    copy.clickhouse = clickhouse_clone(copy.arena, job->clickhouse);
-    copy.notes = json_owned(copy.arena, json_copy(job->notes));
-    copy.counts = (struct job_counts){0};
-    enum status st = take_fillers_place(&copy, err);
-    if (st == ST_OK)
-        st = work(&copy, context, err);
-    if (st != ST_OK)
-        source_mask_error(copy.arena, &copy.source, err);
-    if (job->active)
-        job_release_target(job);
-    job->failures = copy.failures;
-    arena_free(copy.arena);
+    const struct delegation *delegation = context;
+    struct job_counts counts = job->counts;
+    json_t *notes = job->notes;
+    TRY(adopt_origin(job, err));
+    job->notes = json_owned(job->arena, json_copy(notes));
+    job->counts = (struct job_counts){0};
+    enum status st = delegation->work(job, delegation->context, err);
+    job->notes = notes;
+    job->counts = counts;
     return st;
+}
+
+static enum status as_origin(struct job *job, job_round_fn *work, void *context, struct error *err)
+{
+    return job_round(job, delegate, &(struct delegation){work, context}, err);
 }
 
 static enum status load_and_judge(struct job *job, void *context, struct error *err)
@@ -149,10 +171,9 @@ static enum status load_and_judge(struct job *job, void *context, struct error *
     load_open(job, job->arena, &verifying->load);
     verifying->load.judge = judge;
     TRY(job_hold_target(job, err));
-    TRY(load_recover(&verifying->load, err));
+    TRY(publisher_open(&verifying->load.publisher, err));
     json_object_del(job->checkpoint, "complete");
-    TRY(store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1", STRINGS(job->id),
-                  err));
+    TRY(store_files_forget(job->gateway->store, job->id, false, err));
     TRY(load_once(&verifying->load, err));
     json_object_del(job->checkpoint, "source");
     if (!verifying->load.groups.count && !verifying->load.session.declared.count)
@@ -160,14 +181,13 @@ static enum status load_and_judge(struct job *job, void *context, struct error *
             err, CH_BAD_ARGUMENTS,
             "%s is missing, or was emptied or re-created since it was loaded. Import it again",
             plain_table(job->arena, job->statement.target));
-    return store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1", STRINGS(job->id),
-                     err);
+    return store_files_forget(job->gateway->store, job->id, false, err);
 }
 
 static enum status compare(struct job *job, struct error *err)
 {
     struct verifying verifying = {0};
-    TRY(as_filler(job, load_and_judge, &verifying, err));
+    TRY(as_origin(job, load_and_judge, &verifying, err));
     verify_record(job, verifying.found);
     return ST_OK;
 }
@@ -187,7 +207,7 @@ static enum status check_grant(struct job *job, void *context, struct error *err
 
 static enum status prepare(struct job *job, struct error *err)
 {
-    return as_filler(job, check_grant, NULL, err);
+    return as_origin(job, check_grant, NULL, err);
 }
 
 static enum status clean_load(struct job *job, void *cancelled, struct error *err)
@@ -197,11 +217,8 @@ static enum status clean_load(struct job *job, void *cancelled, struct error *er
 
 static enum status clean(struct job *job, bool cancelled, struct error *err)
 {
-    return as_filler(job, clean_load, &cancelled, err);
+    return as_origin(job, clean_load, &cancelled, err);
 }
 
-const struct runner verify_runner = {.accepts = accepts,
-                                     .prepare = prepare,
-                                     .run = run,
-                                     .clean = clean,
-                                     .show_result = verify_show_result};
+const struct runner verify_runner = {
+    .prepare = prepare, .run = run, .clean = clean, .show_result = verify_show_result};

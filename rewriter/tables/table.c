@@ -20,6 +20,18 @@ bool table_has_ttl(const struct table *table)
     return false;
 }
 
+struct strings shared_columns(struct arena *arena, const struct table *one,
+                              const struct table *other)
+{
+    struct strings names = {0};
+    EACH (column, one->columns)
+        EACH (match, other->columns)
+            if (!column->is_virtual && !match->is_virtual &&
+                string_equal(column->name, match->name))
+                PUSH(arena, names, column->name);
+    return names;
+}
+
 bool table_made_by_chgate(const struct table *table, const char *identity, const char *marker)
 {
     if (!table->exists)

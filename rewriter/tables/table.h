@@ -45,6 +45,9 @@ struct table {
 
 bool table_is_merge_tree(const struct table *table);
 bool table_has_ttl(const struct table *table);
+/* The names of the stored columns that both tables have. */
+struct strings shared_columns(struct arena *arena, const struct table *one,
+                              const struct table *other);
 
 /* Whether chgate may drop or redesign the table. It goes by the identity that the job saved when it
  * made the table. Only a job that has saved none goes by marker, the start of the comment that it

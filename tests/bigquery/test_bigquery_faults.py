@@ -116,7 +116,7 @@ def test_a_crash_at_any_step_exports_once_and_loads_once(new_gateway, clickhouse
             gateway.start()
         assert gateway.sql.row(f"WAIT JOB {job['job_id']}")["rows"] == 100
         assert gateway.sql.tuples("SELECT count(), sum(id) FROM t") == [(100, 5050)]
-        assert (len(front.jobs), bq.leftovers(), gateway.sql.text("SHOW TABLES")) == (1, [], "t")
+        assert (len(front.jobs), bq.leftovers(), gateway.sql.tables()) == (1, [], ["t"])
 
 
 def test_cancel_stops_the_bigquery_job_and_removes_what_it_wrote(sql, bq, front, way):

@@ -9,7 +9,9 @@ from harness.sql import quote
 
 
 def table_facts(sql, column):
-    return sql.value(f"SELECT {column} FROM system.tables WHERE database = currentDatabase()")
+    return sql.value(
+        f"SELECT {column} FROM system.tables WHERE database = currentDatabase() AND name = 't'"
+    )
 
 
 def edit_table(front, **members):
@@ -82,7 +84,7 @@ def test_a_view_is_queried(sql, bq, front, way):
     assert job.sql.startswith("EXPORT DATA" if way == "staged" else "SELECT")
     assert job.configuration["query"]["maximumBytesBilled"] == "1000000000"
     assert job.configuration["query"]["useLegacySql"] is False
-    assert (sql.text("SHOW TABLES"), bq.leftovers()) == ("t", [])
+    assert (sql.tables(), bq.leftovers()) == (["t"], [])
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,7 @@ def test_a_bad_value_leaves_the_table_and_the_bucket_as_they_were(new_gateway, b
     front.shards = 3
     sql.text("CREATE TABLE t (id UInt8) ENGINE = MergeTree ORDER BY id")
     assert "column id: the value '256'" in sql.error(bq.into(way=way)).message
-    eventually(lambda: sql.text("SHOW TABLES") == "t" and not bq.leftovers())
+    eventually(lambda: sql.tables() == ["t"] and not bq.leftovers())
     assert sql.value("SELECT count() FROM t") == 0
     assert sql.row(bq.into(way=way, options="max_bad_records = 45"))["rows"] == 255
 
@@ -212,7 +214,7 @@ def test_an_empty_table_is_created_and_replaces_rows(sql, bq, front, empty_expor
     assert sql.types("t") == {"id": "Nullable(Int64)", "day": "Nullable(Date32)"}
     sql.text("INSERT INTO t VALUES (1, NULL)")
     sql.row(bq.into(way=way, options="mode = 'replace'"))
-    assert (sql.value("SELECT count() FROM t"), sql.text("SHOW TABLES")) == (0, "t")
+    assert (sql.value("SELECT count() FROM t"), sql.tables()) == (0, ["t"])
 
 
 def test_every_page_is_followed_even_an_empty_one(sql, bq, front):
@@ -275,7 +277,7 @@ def test_a_dataset_exports_several_tables_at_once(sql, bq, front, db):
     assert sorted((row["state"], row["rows"]) for row in tables) == [
         ("done", rows) for rows in [1, 2, 3, 4, 5, 5]
     ]
-    assert sql.text("SHOW TABLES").split() == ["t0", "t1", "t2", "t3", "t4", "v"]
+    assert sql.tables() == ["t0", "t1", "t2", "t3", "t4", "v"]
     assert bq.leftovers() == []
 
 
@@ -303,4 +305,4 @@ def test_verify_exports_again_and_repairs(sql, bq, way):
     sql.text("ALTER TABLE t DELETE WHERE id = 3 SETTINGS mutations_sync = 1")
     assert sql.row("VERIFY TABLE t REPAIR")["missing"] == 1
     assert sql.value("SELECT sum(id) FROM t") == 55
-    eventually(lambda: (sql.text("SHOW TABLES"), bq.leftovers()) == ("t", []))
+    eventually(lambda: (sql.tables(), bq.leftovers()) == (["t"], []))

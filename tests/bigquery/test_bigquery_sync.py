@@ -40,7 +40,7 @@ def test_ties_copies_and_late_rows_arrive_once(sql, bq, front, kind, values, way
     assert sql.row("SHOW JOB t")["rows"] == 9
     assert "`seen` >= " in list(front.jobs.values())[-1].sql
     sql.text("CANCEL JOB t")
-    eventually(lambda: (sql.text("SHOW TABLES"), bq.leftovers()) == ("t", []))
+    eventually(lambda: (sql.tables(), bq.leftovers()) == (["t"], []))
 
 
 def test_rows_later_than_lookback_stop_the_job(sql, bq, front):
@@ -223,7 +223,7 @@ def test_a_sync_that_could_go_wrong_is_refused(sql, bq, front, existing, options
     if existing:
         sql.text("CREATE TABLE t ENGINE = MergeTree ORDER BY id AS SELECT 1 AS id")
     assert wanted in sql.error(bq.sync(options, shape)).message
-    assert (front.jobs, sql.text("SHOW TABLES")) == ({}, "t" if existing else "")
+    assert (front.jobs, sql.tables()) == ({}, ["t"] if existing else [])
 
 
 def test_explain_shows_the_tables_and_the_first_round(sql, bq, front):

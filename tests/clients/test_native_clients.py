@@ -111,7 +111,7 @@ def test_a_query_hidden_in_inserted_data_is_stored(connect, sql, statement):
     client.execute(
         "INSERT INTO raw VALUES", sent, settings={"strings_as_bytes": True, "insert_block_size": 7}
     )
-    assert sql.tuples("SHOW TABLES") == [("raw",)]
+    assert sql.tables() == ["raw"]
     assert sql.value("SELECT count() FROM raw") == len(sent)
 
 

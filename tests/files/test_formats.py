@@ -75,7 +75,7 @@ def test_a_file_makes_its_table(sql, folder, file):
     assert (job["state"], job["rows"], job["files"], job["progress"]) == ("done", 2, 1, 1)
     assert sql.types("t") == TYPES
     assert sql.tuples("SELECT * FROM t ORDER BY id") == EXPECTED
-    assert sql.tuples("SHOW TABLES") == [("t",)]
+    assert sql.tables() == ["t"]
 
 
 @pytest.mark.parametrize("file", FILES)
@@ -83,7 +83,7 @@ def test_upload(sql, gateway, file):
     job = sql.row(f"IMPORT FROM upload '{file}' INTO t", FILES[file])
     assert job["rows"] == 2
     assert sql.tuples("SELECT * FROM t ORDER BY id") == EXPECTED
-    assert sql.tuples("SHOW TABLES") == [("t",)]
+    assert sql.tables() == ["t"]
     assert not list((gateway.state_dir / "uploads").iterdir())
 
 
@@ -95,7 +95,7 @@ def test_upload_is_checked_and_remembered(sql):
     assert sql.row(statement, b"n\n1\n2\n")["rows"] == 0
     assert "has changed" in sql.error(statement, b"n\n1\n3\n").message
     assert "needs HTTP" in sql.error(statement).message
-    assert sql.tuples("SHOW TABLES") == [("t",)]
+    assert sql.tables() == ["t"]
 
 
 def test_all_formats_at_once_into_an_existing_table(sql, folder):
@@ -213,7 +213,9 @@ def test_columns_where_and_table_clauses(sql, folder):
         (10, "csv", "2024-01-05", "eu", "a.csv"),
         (30, "csv", "2024-03-05", "eu", "a.csv"),
     ]
-    engine = sql.value("SELECT engine_full FROM system.tables WHERE database = database()")
+    engine = sql.value(
+        "SELECT engine_full FROM system.tables WHERE database = database() AND name = 't'"
+    )
     for part in (
         "ReplacingMergeTree(day)",
         "BY toYYYYMM(day)",

@@ -55,7 +55,7 @@ def test_a_value_that_does_not_fit_is_named(sql, folder, file, content, target, 
     assert "column v: the value '" in message
     assert shown in message
     assert column(sql) == []
-    assert sql.tuples("SHOW TABLES") == [("t",)]
+    assert sql.tables() == ["t"]
 
 
 def test_text_reaches_the_rarer_types(sql, folder):
@@ -277,7 +277,12 @@ def test_nullable_only_where_the_source_allows_it(sql, folder):
     folder.parquet("a.parquet", pa.table({"id": [1], "name": ["a"]}, schema))
     sql.text(folder.into())
     assert sql.types("t") == {"id": "Int32", "name": "Nullable(String)"}
-    assert sql.value("SELECT sorting_key FROM system.tables WHERE database = database()") == "id"
+    assert (
+        sql.value(
+            "SELECT sorting_key FROM system.tables WHERE database = database() AND name = 't'"
+        )
+        == "id"
+    )
 
 
 def test_times_without_a_zone(sql, folder):

@@ -153,7 +153,7 @@ def test_columns_where_and_partitions_in_hives_layout(sql, hive, hdfs, tmp_path)
     assert hive.run("SELECT id FROM t WHERE month = 202402 AND region = 'a/b: %é'") == [["30"]]
     sql.text(hive.into("back"))
     assert sql.tuples("SELECT * FROM back ORDER BY id") == rows
-    assert sql.text("SHOW TABLES") == "back\nt"
+    assert sql.tables() == ["back", "t"]
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_failed_replace_leaves_the_destination_as_it_was(sql, hdfs, rest, reason
     assert reason in message
     eventually(lambda: all(job["phase"] != "cleaning up" for job in sql.rows("SHOW JOBS")))
     assert set(hdfs.files()) == before
-    assert sql.text("SHOW TABLES") == "t"
+    assert sql.tables() == ["t"]
 
 
 def test_what_would_not_read_back_is_refused(sql, hdfs):
@@ -277,7 +277,7 @@ def test_crash_and_resume(new_gateway, clickhouse, hdfs, tmp_path, clause, momen
             hdfs.put(max(name for name in hdfs.files() if job in name), "PAR1 and half a file")
         gateway.start()
         assert gateway.sql.row(f"WAIT JOB '{job}'")["rows"] == 3000
-        assert gateway.sql.text("SHOW TABLES") == "t"
+        assert gateway.sql.tables() == ["t"]
     assert "a/_SUCCESS" in hdfs.files()
     assert ids(hdfs, tmp_path / "read") == list(range(3000))
 

@@ -178,7 +178,7 @@ def test_whole_database(sql, days, db):
     statement = f"IMPORT FROM hive '{days.name}' INTO DATABASE {db} WITH ({days.metastore})"
     assert "hdfs(" in sql.text(f"EXPLAIN {statement}")
     assert sql.row(statement)["rows"] == 4
-    assert sql.text("SHOW TABLES") == "empty\nt"
+    assert sql.tables() == ["empty", "t"]
     assert sql.types("empty") == {"id": "Nullable(Int32)"}
 
 

@@ -68,7 +68,7 @@ def test_the_documented_grants_are_enough_and_each_is_needed(gateway, clickhouse
             == rows
         )
     assert loader.error(f"IMPORT FROM s3 '{data}/open/' INTO shop.other WITH ({KEYS})").code == 497
-    assert clickhouse.sql.tuples("SHOW TABLES FROM shop") == [("orders",)]
+    assert clickhouse.sql.using("shop").tables() == ["orders"]
 
 
 def test_the_source_grant_is_checked_before_any_connection(user):
@@ -94,7 +94,7 @@ def test_the_source_grant_is_checked_before_any_connection(user):
 def test_every_query_runs_as_the_caller(sql, user, data):
     sql.text("CREATE TABLE t (n UInt8) ENGINE = MergeTree ORDER BY n")
     assert user("no_insert").error(f"IMPORT FROM s3 '{data}/' INTO t WITH ({KEYS})").code == 497
-    assert sql.tuples("SHOW TABLES") == [("t",)]
+    assert sql.tables() == ["t"]
     user("ann").text(
         f"IMPORT FROM s3 '{data}/open/' INTO u COLUMNS (currentUser() AS who) WITH ({KEYS})"
     )

@@ -53,9 +53,7 @@ def add_views(sql):
 
 
 def staging(sql):
-    return sql.tuples(
-        "SELECT name FROM system.tables WHERE database = database() AND startsWith(name, '_chgate')"
-    )
+    return [name for name in sql.tables() if name.startswith("_chgate")]
 
 
 def prepare_append(sql):

@@ -201,7 +201,7 @@ def test_null_table_counts_what_it_took(sql, folder):
     sql.text("CREATE MATERIALIZED VIEW v ENGINE = Memory AS SELECT id FROM t WHERE id > 1")
     assert sql.row(folder.into())["rows"] == 3
     assert ids(sql, "v") == [2, 3]
-    assert sql.tuples("SHOW TABLES LIKE '%chgate%'") == []
+    assert sql.tuples("SHOW TABLES LIKE '%chgate_job%'") == []
 
 
 @pytest.mark.parametrize(

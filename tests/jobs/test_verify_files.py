@@ -37,7 +37,7 @@ def test_verify_and_repair(sql, folder):
     assert verdict(sql) == [99, 3, 2, 0, 0]
     assert verdict(sql, "REPAIR") == [99, 3, 2, 0, 5]
     assert verdict(sql) == [99, 0, 0, 0, 0]
-    assert sql.tuples("SHOW TABLES") == [("t",)]
+    assert sql.tables() == ["t"]
     assert sql.row(statement)["rows"] == 1
 
     folder.write("0.jsonl", '{"id":1}')
@@ -57,5 +57,5 @@ def test_every_outlasts_a_restart(folder, new_gateway):
     sql.text("INSERT INTO t VALUES (1, NULL, [99])")
     eventually(lambda: sql.row(f"SHOW JOB {job}")["rejected"] > 0)
     sql.text(f"CANCEL JOB {job}")
-    assert sql.tuples("SHOW TABLES LIKE '%chgate%'") == []
+    assert sql.tuples("SHOW TABLES LIKE '%chgate_job%'") == []
     assert sql.value("SELECT count() FROM v") == 1

@@ -49,7 +49,7 @@ def test_privileges_are_reported_by_the_statement(sql, guarded, gateway, clickho
         errors, ["changeStream", "on local", "on private", "login"], strict=True
     ):
         assert (error.code, words in error.message) == (497, True), error.message
-    assert sql.text("SHOW TABLES") == "copied"
+    assert sql.tables() == ["copied"]
 
     sql.text(f"SYNC TABLE t FROM {location(deployment, 'watcher')}")
     assert sql.row("WAIT JOB t")["rows"] == 1

@@ -319,7 +319,7 @@ def test_a_whole_database(sql, source):
     sql.text(
         f"IMPORT FROM {source()} INTO DATABASE {sql.database} WITH (table_names = 'strip_digits')"
     )
-    assert sql.text("SHOW TABLES").split() == ["Users", "log"]
+    assert sql.tables() == ["Users", "log"]
     assert sql.tuples("SELECT count(), count(log_01), count(log_02) FROM log") == [(2, 1, 1)]
 
 
@@ -352,4 +352,4 @@ def test_kill_resumes_without_starting_over(new_gateway, clickhouse, source, cra
         assert kept > 0
         assert "read_again" not in gateway.sql.types("t")
         assert gateway.sql.tuples("SELECT count(), uniqExact(n) FROM t") == [(total, total)]
-        assert gateway.sql.text("SHOW TABLES") == "t"
+        assert gateway.sql.tables() == ["t"]

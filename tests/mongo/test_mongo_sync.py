@@ -137,7 +137,7 @@ def test_a_collection_that_starts_empty(sql, source):
     assert sql.value("SELECT count() FROM t") == 0
     source.c.insert_many([{"_id": 1, "n": 0}, {"_id": 2, "n": 5}])
     assert settled(sql, "SELECT _id, next FROM t") == [(2, 6)]
-    assert sql.text("SHOW TABLES").split() == ["t", "t_versions"]
+    assert sql.tables() == ["t", "t_versions"]
 
 
 def test_where_columns_and_excluded_fields(sql, source, capture):
@@ -310,7 +310,7 @@ def test_a_collection_that_only_grows(new_gateway, source, capture):
     sql = gateway.sql
     source.c.insert_many({"n": n} for n in range(5))
     start(sql, source, f"ENGINE = MergeTree ORDER BY n WITH ({capture})")
-    assert sql.text("SHOW TABLES") == "t"
+    assert sql.tables() == ["t"]
     source.c.insert_many({"n": n} for n in range(5, 10))
     eventually(lambda: sql.value("SELECT count() FROM t") == 10)
     gateway.crash_and_restart()
@@ -393,7 +393,7 @@ def test_resync_shows_the_old_rows_until_the_copy_is_whole(new_gateway, clickhou
         source.c.insert_one({"_id": 5})
         assert settled(sql, "SELECT count(), max(_id) FROM t") == [(6, 5)]
         assert seen == [6]
-        assert sql.text("SHOW TABLES").split() == ["t", "t_versions"]
+        assert sql.tables() == ["t", "t_versions"]
         sql.text("CANCEL JOB t")
 
 

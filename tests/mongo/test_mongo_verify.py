@@ -33,7 +33,7 @@ def test_differences_are_counted_listed_and_repaired(sql, source):
     sql.text("RESUME JOB t")
     assert sql.row("VERIFY TABLE t REPAIR")["repaired"] == 5
     assert_equal(sql, "t", source.c)
-    assert sql.text("SHOW TABLES").split() == ["t", "t_versions"]
+    assert sql.tables() == ["t", "t_versions"]
 
 
 def test_an_imported_table(sql, source):
@@ -99,4 +99,4 @@ def test_a_schedule_outlasts_a_restart(new_gateway, source):
     sql.text("TRUNCATE t_versions")
     eventually(lambda: sql.value("SELECT count() FROM t") == 5)
     sql.text(f"CANCEL JOB {job}")
-    assert sql.text("SHOW TABLES").split() == ["t", "t_versions"]
+    assert sql.tables() == ["t", "t_versions"]

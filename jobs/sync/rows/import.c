@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/sync/rows/insert.h"
-#include "jobs/target/history.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -114,8 +113,10 @@ static enum status start_over(struct import *import, const char *hint, struct er
     TRY(catalog_table(job->clickhouse, import->arena, job->statement.target, &import->target, err));
     if (made_target(import))
         TRY(table_drop(job->clickhouse, import->arena, import->target.name, NULL, err));
-    json_t *hints = json_pack("{sO* sO*}", "text_key", json_object_get(job->checkpoint, "text_key"),
-                              "by_id", json_object_get(job->checkpoint, "by_id"));
+    json_t *hints = json_pack("{sO* sO* sO*}", COUNTED_EPOCH_KEY,
+                              json_object_get(job->checkpoint, COUNTED_EPOCH_KEY), "text_key",
+                              json_object_get(job->checkpoint, "text_key"), "by_id",
+                              json_object_get(job->checkpoint, "by_id"));
     json_object_clear(job->checkpoint);
     json_object_update_new(job->checkpoint, hints);
     json_object_clear(job->notes);
@@ -155,7 +156,7 @@ static enum status copy_all(struct import *import, struct error *err)
     if (import->target.exists && import->mode != PUBLISH_REPLACE)
         TRY(writer_open(import->writer, worker, import->target.name, err));
     do {
-        if (import->target.exists)
+        if (import->target.exists) /* The writer may have altered it. */
             TRY(catalog_table(job->clickhouse, import->arena, import->target.name, &import->target,
                               err));
         bool creates = !import->target.exists;
@@ -168,8 +169,7 @@ static enum status copy_all(struct import *import, struct error *err)
         TRY(fill_staging(import, err));
         if (deferred)
             TRY(import_allow_merges(import, err));
-        TRY(import_seal(import, err));
-        TRY(import_publish(import, false, err));
+        TRY(import_publish(import, err));
     } while (!import->copy.done);
     return ST_OK;
 }
@@ -182,6 +182,9 @@ static enum status begin(struct import *import, struct job *job, struct arena *a
                               .arena = arena,
                               .mode = publish_mode_of(options),
                               .max_rows = options_count(options, "max_rows", 0)};
+    import->publisher = (struct publisher){.job = job, .arena = arena, .target = &import->target};
+    import_upgrade_round(job);
+    TRY(publisher_open(&import->publisher, err)); /* The workers share its replica. */
     import->writer = writer_new(
         arena, &job->source, job->statement.clauses,
         (struct writer_hooks){import, .save = save_schema, .alter = import_alter_tables});
@@ -194,15 +197,14 @@ static enum status begin(struct import *import, struct job *job, struct arena *a
                                  .workers = import->workers};
     for (size_t i = 0; i < import->copy.worker_count; i++)
         import->workers[i] = worker_new(arena, &job->source, job->clickhouse, job->stop);
-    return catalog_table(job->clickhouse, arena, job->statement.target, &import->target, err);
+    return ST_OK;
 }
 
 static enum status refuse_unsafe(struct import *import, struct error *err)
 {
     struct job *job = import->job;
     bool has_rows = false;
-    TRY(history_open(job, &import->target, err));
-    TRY(history_refuse_repeat(job, err));
+    TRY(history_refuse_repeat(&import->publisher.history, err));
     if (import->target.exists && engine_of(import->target.engine).holds_rows)
         TRY(catalog_has_rows(job->clickhouse, import->arena, import->target.name, &has_rows, err));
     import->is_alone = !has_rows || import->mode == PUBLISH_REPLACE;
@@ -216,9 +218,6 @@ static enum status refuse_unsafe(struct import *import, struct error *err)
 static enum status attempt(struct import *import, struct error *err)
 {
     struct job *job = import->job;
-    if (staging_is_sealed(job))
-        TRY(import_publish(import, true, err));
-    TRY(staging_discard(job, err));
     json_t *ranges = json_object_get(job->checkpoint, "ranges");
     if (ranges && !json_array_size(ranges))
         return ST_OK;
@@ -252,14 +251,10 @@ static enum status run(struct job *job, struct error *err)
 
 static enum status clean(struct job *job, bool cancelled, struct error *err)
 {
-    struct import import;
-    if (staging_is_sealed(job) && !cancelled)
-        return ST_OK;
-    if (staging_is_sealed(job)) {
-        TRY(begin(&import, job, job->arena, err));
-        TRY(import_publish(&import, true, err));
-    }
-    return staging_discard(job, err);
+    struct table target;
+    import_upgrade_round(job);
+    return publisher_clean(&(struct publisher){.job = job, .arena = job->arena, .target = &target},
+                           cancelled, err);
 }
 
 static enum status explain(struct job *job, struct strings *statements, struct error *err)

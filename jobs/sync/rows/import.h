@@ -2,7 +2,7 @@
 #ifndef JOBS_SYNC_ROWS_IMPORT_H
 #define JOBS_SYNC_ROWS_IMPORT_H
 #include "jobs/sync/rows/copy.h"
-#include "jobs/target/staging.h"
+#include "jobs/target/publish.h"
 
 /* In the checkpoint. */
 #define IMPORT_WRITER_KEY "sink" /* writer_save() */
@@ -16,6 +16,7 @@ struct import {
     const char *source_table;
     struct copy copy;
     struct table target;
+    struct publisher publisher;
     enum publish_mode mode;
     struct staging staging;
     int64_t max_rows;
@@ -32,6 +33,7 @@ MUST_CHECK enum status import_alter_tables(void *owner, struct worker *worker, c
                                            struct error *err);
 bool import_defer_merges(struct import *import); /* If it did, they must be allowed again. */
 MUST_CHECK enum status import_allow_merges(struct import *import, struct error *err);
-MUST_CHECK enum status import_seal(struct import *import, struct error *err);
-MUST_CHECK enum status import_publish(struct import *import, bool is_resumed, struct error *err);
+MUST_CHECK enum status import_publish(struct import *import, struct error *err);
+/* Describes a round that an earlier release sealed. */
+void import_upgrade_round(struct job *job);
 #endif

@@ -1,9 +1,7 @@
 /* An import's staging tables: making, altering and publishing them. */
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/clickhouse/catalog.h"
 #include "jobs/sync/rows/import.h"
-#include "jobs/target/history.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -32,8 +30,8 @@ enum status import_alter_tables(void *owner, struct worker *worker, const char *
     if (string_equal(open->name.table, target->name.table))
         return alter_table(import, worker, open, cluster, clauses, err);
     /* Staging must stay like the target. Where that takes more than this, it is made anew. */
-    bool swaps = !target->exists ||
-                 (import->mode == PUBLISH_REPLACE && !engine_of(target->engine).replication);
+    bool swaps = !target->exists || (import->mode == PUBLISH_REPLACE &&
+                                     engine_of(target->engine).replication != REPLICATION_KEEPER);
     import->must_restage = import->staging.fans_out || (!swaps && strstr(clauses, "DROP COLUMN"));
     if (import->must_restage)
         return error_set(err, CH_ABORTED, "The table needs other columns");
@@ -71,9 +69,8 @@ enum status import_stage(struct import *import, struct staging_script *script, s
         json_object_set_new(job->checkpoint, "created", json_true());
 
     struct strings statements = {0};
-    struct engine engine = engine_of(storage);
-    bool under_own_name = clauses->cluster || import->target.database_replicates ||
-                          engine.kind != ENGINE_MERGE_TREE || engine.replication;
+    bool under_own_name = !staging_can_rename(job, &import->target, storage) ||
+                          engine_of(storage).kind != ENGINE_MERGE_TREE;
     if (under_own_name)
         TRY(table_create_script(job->clickhouse, arena,
                                 (struct new_table){import->target.name, clauses->cluster, columns,
@@ -87,7 +84,7 @@ enum status import_stage(struct import *import, struct staging_script *script, s
         return staging_begin_table(job, columns, storage, comment, script, &import->staging, err);
     if (script)
         return ST_OK;
-    TRY(catalog_table(job->clickhouse, import->arena, import->target.name, &import->target, err));
+    TRY(publisher_open_created(&import->publisher, err));
     return staging_begin(job, &import->target, import->mode, NULL, &import->staging, err);
 }
 
@@ -114,56 +111,36 @@ enum status import_allow_merges(struct import *import, struct error *err)
                               err);
 }
 
-static enum status note_sealed(void *job, struct error *err)
+/* What is left to copy takes effect only when the round is published. */
+static json_t *progress_of(struct arena *arena, const struct job *job, json_t *ranges,
+                           int64_t rows_read)
 {
-    return history_publishing(job, staging_is_sealed(job), err);
+    bool is_whole = json_is_true(json_object_get(job->checkpoint, "alone")) &&
+                    !options_find(job->source.options, "max_rows") && !json_array_size(ranges);
+    return json_owned(arena, json_pack("{sO sI sb}", "ranges", ranges, "documents",
+                                       (json_int_t)rows_read, IMPORT_WHOLE_KEY, is_whole));
 }
 
-static enum status note_published(void *context, struct error *err)
+void import_upgrade_round(struct job *job)
 {
-    struct import *import = context;
-    json_t *round = json_object_get(import->job->checkpoint, "round");
-    return history_published(import->job, &import->target, NULL, json_integer_at(round, "rows"),
-                             err);
-}
-
-/* The sealed round's progress is in the checkpoint, and counts only once it is published. */
-enum status import_publish(struct import *import, bool is_resumed, struct error *err)
-{
-    struct job *job = import->job;
     json_t *round = json_object_get(job->checkpoint, "round");
-    enum status st = staging_publish(job, is_resumed, err);
-    if (st != ST_OK) {
-        struct error ignored;
-        if (!staging_is_sealed(job) && job_commit(job, note_sealed, job, &ignored) != ST_OK)
-            return ST_RETRY;
-        return st;
-    }
-    TRY(catalog_table(job->clickhouse, import->arena, job->statement.target, &import->target, err));
-    staging_published(job);
-    json_object_set(job->checkpoint, "ranges", json_object_get(round, "ranges"));
-    json_object_set_new(job->checkpoint, IMPORT_WHOLE_KEY,
-                        json_boolean(json_is_true(json_object_get(job->checkpoint, "alone")) &&
-                                     !import->max_rows &&
-                                     !json_array_size(json_object_get(round, "ranges"))));
-    job->counts.rows += json_integer_at(round, "rows");
-    job->counts.bytes = json_integer_at(round, "bytes");
-    json_object_set(job->checkpoint, "documents", json_object_get(round, "documents"));
-    const char *what;
-    json_t *count;
-    json_object_foreach (json_object_get(round, "tallies"), what, count)
-        job_count_note(job, what, json_integer_value(count));
-    TRY(job_commit(job, note_published, import, err));
-    return staging_discard(job, err);
+    if (round && staging_is_sealed(job))
+        publisher_describe(
+            job, &(struct batch){
+                     .counts = {.rows = json_integer_at(round, "rows"),
+                                .bytes = json_integer_at(round, "bytes") - job->counts.bytes},
+                     .tallies = json_object_get(round, "tallies"),
+                     .progress = progress_of(job->arena, job, json_object_get(round, "ranges"),
+                                             json_integer_at(round, "documents"))});
+    json_object_del(job->checkpoint, "round");
 }
 
-enum status import_seal(struct import *import, struct error *err)
+enum status import_publish(struct import *import, struct error *err)
 {
     struct job *job = import->job;
-    int64_t rows;
-    TRY(staging_rows(job, &rows, err));
-    TRY(staging_seal(job, err));
-    json_t *tallies = json_object();
+    struct arena *arena = import->arena;
+    json_t *tallies = json_owned(arena, json_object()),
+           *ranges = json_owned(arena, import->copy.done ? json_array() : copy_save(&import->copy));
     for (size_t i = 0; i < import->copy.worker_count; i++)
         worker_flush_counters(import->workers[i], tallies);
     if (import->writer->plan.skipped)
@@ -172,10 +149,9 @@ enum status import_seal(struct import *import, struct error *err)
     json_object_del(job->notes, "unseen");
     if (import->writer->plan.unseen)
         job_note(job, "unseen", "%s", import->writer->plan.unseen);
-    json_object_set_new(job->checkpoint, "round",
-                        json_pack("{sI sI sI so so}", "rows", (json_int_t)rows, "bytes",
-                                  (json_int_t)import->live.bytes, "documents",
-                                  (json_int_t)import->live.rows, "tallies", tallies, "ranges",
-                                  import->copy.done ? json_array() : copy_save(&import->copy)));
-    return job_commit(job, note_sealed, job, err);
+    struct batch batch = {.counts = {.rows = -1, .bytes = import->live.bytes - job->counts.bytes},
+                          .tallies = tallies,
+                          .progress = progress_of(arena, job, ranges, import->live.rows),
+                          .is_last = import->copy.done};
+    return publish_batch(&import->publisher, &batch, err);
 }

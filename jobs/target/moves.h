@@ -1,0 +1,18 @@
+/* jobs/target/moves.h: gets a sealed batch's rows from its staging tables into their targets. */
+#ifndef JOBS_TARGET_MOVES_H
+#define JOBS_TARGET_MOVES_H
+#include "jobs/target/plan.h"
+
+struct publication {
+    struct plan *plan;
+    bool is_resumed;  /* Someone may have begun it. */
+    bool is_foreign;  /* The plan comes from the ledger, not from the job's checkpoint. */
+    bool may_replace; /* The job's own statement replaces rows. */
+
+    bool is_touched; /* A target may have some of the rows. */
+    bool is_void;    /* It failed before that, and nobody will publish it. */
+};
+
+/* Does not heed the job's stop. ST_OK proves that the staging tables have no rows left to give. */
+MUST_CHECK enum status moves_run(struct publication *publication, struct error *err);
+#endif

@@ -1,0 +1,61 @@
+/* jobs/target/publish.h: how rows of any source reach a table exactly once.
+ *
+ *   publisher_open ─► staging_begin ─► INSERT INTO entry ─► publish_batch ─► staging_begin ...
+ *
+ * publish_batch seals the staging, first in the checkpoint and then in the ledger. Before that, a
+ * crash loses only what is staged. After it, the batch is finished by the next publisher_open on
+ * that table, whichever job or gateway calls it. Call all of these while holding the job's target.
+ */
+#ifndef JOBS_TARGET_PUBLISH_H
+#define JOBS_TARGET_PUBLISH_H
+#include "jobs/target/history.h"
+#include "jobs/target/staging.h"
+
+struct publisher {
+    /* Set by the caller. */
+    struct job *job;
+    struct arena *arena;
+    struct table *target; /* Filled here, and kept up to date. */
+
+    struct history history;
+    bool was_missing;
+};
+
+struct rejects {
+    struct reject *items;
+    size_t count;
+};
+
+struct batch {
+    /* Added to the job's. rows is what the inserts wrote, or -1 if that is not known. */
+    struct job_counts counts;
+    json_t *tallies; /* For job_count_note. May be NULL, */
+    /* and so may this object, which is merged into the checkpoint when the batch counts. That is
+     * also so for a batch that a restored state folder had not seen. The ledger shows it. */
+    json_t *progress;
+    struct rejects rejects;
+    const char *origin;   /* Of the job's 'loading' files, or NULL if the source is a table. */
+    const char *position; /* Of a table source, for history_position. May be NULL. */
+    bool is_last;         /* The target need not be read again. */
+};
+
+/* Reads the target and its history, finishes any sealed batch, and drops the job's old staging.
+ * Where there are replicas, it pins the job's client. Without job->active it only reads. */
+MUST_CHECK enum status publisher_open(struct publisher *publisher, struct error *err);
+/* Again, once the job has created its missing target. ST_RETRY if that has a history after all. */
+MUST_CHECK enum status publisher_open_created(struct publisher *publisher, struct error *err);
+
+/* Publishes the job's staging, counts it, saves the job and drops the staging. It is ST_RETRY, with
+ * nothing published, if the table changed meanwhile, or another writer loaded from the same source.
+ */
+MUST_CHECK enum status publish_batch(struct publisher *publisher, const struct batch *batch,
+                                     struct error *err);
+
+/* For the runner's clean. A failed job keeps a sealed batch. A cancelled one finishes it, or else
+ * records that the table has only part of it. */
+MUST_CHECK enum status publisher_clean(struct publisher *publisher, bool cancelled,
+                                       struct error *err);
+
+/* For a runner's upgrade: says what the job's sealed staging holds. */
+void publisher_describe(struct job *job, const struct batch *batch);
+#endif

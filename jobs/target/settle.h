@@ -1,0 +1,19 @@
+/* jobs/target/settle.h: brings a batch that the ledger has sealed to its outcome. */
+#ifndef JOBS_TARGET_SETTLE_H
+#define JOBS_TARGET_SETTLE_H
+#include "jobs/target/history.h"
+#include "jobs/target/plan.h"
+
+/* The sealed batch that must be settled before the table gets another, or NULL. */
+struct ledger_batch *settle_find_open(const struct history *history);
+
+/* The job's own, with the plan in its checkpoint. If it fails and the outcome is then
+ * BATCH_ABANDONED, the table has none of the rows. */
+MUST_CHECK enum status settle_own(struct history *history, struct ledger_batch *batch,
+                                  struct plan *plan, bool is_resumed, struct error *err);
+
+/* Any other. Its writer gets a few seconds first. Read the target and the ledger again afterwards.
+ */
+MUST_CHECK enum status settle_foreign(struct history *history, struct ledger_batch *batch,
+                                      const struct table *target, struct error *err);
+#endif
