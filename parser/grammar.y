@@ -76,8 +76,10 @@ transfer ::= IMPORT FROM source INTO table clauses with async. { TREE->kind = ST
 transfer ::= IMPORT FROM source INTO database tables clauses with async. {
     TREE->kind = STATEMENT_IMPORT;
 }
-transfer ::= SYNC TABLE table FROM source clauses with.     { TREE->kind = STATEMENT_SYNC; }
-transfer ::= SYNC database FROM source tables clauses with. { TREE->kind = STATEMENT_SYNC; }
+transfer ::= SYNC or_replace TABLE table FROM source clauses with. { TREE->kind = STATEMENT_SYNC; }
+transfer ::= SYNC or_replace database FROM source tables clauses with. {
+    TREE->kind = STATEMENT_SYNC;
+}
 transfer ::= LINK TABLE table FROM source link_shape with. { TREE->kind = STATEMENT_LINK; }
 transfer ::= EXPORT TABLE table TO source export_shape with async. {
     TREE->kind = STATEMENT_EXPORT;

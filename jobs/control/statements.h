@@ -7,6 +7,12 @@
 /* submit.c: IMPORT, SYNC, LINK, EXPORT, VERIFY, and EXPLAIN of them. */
 MUST_CHECK enum status submit_job(struct request *request, struct error *err);
 
+/* rivals.c: the unfinished syncs of a new SYNC's target. */
+/* Fails if one of the same owner is another definition of the draft. */
+MUST_CHECK enum status rivals_refuse(const struct job *draft, struct error *err);
+MUST_CHECK enum status rivals_cancel(struct request *request, const struct job *draft,
+                                     struct error *err);
+
 /* sources.c */
 MUST_CHECK enum status sources_create(struct request *request, struct error *err);
 MUST_CHECK enum status sources_drop(struct request *request, struct error *err);

@@ -85,12 +85,50 @@ static enum status require_insert_grant(struct request *request, const struct jo
     return require_grant(request->clickhouse, job->arena, request->user, grant, err);
 }
 
+static enum status draft(struct request *request, const struct statement *statement,
+                         struct job *job, struct error *err)
+{
+    record_draft(request->gateway, request->arena, request->user, request->login, statement, job);
+    job->stop = job->clickhouse->stop = &request->caller->left;
+    job->clickhouse->url = request->caller->upstream_url;
+    job->upload = request->caller->upload;
+    TRY(record_bind(job, err));
+    if (!statement->or_replace)
+        return ST_OK;
+    if (!job->runner->can_replace)
+        return error_set(
+            err, CH_NOT_IMPLEMENTED,
+            "SYNC OR REPLACE does not apply to a source of kind %s. Cancel the job and "
+            "drop its table, or sync into another table",
+            job->source.connector->kind);
+    json_object_set_new(job->checkpoint, JOB_REPLACES_KEY, json_true());
+    return ST_OK;
+}
+
+static enum status make_way_for_sync(struct request *request, struct job *job, struct error *err)
+{
+    const char *same;
+    TRY(record_find_duplicate(job, NULL, &same, err));
+    if (same)
+        return ST_OK;
+    if (!job->statement.or_replace)
+        return rivals_refuse(job, err);
+    /* A mistake in the new definition must not cost the old job. */
+    struct job trial;
+    struct strings script = {0};
+    TRY(draft(request, &job->statement, &trial, err));
+    TRY(trial.runner->explain(&trial, &script, err));
+    return rivals_cancel(request, job, err);
+}
+
 static enum status find_or_add(struct request *request, struct job *job, const char **id,
                                struct error *err)
 {
     if (options_find(job->statement.options, "label"))
         TRY(require_insert_grant(request, job, err));
     TRY(labels_expire(job, err));
+    if (job->statement.kind == STATEMENT_SYNC)
+        TRY(make_way_for_sync(request, job, err));
     TRY(scheduler_submit(job, NULL, id, err));
     bool is_repeated = job->statement.kind == STATEMENT_SYNC && !string_equal(*id, job->id);
     return is_repeated ? update_job(request, *id, job, err) : ST_OK;
@@ -131,11 +169,7 @@ enum status submit_job(struct request *request, struct error *err)
     if (!statement->target.database)
         statement->target.database = request->database;
     struct job job;
-    record_draft(request->gateway, request->arena, request->user, request->login, statement, &job);
-    job.stop = job.clickhouse->stop = &request->caller->left;
-    job.clickhouse->url = request->caller->upstream_url;
-    job.upload = request->caller->upload;
-    TRY(record_bind(&job, err));
+    TRY(draft(request, statement, &job, err));
     enum status st = submit_bound(request, &job, err);
     if (st != ST_OK)
         source_mask_error(request->arena, &job.source, err);

@@ -18,6 +18,10 @@
  * member for each table. Then the table's name finds the job, and the table has metrics. */
 #define JOB_TABLES_KEY "tables"
 
+/* SYNC OR REPLACE sets this key before explain and prepare. The job is to copy its source anew,
+ * while readers keep the old rows. Explain runs while the sync that it replaces is still there. */
+#define JOB_REPLACES_KEY "or_replace"
+
 struct job {
     struct gateway *gateway;
     struct arena *arena; /* Lives for the attempt. */
@@ -37,7 +41,7 @@ struct job {
     json_t *checkpoint;       /* An object, empty at first. It is not encrypted. */
     struct job_counts counts; /* What is safely done. */
     json_t *notes;
-    json_t *behind; /* See job_leave_behind. */
+    json_t *behind; /* {table or "": {key: text}}. See job_leave_behind. */
     int64_t checkpoint_version;
     const char *content; /* A digest of the input, if prepare read one that the statement lacks. */
 };
@@ -51,6 +55,8 @@ struct runner {
     bool (*accepts)(const struct statement *statement,
                     const struct connector *connector); /* Unused. */
     bool (*claims)(struct job *job);                    /* Unused. */
+
+    bool can_replace; /* It honours JOB_REPLACES_KEY. */
 
     /* On the statement's thread, before the job exists; an error here leaves no job. It may fill
      * the checkpoint and notes, but not save or report. Optional. */
@@ -74,6 +80,11 @@ struct runner {
     /* The answer to the job's own statement, if it is not the usual job row. Optional. */
     enum status (*show_result)(struct job *job, struct answer *answer, struct error *err);
 };
+
+static inline bool job_replaces(const struct job *job)
+{
+    return json_object_get(job->checkpoint, JOB_REPLACES_KEY);
+}
 
 static inline struct lease job_lease(const struct job *job)
 {

@@ -53,6 +53,10 @@ static enum status drop_table(struct sync *sync, const char *name, struct error 
 {
     struct job *job = sync->job;
     json_t *tables = sync_section(sync, JOB_TABLES_KEY);
+    if (json_string_length(json_object_get(sync_section(sync, "left_out"), name))) {
+        json_object_set_new(sync_section(sync, "left_out"), name, json_string(""));
+        return ST_OK;
+    }
     TRY(require_table(sync, name, err));
     EACH (each, sync->members) {
         struct synced_member *member = *each;
@@ -136,15 +140,6 @@ static enum status rewind_to(struct sync *sync, const char *text, struct error *
     return ST_OK;
 }
 
-static void note_if_none_stopped(struct job *job)
-{
-    struct answer answer;
-    struct error ignored;
-    if (sync_show_tables(job, &answer, &ignored) == ST_OK &&
-        !strings_contain(answer.cells, "failed"))
-        json_object_del(job->notes, "stopped");
-}
-
 enum status sync_alter(struct job *job, const struct statement *change, struct error *err)
 {
     struct sync *sync = sync_load(job, job->arena);
@@ -160,7 +155,7 @@ enum status sync_alter(struct job *job, const struct statement *change, struct e
     else
         TRY(change->change == CHANGE_ADD_TABLE ? add_table(sync, member, err)
                                                : drop_table(sync, member->name, err));
-    note_if_none_stopped(job);
+    sync_report_behind(sync_load(job, job->arena));
     return ST_OK;
 }
 

@@ -209,7 +209,7 @@ static enum status check_rows(struct target *target, struct arena *arena,
     bool was_built = target->identity && *target->identity;
     if (!design->has_rows || string_equal(stored->comment, target_comment(target, arena)) ||
         (was_built ? lacks_identity || table_made_by_chgate(stored, target->identity, NULL)
-                   : was_synced && !table_is_own(stored)))
+                   : was_synced && (!table_is_own(stored) || job_replaces(target->sync->job))))
         return ST_OK;
     return error_set(err, CH_BAD_ARGUMENTS,
                      "%s has rows that are not from this %s, and a sync would remove them. "
@@ -241,7 +241,10 @@ enum status target_design(struct target *target, struct worker *worker, struct d
     struct job_record other;
     *design = (struct design){0};
     TRY(find_other_sync(target, arena, &other, err));
-    if (job_is_in(&other, JOBS_LIVE))
+    const struct job *job = target->sync->job;
+    bool is_replaced = job_replaces(job) && !job->active &&
+                       string_equal(other.target.table, job->statement.target.table);
+    if (job_is_in(&other, JOBS_LIVE) && !is_replaced)
         return error_set(
             err, CH_BAD_ARGUMENTS,
             "Job %s syncs %s already, and a table has one writer. Cancel that job first", other.id,

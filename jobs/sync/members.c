@@ -104,5 +104,4 @@ void sync_discover(struct sync *sync, const char *name)
     pthread_mutex_lock(&sync->mutex);
     json_object_set_new(sync_section(sync, "left_out"), name, json_string(err.message));
     pthread_mutex_unlock(&sync->mutex);
-    sync_note_stopped_table(sync);
 }

@@ -79,17 +79,12 @@ void member_recopy(struct synced_member *member)
     target_record(target);
 }
 
-void sync_note_stopped_table(struct sync *sync)
-{
-    sync_note(sync, "stopped", "some tables have stopped: see SHOW JOB ... TABLES");
-}
-
 static enum status stop_table(struct target *target, struct error *err)
 {
     struct sync *sync = target->sync;
     pthread_mutex_lock(&sync->mutex);
     if (!err->has_advice)
-        error_advise(err, ". Once that is mended, ALTER JOB %s RESYNC TABLE %s copies it anew",
+        error_advise(err, ". Once that is fixed, ALTER JOB %s RESYNC TABLE %s copies it anew",
                      sync->job->id, plain_name(sync->arena, target->name.table));
     const char *error =
         source_mask(sync->arena, &sync->job->source, arena_strdup(sync->arena, err->message));
@@ -98,9 +93,7 @@ static enum status stop_table(struct target *target, struct error *err)
         (*member)->error = error;
     }
     pthread_mutex_unlock(&sync->mutex);
-    job_event(sync->job, target->name.table, EVENT_ERROR, "table stopped", "%s", error);
     target_record(target);
-    sync_note_stopped_table(sync);
     return sync_save(sync, err);
 }
 

@@ -20,5 +20,4 @@ void member_recopy(struct synced_member *member);
 /* What a failure means for the job: a new copy, or with SYNC DATABASE one table fewer. */
 MUST_CHECK enum status handle_table_error(struct target *target, enum status status,
                                           struct error *err);
-void sync_note_stopped_table(struct sync *sync);
 #endif

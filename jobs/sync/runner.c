@@ -86,6 +86,7 @@ static enum status clean(struct job *job, bool cancelled, struct error *err)
 
 const struct runner change_sync_runner = {.checkpoint_version = SYNC_CHECKPOINT_VERSION,
                                           .upgrade = sync_upgrade,
+                                          .can_replace = true,
                                           .prepare = prepare,
                                           .explain = set_up,
                                           .run = sync_run,

@@ -261,6 +261,7 @@ enum status sync_upgrade(struct job *job, int64_t from_version, struct error *er
     (void)err;
     json_object_set(job->checkpoint, "workers", json_object_get(job->checkpoint, "hands"));
     json_object_del(job->checkpoint, "hands");
+    json_object_del(job->notes, "stopped");
     json_object_foreach (tables, table, saved) {
         bool build = take_flag(saved, "needs_build"), design = take_flag(saved, "needs_design"),
              keeps_schema = take_flag(saved, "keeps_schema");
@@ -277,8 +278,38 @@ enum status sync_upgrade(struct job *job, int64_t from_version, struct error *er
     return ST_OK;
 }
 
+void sync_report_behind(struct sync *sync)
+{
+    struct job *job = sync->job;
+    json_t *left_out = sync_section(sync, "left_out"), *value;
+    json_t *stopped = json_object(), *before = json_deep_copy(job->behind);
+    const char *name;
+    EACH (each, sync->targets) {
+        const struct target *target = *each;
+        if (!target->members.count || !target->members.items[0]->error)
+            continue;
+        json_object_set_new(stopped, target->name.table, json_true());
+        job_leave_behind(job, target->name.table, "stopped", "stopped: %s",
+                         target->members.items[0]->error);
+    }
+    json_object_foreach (left_out, name, value)
+        if (json_string_length(value))
+            job_leave_behind(job, NULL, name, "%s is not synced: %s", name,
+                             json_string_value(value));
+
+    json_object_foreach (before, name, value)
+        if (*name && !json_object_get(stopped, name))
+            job_clear_behind(job, name, "stopped");
+    json_object_foreach (json_object_get(before, ""), name, value)
+        if (!json_string_length(json_object_get(left_out, name)))
+            job_clear_behind(job, NULL, name);
+    json_decref(stopped);
+    json_decref(before);
+}
+
 static enum status save(struct sync *sync, struct error *err)
 {
+    sync_report_behind(sync);
     if (sync->job->active)
         TRY(job_save(sync->job, err));
     position_keep(&sync->saved, sync->position);

@@ -130,6 +130,9 @@ struct worker *sync_new_worker(struct sync *sync, struct arena *arena, const str
                                size_t number);
 const char *sync_query_id(const struct sync *sync, struct arena *arena, size_t number);
 
+/* Tells the job which tables have stopped or could not join. sync_save does it too. */
+void sync_report_behind(struct sync *sync);
+
 /* These take the mutex. */
 MUST_CHECK enum status sync_save(struct sync *sync, struct error *err);
 /* clean says that no later change was applied. */

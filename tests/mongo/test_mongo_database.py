@@ -1,5 +1,7 @@
+import re
 import threading
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -28,7 +30,7 @@ def test_new_collections_join_by_themselves(sql, source, capture):
     source.second.insert_one({"_id": "a"})
     source.First.aggregate([{"$out": "third"}])
     source.first.insert_one({"_id": "clash"})
-    sql.text(f"WAIT JOB {job}")
+    assert "first is not synced" in sql.error(f"WAIT JOB {job}").message
     assert sql.tuples("SELECT _id, region FROM second") == [("a", "eu")]
     assert sql.value("SELECT count() FROM first") == sql.value("SELECT count() FROM third") == 2
     shown = tables(sql, job)
@@ -96,14 +98,33 @@ def test_merged_collections_keep_equal_ids_apart(sql, source):
     assert sql.tuples(query) == [("log_01", 2, 2), ("log_03", 1, 4)]
 
 
-def test_trouble_stops_only_its_table(sql, source):
+def health_metrics(gateway, job):
+    request = Request(f"{gateway.url}/chgate/metrics", headers={"X-ClickHouse-User": "default"})
+    with urlopen(request) as answer:
+        found = re.findall(rf'_health{{job="{job}".*target="(.*)"}} (\d)', answer.read().decode())
+    return {target: int(health) for target, health in found}
+
+
+def test_a_collection_that_cannot_join_can_be_left_out(sql, source):
+    source.A.insert_one({})
+    job = start(sql, source, "WITH (table_names = 'lower')")
+    source.a.insert_one({})
+    assert "degraded" in sql.error(f"WAIT JOB {job}").message
+    sql.text(f"ALTER JOB {job} DROP TABLE a")
+    assert sql.row(f"WAIT JOB {job}")["health"] == "ok"
+
+
+def test_trouble_stops_only_its_table(gateway, db, sql, source):
     source.events.insert_one({"_id": 1})
     source.users.insert_one({"_id": 1})
     job = start(sql, source, "TABLES (events ENGINE = MergeTree, users)")
     source.events.delete_one({"_id": 1})
     source.users.insert_one({"_id": 2})
-    answer = sql.row(f"WAIT JOB {job}")
+    assert "degraded. It has all but this: events: stopped" in sql.error("WAIT JOB users").message
+    answer = sql.row(f"SHOW JOB {job}")
     assert (answer["state"], "stopped" in answer["notes"]) == ("running", True)
+    assert answer["health"] == "degraded"
+    assert health_metrics(gateway, job) == {db: 1, f"{db}.events": 1, f"{db}.users": 0}
     shown = tables(sql, job)
     assert (shown["events"]["state"], shown["users"]["state"]) == ("failed", "running")
     assert "document 1 was deleted" in shown["events"]["error"]
@@ -112,6 +133,9 @@ def test_trouble_stops_only_its_table(sql, source):
     sql.text(f"ALTER JOB {job} RESYNC TABLE events")
     assert sql.row(f"WAIT JOB {job}")["notes"] == ""
     assert sql.value("SELECT count() FROM events") == 0
+    assert set(health_metrics(gateway, job).values()) == {0}
+    events = [(e["table"], e["event"]) for e in sql.rows(f"SHOW JOB {job} EVENTS")]
+    assert events == [(f"{db}.events", "left behind"), (f"{db}.events", "no longer behind")]
 
 
 def test_the_rest_streams_while_a_table_is_added(new_gateway, clickhouse, source):
