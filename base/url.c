@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 
+#define MIN_TOKEN_SIZE 16
+
 const char *url_encode(struct arena *arena, const char *string, const char *keep)
 {
     struct text out = text_new(arena);
@@ -116,7 +118,8 @@ static void hide(struct text *out, struct span secret, struct strings *secrets)
     PUSH(out->arena, *secrets, url_decode(out->arena, secret, false));
 }
 
-const char *url_mask(struct arena *arena, const char *url, struct strings *secrets)
+static const char *mask(struct arena *arena, const char *url, size_t token_size,
+                        struct strings *secrets)
 {
     struct url_parts parts;
     if (!url_split(arena, url, &parts))
@@ -126,7 +129,10 @@ const char *url_mask(struct arena *arena, const char *url, struct strings *secre
     if (parts.userinfo) {
         struct span password = span_of(parts.userinfo);
         struct span user = take_until(&password, ':');
-        text_append(&out, user.data, user.size);
+        if (!password.size && user.size >= token_size)
+            hide(&out, user, secrets);
+        else
+            text_append(&out, user.data, user.size);
         if (password.size) {
             text_add(&out, ":");
             hide(&out, password, secrets);
@@ -144,10 +150,21 @@ const char *url_mask(struct arena *arena, const char *url, struct strings *secre
     for (char separator = '?'; url_next_parameter(&rest, &name, &value); separator = '&') {
         const char *parameter = arena_copy(arena, name.data, name.size);
         text_printf(&out, "%c%s=", separator, parameter);
-        if (names_secret(parameter))
+        if (names_secret(parameter) ||
+            (value.size >= token_size && !memchr(value.data, '{', value.size)))
             hide(&out, value, secrets);
         else
             text_append(&out, value.data, value.size);
     }
     return out.data;
+}
+
+const char *url_mask(struct arena *arena, const char *url, struct strings *secrets)
+{
+    return mask(arena, url, SIZE_MAX, secrets);
+}
+
+const char *url_mask_tokens(struct arena *arena, const char *url, struct strings *secrets)
+{
+    return mask(arena, url, MIN_TOKEN_SIZE, secrets);
 }

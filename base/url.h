@@ -31,4 +31,6 @@ bool host_port_parse(const char *text, struct host_port *parsed);
 /* The URL with its password and the values of secret-looking parameters replaced. Those are
  * added to secrets, if given. Text that is no URL comes back as it is. */
 const char *url_mask(struct arena *arena, const char *url, struct strings *secrets);
+/* The same, and any value or lone user name that is long enough to be a token. */
+const char *url_mask_tokens(struct arena *arena, const char *url, struct strings *secrets);
 #endif

@@ -138,6 +138,8 @@ struct file_source_ops {
 
 size_t glob_prefix_size(const char *pattern); /* Up to the first glob, or all of it. */
 bool has_glob(const char *pattern);
+/* Refuses braces that would fill the server's memory. */
+MUST_CHECK enum status glob_check_size(const char *pattern, struct error *err);
 /* Writes out a pattern's {a,b} and {1..9}. False if that makes more than MAX_PATHS_PER_READ. */
 bool glob_expand(struct arena *arena, const char *pattern, struct strings *expanded);
 /* A pattern that matches this path and next to nothing else. */
@@ -156,10 +158,14 @@ MUST_CHECK enum status glob_for_tree(const struct file_session *session, const c
 /* "_path IN (...)" */
 const char *paths_filter(struct arena *arena, struct strings paths);
 
-/* Runs a query for (path, version, size) and adds the files, with their key=value folders as
+/* A query for the (path, version, size) of what a glob matches. The glob is written as paths are.
+ */
+typedef const char *listing_sql_fn(struct file_session *session, const char *glob);
+
+/* Adds the files that the pattern matches, with their key=value folders as
  * columns. It leaves out empty files, and those such as _SUCCESS or .crc that the pattern, which
  * is written as paths are, does not ask for by name. Fails on a table format's folder. */
-MUST_CHECK enum status files_add_listed(struct file_session *session, const char *sql,
+MUST_CHECK enum status files_add_listed(struct file_session *session, listing_sql_fn *listing_sql,
                                         const char *pattern, int64_t *matches, struct error *err);
 bool path_is_hidden(const char *path, const char *pattern);
 const char *path_is_hidden_sql(struct arena *arena, const char *pattern); /* The same, of _path. */

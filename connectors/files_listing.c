@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/table_formats.h"
 #include "parser/options.h"
 
 #include <regex.h>
@@ -22,6 +23,7 @@ struct listing {
     const regex_t *stray_names; /* NULL if no file is stray. */
     struct text strays;
     int64_t stray_count;
+    struct table_search tables;
 };
 
 /* Undoes what glob_for_listing lets in. */
@@ -66,28 +68,6 @@ static size_t root_size(const struct listing *listing, const char *path)
     return size;
 }
 
-/* Such a table keeps the files of its earlier versions beside those of the present one. */
-static enum status refuse_table_format(const struct listing *listing, const char *path,
-                                       struct error *err)
-{
-    static const char *const marks[][3] = {{"/_delta_log/", "", "a Delta Lake"},
-                                           {"/.hoodie/", "", "a Hudi"},
-                                           {"/metadata/", ".metadata.json", "an Iceberg"}};
-    if (!string_ends_with(listing->pattern, "*"))
-        return ST_OK;
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        const char *mark = strstr(path, marks[i][0]);
-        if (mark && string_ends_with(path, marks[i][1]) &&
-            !strstr(listing->pattern, marks[i][0] + 1))
-            return error_set(err, CH_BAD_ARGUMENTS,
-                             "%.*s is %s table, whose files also hold rows that were deleted or "
-                             "replaced. Read it with the server's deltaLake(), iceberg() or hudi() "
-                             "in an INSERT ... SELECT",
-                             (int)(mark - path), path, marks[i][2]);
-    }
-    return ST_OK;
-}
-
 static bool is_stray(struct listing *listing, const char *path)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
@@ -107,7 +87,7 @@ static enum status add_row(void *context, struct strings row, struct error *err)
         return ST_OK;
     if (!(*listing->matches)++)
         session->root = arena_copy(session->arena, path, root_size(listing, path));
-    TRY(refuse_table_format(listing, path, err));
+    TRY(table_search_add(&listing->tables, path, err));
     arena_reset(listing->scratch);
     struct source_file file = {path, row.items[1], integer_of(row.items[2]), NULL,
                                path_partition(listing->scratch, path)};
@@ -126,8 +106,8 @@ static bool has_star_in_list(const char *pattern)
     return false;
 }
 
-enum status files_add_listed(struct file_session *session, const char *sql, const char *pattern,
-                             int64_t *matches, struct error *err)
+enum status files_add_listed(struct file_session *session, listing_sql_fn *listing_sql,
+                             const char *pattern, int64_t *matches, struct error *err)
 {
     struct arena *arena = session->arena;
     const char *slash = memrchr(pattern, '/', glob_prefix_size(pattern));
@@ -137,13 +117,14 @@ enum status files_add_listed(struct file_session *session, const char *sql, cons
         .folder = arena_copy(arena, pattern, slash ? (size_t)(slash - pattern) + 1 : 0),
         .scratch = arena_child(arena),
         .matches = matches,
-        .strays = text_new(arena)};
+        .strays = text_new(arena),
+        .tables = {.session = session, .pattern = pattern}};
     *matches = 0;
     session->pattern = pattern;
     if (has_star_in_list(pattern))
         return error_set(err, CH_BAD_ARGUMENTS,
                          "A list in braces cannot hold a star. Write {a,b}*.csv for {a*,b*}.csv");
-    const char *filter;
+    const char *sql = listing_sql(session, glob_for_listing(session, pattern)), *filter;
     TRY(glob_filter(session, pattern, "tuple(*).1", &filter, err));
     if (filter)
         sql = arena_printf(arena, "SELECT * FROM (%s) WHERE %s", sql, filter);
@@ -153,9 +134,11 @@ enum status files_add_listed(struct file_session *session, const char *sql, cons
             return error_set(err, CH_SYSTEM_ERROR, "Out of memory");
         listing.stray_names = &names;
     }
-    enum status st = clickhouse_run(
-        session->clickhouse,
-        &(struct clickhouse_query){.sql = sql, .on_row = add_row, .context = &listing}, err);
+    enum status st =
+        clickhouse_run(session->clickhouse,
+                       &(struct clickhouse_query){
+                           .sql = sql, .columns = 3, .on_row = add_row, .context = &listing},
+                       err);
     if (listing.stray_names)
         regfree(&names);
     if (listing.stray_count > MAX_NAMED_STRAYS)
@@ -164,5 +147,5 @@ enum status files_add_listed(struct file_session *session, const char *sql, cons
     if (listing.stray_count)
         session->note(session, "strays",
                       arena_printf(arena, "skipped as not being data: %s", listing.strays.data));
-    return st;
+    return st == ST_OK ? table_search_finish(&listing.tables, listing_sql, err) : st;
 }

@@ -17,8 +17,9 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
     return error_set(err, CH_BAD_ARGUMENTS, "The location is empty");
 }
 
-static const char *listing_of(struct arena *arena, const char *pattern)
+static const char *listing_of(struct file_session *session, const char *pattern)
 {
+    struct arena *arena = session->arena;
     return arena_printf(arena,
                         "SELECT " TIDY_PATH
                         ", concat(_size, ' bytes at ', toString(_time, 'UTC')), _size "
@@ -28,7 +29,7 @@ static const char *listing_of(struct arena *arena, const char *pattern)
 
 static bool is_missing(enum status st, const struct error *err)
 {
-    return st == ST_FAILED && string_in(err->name, "FILE_DOESNT_EXIST CANNOT_STAT");
+    return st == ST_FAILED && err->cause == CAUSE_NO_SUCH_FILE;
 }
 
 /* The server passes over a missing one among the names of a {a,b}. */
@@ -43,7 +44,7 @@ static enum status require_named(struct file_session *session, const char *patte
     EACH (name, names) {
         const char *found;
         enum status st =
-            clickhouse_value(session->clickhouse, arena, listing_of(arena, *name), &found, err);
+            clickhouse_value(session->clickhouse, arena, listing_of(session, *name), &found, err);
         if (is_missing(st, err))
             return error_set(err, CH_FILE_DOESNT_EXIST, "The file %s does not exist", *name);
         TRY(st);
@@ -61,7 +62,7 @@ static enum status list(struct file_session *session, struct error *err)
     if (!is_folder && !has_glob(pattern)) {
         enum status st = clickhouse_value(
             session->clickhouse, arena,
-            arena_printf(arena, "%s LIMIT 1", listing_of(arena, pattern)), &first, err);
+            arena_printf(arena, "%s LIMIT 1", listing_of(session, pattern)), &first, err);
         if (is_missing(st, err))
             return ST_OK;
         TRY(st);
@@ -75,7 +76,7 @@ static enum status list(struct file_session *session, struct error *err)
             &pattern, err));
     session->state = (void *)glob_for_listing(session, pattern);
     int64_t matches;
-    TRY(files_add_listed(session, listing_of(arena, session->state), pattern, &matches, err));
+    TRY(files_add_listed(session, listing_of, pattern, &matches, err));
     return require_named(session, pattern, matches, err);
 }
 

@@ -26,13 +26,9 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
     return hdfs_parse(arena, source->location, &place, err);
 }
 
-static enum status list_pattern(struct file_session *session, const char *pattern, int64_t *matches,
-                                struct error *err)
+static const char *listing_sql(struct file_session *session, const char *glob)
 {
-    struct arena *arena = session->arena;
-    const char *sql =
-        hdfs_listing_sql(arena, session, session->state, glob_for_listing(session, pattern));
-    return files_add_listed(session, sql, pattern, matches, err);
+    return hdfs_listing_sql(session->arena, session, session->state, glob);
 }
 
 static enum status list_folder(struct file_session *session, const char *folder, struct error *err)
@@ -40,7 +36,7 @@ static enum status list_folder(struct file_session *session, const char *folder,
     const char *pattern;
     int64_t matches;
     TRY(glob_for_tree(session, folder, &pattern, err));
-    return list_pattern(session, pattern, &matches, err);
+    return files_add_listed(session, listing_sql, pattern, &matches, err);
 }
 
 /* The server lists a folder as one file of no bytes. What is not there yet may become a folder. */
@@ -69,7 +65,7 @@ static enum status list(struct file_session *session, struct error *err)
     if (!has_glob(path))
         TRY(is_file(session, path, &names_files, err));
     if (names_files)
-        TRY(list_pattern(session, path, &matches, err));
+        TRY(files_add_listed(session, listing_sql, path, &matches, err));
     /* As in Hadoop, a glob such as day=2024-* may name folders. */
     if (matches || string_ends_with(path, "**"))
         return ST_OK;

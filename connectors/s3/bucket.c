@@ -12,6 +12,9 @@ static size_t bucket_in_host(const char *host)
 {
     static const char *const services[] = {".s3", ".cos", ".obs", ".oss", ".eos"};
     size_t size = 0;
+    /* A PrivateLink endpoint starts with the word "bucket", and the path names the real one. */
+    if (string_starts_with(host, "bucket.vpce-") && strstr(host, ".vpce.amazonaws.com"))
+        return 0;
     for (size_t i = 0; i < COUNT_OF(services); i++)
         for (const char *at = host; (at = strstr(at, services[i])); at++)
             if (strchr(".-", at[strlen(services[i])]) && at[strlen(services[i])] &&
@@ -66,12 +69,17 @@ enum status bucket_parse(struct arena *arena, const char *location, const char *
     return ST_OK;
 }
 
-/* The server decodes a URL's escapes, unless it has a '?', which it then takes for a glob. */
+const char *bucket_key_of(const char *path)
+{
+    const char *slash = strchr(path, '/');
+    return slash ? slash + 1 : "";
+}
+
+/* An escaped '?' is still a glob. A bare one would stop the server from decoding the rest. */
 static const char *key_url(struct arena *arena, const struct bucket *bucket, const char *key)
 {
     return sql_string(arena,
-                      arena_printf(arena, "%s%s", bucket->url,
-                                   strchr(key, '?') ? key : url_encode(arena, key, "/*{},=")));
+                      arena_printf(arena, "%s%s", bucket->url, url_encode(arena, key, "/*{},=")));
 }
 
 static const char *collection_function(struct arena *arena, const struct file_session *session,
@@ -112,8 +120,7 @@ const char *bucket_function(struct arena *arena, const struct file_session *sess
 struct file_reader bucket_reader(struct arena *arena, const struct file_session *session,
                                  const struct bucket *bucket, const struct read_request *request)
 {
-    const char *only =
-        request->paths.count == 1 ? request->paths.items[0] + strlen(bucket->name) + 1 : NULL;
+    const char *only = request->paths.count == 1 ? bucket_key_of(request->paths.items[0]) : NULL;
     bool is_direct = only && (!request->structure || !strpbrk(only, "*?{}"));
     const char *key = is_direct ? glob_for_path(arena, only) : bucket->key;
     struct file_reader reader = {bucket_function(arena, session, bucket, key, request),

@@ -18,6 +18,8 @@ MUST_CHECK enum status bucket_parse(struct arena *arena, const char *location, c
                                     struct options options, struct bucket *bucket,
                                     struct error *err);
 
+const char *bucket_key_of(const char *path); /* What follows "name/". */
+
 /* s3(...) or s3Cluster(...) for a key, which may hold globs. Without keys it is NOSIGN, so that
  * the server does not use its host's identity. */
 const char *bucket_function(struct arena *arena, const struct file_session *session,

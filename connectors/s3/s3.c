@@ -29,13 +29,18 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
     return parse(arena, source->location, source->options, &bucket, err);
 }
 
+static const char *listing_sql(struct file_session *session, const char *glob)
+{
+    return bucket_listing_sql(session->arena, session, session->state, bucket_key_of(glob));
+}
+
 static enum status list_key(struct file_session *session, struct bucket *bucket, const char *key,
                             int64_t *matches, struct error *err)
 {
     struct arena *arena = session->arena;
     bucket->key = glob_for_listing(session, key);
-    return files_add_listed(session, bucket_listing_sql(arena, session, bucket, bucket->key),
-                            arena_printf(arena, "%s/%s", bucket->name, key), matches, err);
+    return files_add_listed(session, listing_sql, arena_printf(arena, "%s/%s", bucket->name, key),
+                            matches, err);
 }
 
 static enum status list_folder(struct file_session *session, struct bucket *bucket,
@@ -76,7 +81,7 @@ static enum status function_for(struct file_session *session, struct arena *aren
 {
     struct bucket bucket;
     TRY(parse(arena, session->source->location, session->source->options, &bucket, err));
-    *function = bucket_function(arena, session, &bucket, path + strlen(bucket.name) + 1, request);
+    *function = bucket_function(arena, session, &bucket, bucket_key_of(path), request);
     return ST_OK;
 }
 

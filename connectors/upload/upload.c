@@ -8,9 +8,9 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
-#include "connectors/files.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/formats/frame_walk.h"
 #include "rewriter/sql/pinned.h"
 
 #include <dirent.h>
@@ -52,9 +52,11 @@ static enum status spool(struct file_session *session, struct upload *upload, FI
     EVP_MD_CTX *digest = EVP_MD_CTX_new();
     arena_defer(arena, free_digest, digest);
     EVP_DigestInit_ex(digest, EVP_sha256(), NULL);
+    struct frame_walk walk = {0};
     char *block = arena_alloc(arena, COPY_SIZE);
     for (ssize_t size; !ferror(file) && (size = read(upload->fd, block, COPY_SIZE)) > 0;) {
         EVP_DigestUpdate(digest, block, (size_t)size);
+        frame_walk_feed(&walk, (struct span){block, (size_t)size});
         fwrite(block, 1, (size_t)size, file);
     }
     if (ferror(file) || fflush(file) != 0 || fsync(fileno(file)) != 0)
@@ -69,6 +71,8 @@ static enum status spool(struct file_session *session, struct upload *upload, FI
     if (encoding && upload->encoding)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "Send a compressed file as it is, without a Content-Encoding");
+    if (frame_walk_applies(encoding ? encoding : upload->encoding))
+        TRY(frame_walk_finish(&walk, session->source->location, err));
     json_object_set_new(session->memory, "digest", json_string(string_hex(arena, sum, size)));
     if (encoding || upload->encoding)
         json_object_set_new(session->memory, "encoding",

@@ -226,6 +226,7 @@ const struct connector url_connector = {
     .offers = OFFERS_FILES | OFFERS_WATCH | OFFERS_LINK,
     .options = {OPTION_TABLES(PATH_SOURCE_OPTIONS)},
     .check_stored = require_url_option,
+    .mask = url_mask_tokens,
     .resolve = resolve,
     .files = &files,
     .link = &linking,

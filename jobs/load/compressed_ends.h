@@ -1,0 +1,15 @@
+/* jobs/load/compressed_ends.h: finds zstd and lz4 files that were cut short. Only a walk from the
+ * start can tell, so the server sends their compressed bytes here. */
+#ifndef JOBS_LOAD_COMPRESSED_ENDS_H
+#define JOBS_LOAD_COMPRESSED_ENDS_H
+#include "jobs/load/load.h"
+
+struct source_files {
+    struct source_file *items;
+    size_t count;
+};
+
+/* Passes over files that are compressed in no such way. */
+MUST_CHECK enum status check_compressed_ends(struct load *load, struct arena *arena,
+                                             struct source_files files, struct error *err);
+#endif
