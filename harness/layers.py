@@ -16,9 +16,11 @@ LAYERS = """
     jobs
     jobs/control
     jobs/scheduler
+    jobs/verify/keyed
     jobs/verify jobs/link jobs/export
     jobs/poll
     jobs/load jobs/sync
+    jobs/sync/rows
     jobs/target/versioned
     jobs/target
     jobs/runtime
@@ -80,7 +82,9 @@ def circles() -> Iterator[str]:
     uses: dict[str, set[str]] = {}
     for path, text in all_files():
         module = path.split(".")[0]
-        uses.setdefault(module, set()).update({h.split(".")[0] for h in includes(text)} - {module})
+        if (ROOT / f"{module}.c").exists():
+            uses.setdefault(module, set()).update(h.split(".")[0] for h in includes(text))
+            uses[module].discard(module)
     done: set[str] = set()
 
     def visit(trail: list[str]) -> Iterator[str]:

@@ -26,7 +26,8 @@ static enum status check_mode(struct load *load, struct error *err)
         options_find(job->source.options, "table_settings"))
         if (!job->counts.files && job->statement.kind == STATEMENT_IMPORT)
             job_note(job, "existing", "the table exists, so its definition stays as it is");
-    if (publish_mode_of(job->source.options) == PUBLISH_REPLACE && clauses->where)
+    if (publish_mode_of(job->source.options) == PUBLISH_REPLACE && clauses->where &&
+        job->statement.kind == STATEMENT_IMPORT)
         TRY(catalog_has_rows(job->clickhouse, load->arena, load->target.name, &has_rows, err));
     if (!has_rows)
         return ST_OK;
@@ -135,11 +136,23 @@ static enum status plan_and_run(load_step_fn *act, struct load *load, struct err
     return plan_and_run(act, load, err);
 }
 
+/* SYNC OR REPLACE loads as mode = 'replace' does, until it has published once. A mistyped location
+ * must not empty the table. */
+static void replace_if_due(struct load *load)
+{
+    struct job *job = load->job;
+    if (!job_replaces(job) || json_object_get(job->checkpoint, "complete"))
+        return;
+    job->source.options = options_with(job->arena, job->source.options, "mode", "replace");
+    load->session.allows_empty = options_flag(job->source.options, "allow_empty", false);
+}
+
 enum status load_once(struct load *load, struct error *err)
 {
     struct job *job = load->job;
     TRY(job_hold_target(job, err));
     TRY(publisher_open(&load->publisher, err));
+    replace_if_due(load);
     if (load->source->is_upload)
         TRY(catalog_ensure_database(job->clickhouse, load->arena, job->statement.target.database,
                                     NULL, err));
@@ -197,6 +210,7 @@ static enum status preview(struct job *job, struct strings *script, struct error
     load_open(job, job->arena, &load);
     load.session.script = script;
     load.session.scratch.database = NULL; /* The target's may not exist yet. */
+    replace_if_due(&load);
     enum status st = receive(&load, err);
     if (st == ST_OK)
         st = publisher_open(&load.publisher, err);
@@ -235,7 +249,8 @@ enum status file_load_explain(struct job *job, struct strings *statements, struc
     return ST_OK;
 }
 
-const struct runner file_load_runner = {.prepare = prepare,
+const struct runner file_load_runner = {.can_replace = true,
+                                        .prepare = prepare,
                                         .abandon = abandon,
                                         .explain = file_load_explain,
                                         .run = run,

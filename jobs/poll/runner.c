@@ -54,7 +54,11 @@ static enum status create_target(struct job *job, void *context, struct error *e
 static enum status prepare(struct job *job, struct error *err)
 {
     TRY(fix_columns(job, err));
-    return job_round(job, create_target, NULL, err);
+    TRY(job_round(job, create_target, NULL, err));
+    if (job_replaces(job))
+        json_object_set_new(job->checkpoint, RESYNC_KEY, json_true());
+    json_object_del(job->checkpoint, JOB_REPLACES_KEY);
+    return ST_OK;
 }
 
 static enum status explain(struct job *job, struct strings *statements, struct error *err)
@@ -179,5 +183,9 @@ static enum status alter(struct job *job, const struct statement *change, struct
     return ST_OK;
 }
 
-const struct runner poll_runner = {
-    .prepare = prepare, .explain = explain, .run = run, .clean = clean, .alter = alter};
+const struct runner poll_runner = {.can_replace = true,
+                                   .prepare = prepare,
+                                   .explain = explain,
+                                   .run = run,
+                                   .clean = clean,
+                                   .alter = alter};

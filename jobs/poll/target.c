@@ -87,15 +87,16 @@ static enum status check_name_is_free(struct poll *poll, struct error *err)
     TRY(catalog_tables(ch, poll->arena, (struct table_names){names, COUNT_OF(names)}, tables, err));
     if (tables[0].exists && poll->key.count)
         is_taken = !table_made_by_chgate(&tables[0], NULL, VIEW_MARK);
-    else if (tables[0].exists && !tables[1].exists)
+    else if (tables[0].exists && !tables[1].exists && !job_replaces(poll->job))
         TRY(catalog_has_rows(ch, poll->arena, poll->view.name, &is_taken, err));
     if (!is_taken)
         return ST_OK;
-    return error_set(
-        err, CH_TABLE_ALREADY_EXISTS,
-        poll->key.count ? "%s exists, and a sync with a key needs that name for its view"
-                        : "%s has rows, which the sync might load a second time. Truncate it first",
-        plain_table(poll->arena, poll->view.name));
+    return error_set(err, CH_TABLE_ALREADY_EXISTS,
+                     poll->key.count
+                         ? "%s exists, and a sync with a key needs that name for its view"
+                         : "%s has rows, which the sync might load a second time. Truncate it "
+                           "first, or use SYNC OR REPLACE",
+                     plain_table(poll->arena, poll->view.name));
 }
 
 static enum status add_table(const struct poll *poll, struct table_name name, const char *comment,

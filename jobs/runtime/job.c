@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "jobs/runtime/activity.h"
 #include "jobs/runtime/sources.h"
@@ -120,10 +119,8 @@ void job_event(const struct job *job, const char *table, enum event_level level,
     va_start(args, format);
     const char *detail = source_mask(arena, &job->source, arena_vprintf(arena, format, args));
     va_end(args);
-    struct job_event event = {plain_table(arena, target), level, name, detail};
-    struct error err;
-    if (store_event_add(job->gateway->store, job->id, &event, &err) != ST_OK)
-        log_warning("store", "%s", err.message);
+    store_event_add(job->gateway->store, job->id,
+                    (struct job_event){plain_table(arena, target), level, name, detail});
     arena_free(arena);
 }
 

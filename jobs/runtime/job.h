@@ -52,10 +52,6 @@ struct runner {
     int64_t checkpoint_version;
     enum status (*upgrade)(struct job *job, int64_t from_version, struct error *err);
 
-    bool (*accepts)(const struct statement *statement,
-                    const struct connector *connector); /* Unused. */
-    bool (*claims)(struct job *job);                    /* Unused. */
-
     bool can_replace; /* It honours JOB_REPLACES_KEY. */
 
     /* On the statement's thread, before the job exists; an error here leaves no job. It may fill

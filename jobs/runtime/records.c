@@ -107,13 +107,10 @@ static const char *fingerprint(const struct job *job)
     struct arena *arena = job->arena;
     struct print_style style = connector_masked_style(job->source.connector);
     style.identity_only = true;
-    const char *content = job->content
-                              ? job->content
-                              : json_text_at(json_object_get(job->checkpoint, "source"), "digest");
     return vault_fingerprint(&job->gateway->vault, arena,
                              arena_printf(arena, "%s %s",
                                           print_statement(arena, &job->statement, style),
-                                          content ? content : ""));
+                                          job->content ? job->content : ""));
 }
 
 enum status record_find_duplicate(struct job *job, const char *parent, const char **id,

@@ -73,10 +73,8 @@ static enum status attempt(struct attempts *attempts, struct arena *arena, enum 
 static void report(const struct attempts *attempts, enum event_level level, const char *name,
                    const char *detail)
 {
-    struct job_event event = {attempts->table, level, name, detail};
-    struct error err;
-    if (store_event_add(attempts->gateway->store, attempts->lease.job, &event, &err) != ST_OK)
-        log_warning("store", "%s", err.message);
+    store_event_add(attempts->gateway->store, attempts->lease.job,
+                    (struct job_event){attempts->table, level, name, detail});
 }
 
 double backoff_seconds(int failures)

@@ -73,10 +73,9 @@ static enum status count_crash(struct store *store, struct arena *arena,
     error_fill(&why, CH_ABORTED, "chgate crashed %d times in a row while this job was running",
                MAX_CRASHES);
     log_error("job", "%s: %s", job->id, why.message);
-    TRY(store_event_add(
+    store_event_add(
         store, job->id,
-        &(struct job_event){plain_table(arena, job->target), EVENT_ERROR, "crashes", why.message},
-        err));
+        (struct job_event){plain_table(arena, job->target), EVENT_ERROR, "crashes", why.message});
     if (job->needs_cleaning)
         return store_job_cleaned(store, lease,
                                  arena_printf(arena, "could not clean up: %s", why.message), err);

@@ -115,8 +115,8 @@ static struct search search_for(struct arena *arena, struct job_filter filter, c
     narrow(&search, filter.states, "instr(?, state)", job_state_names(arena, filter.states));
     narrow(&search, filter.kinds, "instr(?, kind)",
            names_in(arena, filter.kinds, kind_names, COUNT_OF(kind_names)));
-    narrow(&search, filter.unsettled, "(state NOT IN ('done', 'cancelled') OR needs_cleaning)",
-           NULL);
+    narrow(&search, filter.unsettled,
+           "NOT archived AND (state NOT IN ('done', 'cancelled') OR needs_cleaning)", NULL);
     narrow(&search, filter.listed, "NOT archived", NULL);
     narrow(&search, filter.target.database, "target_database = ?", filter.target.database);
     narrow(&search, filter.target.database, "target_table IS ?", filter.target.table);

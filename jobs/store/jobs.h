@@ -107,7 +107,7 @@ struct job_filter {
     unsigned states;
     unsigned kinds;
     bool top_level;
-    bool unsettled;           /* Live, or in need of cleaning. */
+    bool unsettled;           /* Listed, and live or in need of cleaning. */
     bool listed;              /* Not archived by store_jobs_prune. */
     struct table_name target; /* Without a table, it finds the jobs on the whole database. */
     const char *member;       /* A table among the job's members. */
@@ -147,8 +147,9 @@ MUST_CHECK enum status store_job_add(struct store *store, const struct job_recor
                                      const struct job_definition *definition, struct error *err);
 /* With the jobs of its tables, and all that they reported. */
 MUST_CHECK enum status store_job_drop(struct store *store, const char *id, struct error *err);
-/* Archives all but that many of the done and cancelled jobs. An archived job is deleted unless it
- * holds a label or is the origin of a table. */
+/* Archives all but that many of the jobs that have ended, except for failed continuous ones. An
+ * archived job is deleted unless it has failed, holds a label or is the origin of a table. A
+ * transition lists it again. */
 MUST_CHECK enum status store_jobs_prune(struct store *store, int64_t kept, struct error *err);
 
 MUST_CHECK enum status store_job_claim(struct store *store, struct lease *lease, struct error *err);

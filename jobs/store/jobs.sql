@@ -28,7 +28,7 @@ LIMIT 1
 UPDATE job
 SET state = ?4, phase = iif(?5 = '1', 'cleaning up', ''), needs_cleaning = ?5, ended = ?6,
     error = ?7, error_code = ?8, error_name = ?9, progress = iif(?4 = 'done', 1, progress),
-    crashes = iif(?4 = 'running', crashes, 0)
+    crashes = iif(?4 = 'running', crashes, 0), archived = 0
 WHERE id = ?1 AND epoch = ?2 AND instr(?3, state)
 
 -- name: save_job
@@ -49,14 +49,16 @@ RETURNING 1
 -- name: prune_jobs
 WITH old AS MATERIALIZED (
     SELECT id FROM job INDEXED BY job_finished
-    WHERE NOT archived AND parent IS NULL AND state IN ('done', 'cancelled') AND NOT needs_cleaning
+    WHERE NOT archived AND parent IS NULL AND ended IS NOT NULL AND NOT needs_cleaning
+        AND NOT (continuous AND state = 'failed')
     ORDER BY ended DESC
     LIMIT -1 OFFSET ?1)
 UPDATE job SET archived = 1
 WHERE number IN (
     SELECT number FROM job WHERE id IN old
     UNION ALL
-    SELECT number FROM job WHERE parent IN old AND parent IS NOT NULL)
+    SELECT number FROM job
+    WHERE parent IN old AND parent IS NOT NULL AND ended IS NOT NULL AND NOT needs_cleaning)
 
 -- A job that is publishing may have swapped the table, and has yet to say so.
 -- name: expire_labels

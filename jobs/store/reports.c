@@ -1,5 +1,6 @@
 #include "jobs/store/reports.h"
 
+#include "base/log.h"
 #include "jobs/store/reports.sql.h"
 
 #include <inttypes.h>
@@ -27,15 +28,16 @@ enum status store_rejects_list(struct store *store, struct arena *arena, const c
     return store_select(store, arena, LIST_REJECTS_SQL, STRINGS(job), rows, err);
 }
 
-enum status store_event_add(struct store *store, const char *job, const struct job_event *event,
-                            struct error *err)
+void store_event_add(struct store *store, const char *job, struct job_event event)
 {
     static const char *const levels[] = {
         [EVENT_INFO] = "info", [EVENT_WARNING] = "warning", [EVENT_ERROR] = "error"};
-    TRY(store_run(store, ADD_EVENT_SQL,
-                  STRINGS(job, event->table, levels[event->level], event->name, event->detail),
-                  err));
-    return store_run(store, TRIM_EVENTS_SQL, STRINGS(job), err);
+    struct strings values =
+        STRINGS(job, event.table, levels[event.level], event.name, event.detail);
+    struct error err;
+    if (store_run(store, ADD_EVENT_SQL, values, &err) != ST_OK ||
+        store_run(store, TRIM_EVENTS_SQL, STRINGS(job), &err) != ST_OK)
+        log_warning("store", "%s", err.message);
 }
 
 enum status store_events_list(struct store *store, struct arena *arena, const char *job,

@@ -28,9 +28,9 @@ struct job_event {
     const char *detail;
 };
 
-/* A job keeps its newest 1,000. An event that equals the one before it is not added. */
-MUST_CHECK enum status store_event_add(struct store *store, const char *job,
-                                       const struct job_event *event, struct error *err);
+/* A job keeps its newest 1,000. An event that equals the one before it is not added. A failure is
+ * only logged. */
+void store_event_add(struct store *store, const char *job, struct job_event event);
 /* Rows of time in UTC, table, level, name and detail, oldest first. */
 MUST_CHECK enum status store_events_list(struct store *store, struct arena *arena, const char *job,
                                          struct rows *rows, struct error *err);

@@ -64,6 +64,8 @@ UPDATE job
 SET checkpoint = json_set(checkpoint, '$.runner.compares',
                           iif(checkpoint ->> '$.runner.mongo', 'changes', 'files'))
 WHERE kind = 'verify';
+UPDATE job SET checkpoint = json_set(checkpoint, '$.content', checkpoint ->> '$.runner.source.digest')
+WHERE checkpoint ->> '$.runner.source.digest' IS NOT NULL;
 
 DROP INDEX job_by_state;
 DROP INDEX job_by_parent;
@@ -71,11 +73,12 @@ CREATE INDEX job_by_parent ON job (parent) WHERE parent IS NOT NULL;
 CREATE INDEX job_by_label ON job (target_database, target_table, label) WHERE label IS NOT NULL;
 CREATE INDEX job_listed ON job (number) WHERE NOT archived;
 CREATE INDEX job_unsettled ON job (number)
-    WHERE state NOT IN ('done', 'cancelled') OR needs_cleaning;
+    WHERE NOT archived AND (state NOT IN ('done', 'cancelled') OR needs_cleaning);
 CREATE INDEX job_finished ON job (ended)
-    WHERE NOT archived AND parent IS NULL AND state IN ('done', 'cancelled') AND NOT needs_cleaning;
+    WHERE NOT archived AND parent IS NULL AND ended IS NOT NULL AND NOT needs_cleaning
+        AND NOT (continuous AND state = 'failed');
 CREATE INDEX job_replaceable ON job (target_database, target_table, kind, owner)
-    WHERE archived AND label IS NULL;
+    WHERE archived AND label IS NULL AND state != 'failed';
 
 CREATE TABLE event (
     number INTEGER NOT NULL, job TEXT NOT NULL REFERENCES job (id) ON DELETE CASCADE,
@@ -83,14 +86,16 @@ CREATE TABLE event (
     detail TEXT NOT NULL, PRIMARY KEY (job, number)) WITHOUT ROWID;
 
 -- An archived job stays only while it holds a label or is the last that filled its table.
-CREATE TRIGGER job_archived AFTER UPDATE OF archived ON job BEGIN
+-- A failed one stays whole, since it may be resumed.
+CREATE TRIGGER job_archived AFTER UPDATE OF archived ON job
+WHEN new.archived AND new.state IN ('done', 'cancelled') BEGIN
     DELETE FROM job_file WHERE job = new.id;
     DELETE FROM reject WHERE job = new.id;
     DELETE FROM event WHERE job = new.id;
     DELETE FROM job
     WHERE archived AND label IS NULL AND target_database = new.target_database
         AND target_table IS new.target_table AND kind = new.kind AND owner = new.owner
-        AND +number < new.number AND (new.kind = 'sync' OR new.state = 'done');
+        AND +number < new.number AND state != 'failed' AND (new.kind = 'sync' OR new.state = 'done');
     DELETE FROM job
     WHERE number = new.number AND kind != 'sync'
         AND NOT (state = 'done' AND (kind = 'import' OR label IS NOT NULL));

@@ -2,6 +2,7 @@
 
 import datetime
 import subprocess
+import threading
 
 import clickhouse_driver
 import pytest
@@ -51,6 +52,49 @@ def test_a_sync_sent_again_restarts_after_a_failure(folder, sql, sync):
     assert sql.row(sync)["job_id"] == job
     assert sql.row("WAIT JOB t")["health"] == "ok"
     assert sql.value("SELECT count() FROM t") == 4
+
+
+def test_another_definition_needs_or_replace(folder, sql, sync):
+    old = sql.row(sync)["job_id"]
+    sql.text("WAIT JOB t")
+    assert "SYNC OR REPLACE" in sql.error(f"{sync} WHERE tag = 'a'").message
+    mistyped = f"SYNC OR REPLACE TABLE t FROM {folder.source('*.cvs')}"
+    assert "No file with data" in sql.error(mistyped).message
+    assert sql.row("WAIT JOB t")["job_id"] == old
+
+    replacing = sync.replace("SYNC", "SYNC OR REPLACE") + " WHERE tag = 'a'"
+    new = sql.row(replacing)["job_id"]
+    assert sql.row(f"SHOW JOB {old}")["state"] == "cancelled"
+    sql.text("WAIT JOB t")
+    folder.write(".partial", "day,tag\n2024-01-04,a\n").rename(folder.path / "b.csv")
+    assert sql.row(replacing)["job_id"] == new
+    sql.text("WAIT JOB t")
+    assert sql.tuples("SELECT day FROM t ORDER BY day") == [("2024-01-01",), ("2024-01-04",)]
+
+
+@pytest.mark.parametrize("step", ["INSERT INTO", "EXCHANGE"])
+def test_or_replace_through_a_crash(folder, fault_proxy, new_gateway, clickhouse, db, step):
+    gateway = new_gateway(fault_proxy.url)
+    sql, rest = gateway.sql, f"TABLE t FROM {folder.source('*.csv')}"
+    sql.text(f"SYNC {rest}")
+    sql.text("WAIT JOB t")
+    reached, released = threading.Event(), threading.Event()
+
+    def hold(query):
+        if query.startswith(step) and "_stage" in query and "_chgate_ledger" not in query:
+            reached.set()
+            released.wait(200)
+
+    fault_proxy.after = hold
+    sql.text(f"SYNC OR REPLACE {rest} WHERE tag = 'a'")
+    assert reached.wait(60)
+    gateway.kill()
+    released.set()
+    assert clickhouse.sql.value(f"SELECT count() FROM {db}.t") == (1 if step == "EXCHANGE" else 3)
+    folder.write("b.csv", "day,tag\n2024-01-04,a\n")
+    gateway.start()
+    sql.text("WAIT JOB t")
+    assert sql.tuples("SELECT day FROM t ORDER BY day") == [("2024-01-01",), ("2024-01-04",)]
 
 
 def test_a_tables_name_means_its_sync_before_a_newer_job(folder, sql, sync):

@@ -135,6 +135,23 @@ static void pruning_keeps_live_jobs_and_the_origin_of_each_table(void **state)
     assert_null(get(store, *state, "export").id);
 }
 
+static void a_pruned_failure_can_be_resumed(void **state)
+{
+    struct store *store = open_store(*state, NULL);
+    struct lease lease = add(store, "a", STATEMENT_IMPORT, "t", NULL);
+    struct job_record found;
+    OK(store_job_transition(store, lease, TRANSITION_START, NULL, &err));
+    OK(store_job_transition(store, lease, TRANSITION_FAIL, NULL, &err));
+    OK(store_job_cleaned(store, lease, "", &err));
+    finish(store, add(store, "later", STATEMENT_IMPORT, "t", NULL));
+    OK(store_jobs_prune(store, 0, &err));
+    OK(store_job_find(store, *state, (struct job_filter){.unsettled = true}, &found, &err));
+    assert_null(found.id);
+    OK(store_job_transition(store, lease, TRANSITION_RESUME, NULL, &err));
+    OK(store_job_find(store, *state, (struct job_filter){.unsettled = true}, &found, &err));
+    assert_string_equal(found.id, "a");
+}
+
 static void events_are_bounded_and_not_repeated(void **state)
 {
     struct store *store = open_store(*state, NULL);
@@ -142,7 +159,7 @@ static void events_are_bounded_and_not_repeated(void **state)
     add(store, "a", STATEMENT_SYNC, "t", NULL);
     for (int i = 0; i < 2400; i++) {
         struct job_event event = {"db.t", EVENT_INFO, "step", string_of_integer(*state, i / 2)};
-        OK(store_event_add(store, "a", &event, &err));
+        store_event_add(store, "a", event);
     }
     OK(store_events_list(store, *state, "a", &events, &err));
     assert_int_equal(events.count, 1000);
@@ -192,6 +209,7 @@ int main(void)
     const struct CMUnitTest tests[] = {UNIT(a_transition_needs_a_state_that_allows_it),
                                        UNIT(an_old_lease_writes_nothing),
                                        UNIT(pruning_keeps_live_jobs_and_the_origin_of_each_table),
+                                       UNIT(a_pruned_failure_can_be_resumed),
                                        UNIT(events_are_bounded_and_not_repeated),
                                        UNIT(the_first_format_is_migrated),
                                        UNIT(backoff_grows_to_a_bound_with_jitter)};
