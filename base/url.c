@@ -97,11 +97,11 @@ bool host_port_parse(const char *text, struct host_port *parsed)
     return true;
 }
 
-static bool names_secret(const char *parameter)
+static bool names_secret(const char *parameter, const char *public_names)
 {
     static const char *const hints[] = {"sig",  "token", "key",       "secret",
                                         "pass", "auth",  "credential"};
-    if (string_in(parameter, "authSource authMechanism"))
+    if (string_in(parameter, public_names))
         return false;
     for (size_t i = 0; i < COUNT_OF(hints); i++)
         if (strcasestr(parameter, hints[i]))
@@ -119,7 +119,7 @@ static void hide(struct text *out, struct span secret, struct strings *secrets)
 }
 
 static const char *mask(struct arena *arena, const char *url, size_t token_size,
-                        struct strings *secrets)
+                        const char *public_names, struct strings *secrets)
 {
     struct url_parts parts;
     if (!url_split(arena, url, &parts))
@@ -150,7 +150,7 @@ static const char *mask(struct arena *arena, const char *url, size_t token_size,
     for (char separator = '?'; url_next_parameter(&rest, &name, &value); separator = '&') {
         const char *parameter = arena_copy(arena, name.data, name.size);
         text_printf(&out, "%c%s=", separator, parameter);
-        if (names_secret(parameter) ||
+        if (names_secret(parameter, public_names) ||
             (value.size >= token_size && !memchr(value.data, '{', value.size)))
             hide(&out, value, secrets);
         else
@@ -161,10 +161,16 @@ static const char *mask(struct arena *arena, const char *url, size_t token_size,
 
 const char *url_mask(struct arena *arena, const char *url, struct strings *secrets)
 {
-    return mask(arena, url, SIZE_MAX, secrets);
+    return mask(arena, url, SIZE_MAX, "", secrets);
+}
+
+const char *url_mask_except(struct arena *arena, const char *url, const char *public_names,
+                            struct strings *secrets)
+{
+    return mask(arena, url, SIZE_MAX, public_names, secrets);
 }
 
 const char *url_mask_tokens(struct arena *arena, const char *url, struct strings *secrets)
 {
-    return mask(arena, url, MIN_TOKEN_SIZE, secrets);
+    return mask(arena, url, MIN_TOKEN_SIZE, "", secrets);
 }

@@ -2,11 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/mongo/library.h"
 #include "connectors/mongo/socket.h"
 #include "parser/options.h"
-
-#include <malloc.h>
-#include <pthread.h>
 
 #define CONNECT_MILLISECONDS 5000
 #define UNAUTHORIZED 13
@@ -15,22 +13,6 @@
 static const uint32_t transient_codes[] = {
     6,   7,   24,  43,  50,  63,  89,   91,    133,   134,   136,   150,   175,   189,
     202, 234, 237, 262, 358, 388, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436};
-
-static void start_library(void)
-{
-    mongoc_log_set_handler(NULL, NULL); /* Its messages may quote a URI. */
-    mongoc_init();
-    /* libmongoc allocates for each reply. By default that memory would go back to the kernel each
-     * time, and faulting it in again would take half of a copy's processor time. */
-    mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
-    mallopt(M_TRIM_THRESHOLD, (int)(12 * MIB));
-}
-
-void mongo_start_library(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
-}
 
 static void release(void *resource)
 {

@@ -46,8 +46,6 @@ struct cursor {
 
 const char *time_text(struct arena *arena, uint64_t time); /* In UTC, to the second. */
 
-void mongo_start_library(void); /* Any thread, any number of times. */
-
 /* Connects on first use, and closes when arena is freed. */
 NEVER_NULL struct mongo *mongo_new(struct arena *arena, const struct source *source,
                                    const struct stop *stop);

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/url.h"
 #include "connectors/mongo/changes.h"
 #include "connectors/mongo/collection.h"
 
@@ -20,6 +21,11 @@ static enum status list_tables(struct arena *arena, const struct source *source,
 static void start(void)
 {
     setenv("MONGOC_DISABLE_SHM", "1", 1);
+}
+
+static const char *mask(struct arena *arena, const char *uri, struct strings *secrets)
+{
+    return url_mask_except(arena, uri, "authSource authMechanism", secrets);
 }
 
 static const struct option_definition own_options[] = {
@@ -47,6 +53,7 @@ const struct connector mongo_connector = {
     .offers = OFFERS_CHANGES | OFFERS_TABLES | OFFERS_LINK,
     .options = {OPTION_TABLES(own_options, common_options, database_options, versioned_options)},
     .settings = settings,
+    .mask = mask,
     .start = start,
     .check_stored = mongo_check_stored,
     .resolve = mongo_resolve,

@@ -4,8 +4,10 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "connectors/mongo/client.h"
+#include "connectors/mongo/library.h"
 #include "parser/options.h"
+
+#include <mongoc/mongoc.h>
 
 /* All that is not listed is refused, so that a newer libmongoc opens no way to the host. */
 static const char known_options[] =

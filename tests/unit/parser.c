@@ -130,7 +130,7 @@ static void mistakes_are_placed_and_keep_secrets(void **state)
 {
     static const char *const cases[][2] = {
         {"IMPORT s3", "position 8 (line 1, col 8): expected FROM, found 's3'"},
-        {"SYNC\n x", "(line 2, col 2): expected TABLE or DATABASE"},
+        {"SYNC\n x", "(line 2, col 2): expected TABLE, DATABASE or OR"},
         {"IMPORT FROM s3 \"x\"", "expected a string in single quotes, found a quoted name"},
         {"IMPORT FROM s3 'x' INTO t WHERE (a]", "expected ')', found ']'"},
         {"IMPORT FROM s3 'x' INTO t WHERE a =", "expected an expression, found the end"},

@@ -1,2 +1,0 @@
-/* Moved. */
-#include "jobs/runtime/labels.h"
