@@ -25,6 +25,7 @@ const struct option_definition format_options[] = {
     {"format", OPTION_TEXT, IN_ANY, TRAIT_NONE, NULL},
     {"schema", OPTION_TEXT, IN_READS, TRAIT_NONE, NULL},
     {"ignore_unknown_values", OPTION_FLAG, IN_LOADS, TRAIT_NONE, NULL},
+    {"encoding", OPTION_TEXT, IN_READS, TRAIT_NONE, NULL},
     {"date_order", OPTION_CHOICE, IN_READS, TRAIT_NONE, "dmy mdy"},
     {"decimal_separator", OPTION_CHOICE, IN_READS, TRAIT_NONE, ". ,"},
     {0},

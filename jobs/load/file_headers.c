@@ -3,11 +3,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "jobs/load/file_headers.sql.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/csv_sniff.h"
 #include "rewriter/formats/stream_end.h"
 #include "rewriter/sql/pinned.h"
+#include "rewriter/sql/template.h"
 
 #define FOOTER_READ_BYTES 65536 /* What the server reads of a Parquet file's end. */
 #define LARGE_HEADS_PER_QUERY 16
@@ -36,6 +38,15 @@ static const char *path_sql(struct arena *arena, struct strings paths)
     return paths.count == 1 ? sql_string(arena, paths.items[0]) : "_path";
 }
 
+static struct span bytes_of_hex(struct arena *arena, const char *hex)
+{
+    size_t size = strlen(hex) / 2;
+    char *bytes = arena_alloc(arena, size + 1);
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = (char)(16 * hex_digit_value(hex[2 * i]) + hex_digit_value(hex[2 * i + 1]));
+    return (struct span){bytes, size};
+}
+
 static enum status read_heads(struct page *page, struct strings paths, bool small,
                               struct error *err)
 {
@@ -52,17 +63,20 @@ static enum status read_heads(struct page *page, struct strings paths, bool smal
                                    .structure = "line String",
                                    .settings = settings,
                                    .needed_rows = lines};
+    struct text_encoding encoding = encoding_of(page->load->job->source.options);
     struct text sql = text_new(arena);
     request.paths.count = small ? paths.count : 1;
     for (size_t i = 0; i < paths.count; i += request.paths.count) {
         const char *from;
         request.paths.items = paths.items + i;
         TRY(load_read(page->load, arena, &request, &from, err));
-        text_item(&sql, " UNION ALL ",
-                  "SELECT file, substring(arrayStringConcat(groupArray(%d)(line), '\\n'), 1, %d) "
-                  "FROM (SELECT %s AS file, line FROM %s%s) GROUP BY file",
-                  lines, HEAD_BYTES, path_sql(arena, request.paths), from,
-                  small ? "" : arena_printf(arena, " LIMIT %d", lines));
+        text_item(&sql, " UNION ALL ", "%s",
+                  SQL_FILL(arena, HEADS_SQL, "file", path_sql(arena, request.paths), "from", from,
+                           "limit", small ? "" : arena_printf(arena, "LIMIT %d", lines), "lines",
+                           string_of_integer(arena, lines), "head_bytes",
+                           string_of_integer(arena, HEAD_BYTES), "signature_bytes",
+                           string_of_integer(arena, SIGNATURE_BYTES), "text",
+                           encoding_decode_sql(arena, encoding, "head")));
     }
     struct rows rows = {0};
     if (paths.count)
@@ -73,45 +87,108 @@ static enum status read_heads(struct page *page, struct strings paths, bool smal
             return error_set(err, CH_INCORRECT_DATA, "The server read %s, which it had not listed",
                              row->items[0]);
         candidate->head = row->items[1];
+        candidate->start = bytes_of_hex(arena, row->items[2]);
     }
     return ST_OK;
 }
 
-static enum status settle_formats(struct page *page, struct error *err)
+static enum status about_file(const struct candidate *candidate, enum status st, struct error *err)
 {
-    struct arena *arena = page->arena;
-    const char *given = options_text(page->load->job->source.options, "format", NULL);
+    if (st != ST_OK) {
+        error_prefix(err, "The file %s ", candidate->file.path);
+        err->names_file = true;
+    }
+    return st;
+}
+
+static bool is_bzip2(const struct candidate *candidate)
+{
+    return string_equal(compression_from_name(candidate->file.path), "bz2");
+}
+
+static enum status read_wanted_heads(struct page *page, struct error *err)
+{
     struct strings small = {0}, large = {0};
     EACH (candidate, *page) {
-        struct source_file *file = &candidate->file;
-        file->format = file->format ? file->format
-                       : given      ? given
-                                    : format_from_name(arena, file->path);
-        if (file->format && !format_is_delimited(file->format) &&
-            !string_in(file->format, "Avro Arrow"))
+        if (!candidate->head)
             continue;
-        candidate->head = "";
-        if (file->size <= SMALL_FILE_BYTES && page->count > 1)
-            PUSH(arena, small, file->path);
+        if (candidate->file.size <= SMALL_FILE_BYTES && page->count > 1)
+            PUSH(page->arena, small, candidate->file.path);
         else
-            PUSH(arena, large, file->path);
+            PUSH(page->arena, large, candidate->file.path);
         if (large.count == LARGE_HEADS_PER_QUERY) {
             TRY(read_heads(page, large, false, err));
             large = (struct strings){0};
         }
     }
     TRY(read_heads(page, large, false, err));
-    TRY(read_heads(page, small, true, err));
-    EACH (candidate, *page) {
-        const char *found = NULL;
-        if (candidate->head && format_from_content(candidate->head, &found, err) != ST_OK) {
-            error_prefix(err, "The file %s ", candidate->file.path);
-            return ST_FAILED;
-        }
-        if (candidate->head && (!candidate->file.format || string_equal(found, "ArrowStream")))
-            candidate->file.format = found;
-    }
+    return read_heads(page, small, true, err);
+}
+
+static enum status check_content(struct candidate *candidate, struct text_encoding encoding,
+                                 struct error *err)
+{
+    const char *found = NULL;
+    TRY(format_from_content(candidate->start, candidate->head, &found, err));
+    if (encoding.charset && candidate->start.size &&
+        string_starts_with(candidate->start.data, BYTE_ORDER_MARK))
+        return error_set(err, CH_INCORRECT_DATA,
+                         "is marked as UTF-8. Load it without the option encoding");
+    if (!candidate->file.format || string_equal(found, "ArrowStream"))
+        candidate->file.format = found;
     return ST_OK;
+}
+
+/* Reads the heads of the candidates whose head is "". */
+static enum status check_heads(struct page *page, struct error *err)
+{
+    page->by_path = json_owned(page->arena, json_object());
+    EACH (candidate, *page)
+        json_object_set_new(page->by_path, url_encode(page->arena, candidate->file.path, "/"),
+                            json_integer(candidate - page->items));
+    enum status st = read_wanted_heads(page, err);
+    EACH (candidate, *page)
+        if (st == ST_FAILED && err->code == CH_NOT_IMPLEMENTED && is_bzip2(candidate))
+            return about_file(candidate,
+                              error_set(err, CH_NOT_IMPLEMENTED,
+                                        "is compressed with bzip2, which this server was built "
+                                        "without. Compress it with gzip or zstd"),
+                              err);
+    TRY(st);
+    struct text_encoding encoding = encoding_of(page->load->job->source.options);
+    EACH (candidate, *page)
+        if (candidate->head)
+            TRY(about_file(candidate, check_content(candidate, encoding, err), err));
+    return ST_OK;
+}
+
+static enum status find_formats(struct page *page, struct error *err)
+{
+    const char *given = options_text(page->load->job->source.options, "format", NULL);
+    EACH (candidate, *page) {
+        struct source_file *file = &candidate->file;
+        file->format = file->format ? file->format
+                       : given      ? given
+                                    : format_from_name(page->arena, file->path);
+        if (!file->format)
+            TRY(about_file(candidate, file_name_check(page->arena, file->path, err), err));
+        if (!file->format || format_is_delimited(file->format) || is_bzip2(candidate) ||
+            string_in(file->format, "Avro Arrow ArrowStream"))
+            candidate->head = "";
+    }
+    return check_heads(page, err);
+}
+
+void explain_unreadable(struct load *load, struct arena *arena, struct strings paths,
+                        struct error *err)
+{
+    struct page page = {.load = load, .arena = arena};
+    struct error cause = {0};
+    EACH (path, paths)
+        PUSH(arena, page,
+             (struct candidate){.file = {.path = *path, .size = INT64_MAX}, .head = ""});
+    if (check_heads(&page, &cause) == ST_FAILED && cause.names_file)
+        *err = cause;
 }
 
 static enum status check_tails(struct page *page, struct strings paths, struct error *err)
@@ -167,16 +244,8 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
     const char *from;
     struct rows rows;
     TRY(load_read(page->load, arena, &request, &from, err));
-    /* GROUP BY gathers the rows, which come one to a block. */
-    const char *sql = arena_printf(
-        arena,
-        "SELECT file, hex(sipHash128(columns.path, columns.physical_type, columns.logical_type, "
-        "columns.max_definition_level, columns.max_repetition_level)), num_rows, "
-        "toJSONString(mapFilter((name, type) -> match(type, '^(Time[(]|Null$|INT96)'), "
-        "mapFromArrays(columns.path, arrayMap(c -> if(c.physical_type = 'INT96', 'INT96', "
-        "c.logical_type), columns)))) FROM (SELECT %s AS file, any(columns) AS columns, "
-        "any(num_rows) AS num_rows FROM %s GROUP BY file)",
-        path_sql(arena, request.paths), from);
+    const char *sql =
+        SQL_FILL(arena, PARQUET_FOOTERS_SQL, "file", path_sql(arena, request.paths), "from", from);
     enum status st = collect(page, sql, request.settings, request.paths.count, &rows, err);
     if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */
         return st == ST_FAILED ? ST_OK : st;
@@ -185,7 +254,7 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
         if (!candidate)
             continue;
         candidate->signature = row->items[1];
-        candidate->clocks = row->items[3];
+        candidate->odd_columns = row->items[3];
         page->load->scanned_rows += integer_of(row->items[2]);
     }
     return ST_OK;
@@ -193,11 +262,7 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
 
 enum status read_file_headers(struct page *page, struct error *err)
 {
-    page->by_path = json_owned(page->arena, json_object());
-    EACH (candidate, *page)
-        json_object_set_new(page->by_path, url_encode(page->arena, candidate->file.path, "/"),
-                            json_integer(candidate - page->items));
-    TRY(settle_formats(page, err));
+    TRY(find_formats(page, err));
     TRY(check_compressed_ends(page, err));
     return read_parquet_footers(page, err);
 }

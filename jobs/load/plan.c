@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/clickhouse/server.h"
+#include "jobs/load/dotted_names.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -130,7 +131,23 @@ static struct converter converter_for(const struct load *load)
     return converter;
 }
 
-/* A guess that fails must be mended, not clamped, so only a declared type takes the options. */
+/* Text that becomes a number or a date has stricter checks than these. */
+static void check_text(struct load *load, struct group *group, size_t index,
+                       const struct type *from, const struct field *field)
+{
+    struct arena *arena = load->arena;
+    struct checks *checks = &group->projection.input_checks;
+    const char *raw = raw_name(arena, index);
+    const char *surprise = inference_surprise_sql(arena, group->inference, index);
+    if (surprise && !load->is_refined && load->job->statement.kind != STATEMENT_LINK)
+        PUSH(arena, *checks,
+             (struct check){surprise, FLAW_INVALID, field->name, raw,
+                            "shows a type that the first rows did not"});
+    if (group->read_plan.must_be_utf8 && group->read_plan.columns.items[index].sql)
+        encoding_check_utf8(arena, field->name, raw, from, checks);
+}
+
+/* A guess that fails must be corrected, not clamped, so only a declared type takes the options. */
 static enum status add_input(struct load *load, struct group *group, struct fields own,
                              struct fields all, const struct field *field, struct error *err)
 {
@@ -158,6 +175,7 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         from = reading.from;
         input.sql = raw_name(arena, index);
         input.blank_is_empty = is_cell && !fills;
+        check_text(load, group, index, from, field);
     }
     if (match && group->json && type_is_container(from) && type_is_string(field->type))
         return error_set(err, CH_TYPE_MISMATCH,
@@ -225,6 +243,7 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
     *projection =
         (struct projection){.arena = arena,
                             .columns = clauses->columns,
+                            .matches_undotted = true,
                             .where = load->session.where_pushed_down ? NULL : clauses->where};
     group->raw_sql = (struct strings){0};
     memset(&group->folder_columns, 0, sizeof group->folder_columns);
@@ -238,6 +257,11 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
         check.value = arena_printf(arena, HIDDEN_PREFIX "shown%zu", i);
         PUSH(arena, projection->input_checks, check);
     }
+    for (size_t i = 0; i < group->read_plan.columns.count; i++)
+        if (inference_omits(group->inference, i))
+            PUSH(arena, projection->input_checks,
+                 (struct check){sql_fill(arena, "isNotNull($x)", raw_name(arena, i)), FLAW_INVALID,
+                                "", raw_name(arena, i), "has a value in a column without a name"});
     group->united = united_columns(load, group, fields);
     EACH (field, fields)
         TRY(add_input(load, group, own, fields, field, err));
@@ -349,7 +373,9 @@ enum status load_plan(struct load *load, struct error *err)
         struct table_hints hints = load->session.hints;
         if (job->statement.clauses.columns)
             hints.partition_by = hints.order_by = NULL;
-        load->columns = table_design(arena, outputs, &job->statement.clauses, &hints);
+        struct fields stored;
+        TRY(load_storable_names(load, outputs, &stored, err));
+        load->columns = table_design(arena, stored, &job->statement.clauses, &hints);
         load->storage =
             table_storage_sql(arena, load->columns, &job->statement.clauses, &hints,
                               options_text(job->source.options, "table_settings", NULL));

@@ -15,13 +15,19 @@ static enum status ask_server(struct load *load, struct error *err)
     struct arena *arena = load->arena;
     struct options options = load->job->source.options;
     const char *zone = options_text(options, "timezone", NULL);
+    struct text_encoding encoding = encoding_of(options);
     struct rows rows;
     TRY(clickhouse_select(
         load->job->clickhouse, arena,
-        arena_printf(arena,
-                     "SELECT timezone(), toUInt64(getSetting('max_threads')), toDateTime(0, %s)",
-                     sql_string(arena, zone ? zone : "UTC")),
+        arena_printf(
+            arena, "SELECT timezone(), toUInt64(getSetting('max_threads')), toDateTime(0, %s), %s",
+            sql_string(arena, zone ? zone : "UTC"), encoding_is_readable_sql(arena, encoding)),
         &rows, err));
+    if (!integer_of(rows.items[0].items[3]))
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "The server cannot find rows and cells in text of encoding = %s, which "
+                         "does not keep ASCII as it is. Save the files as UTF-8",
+                         sql_string(arena, encoding.charset));
     load->destination = (struct destination){
         .clauses = &load->job->statement.clauses,
         .timezone = zone,

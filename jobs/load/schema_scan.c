@@ -6,60 +6,108 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/clickhouse/server.h"
+#include "jobs/store/files.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/formats/arrow_schema.h"
 #include "rewriter/formats/avro_times.h"
 #include "rewriter/formats/out_of_range_dates.h"
 #include "rewriter/formats/reader_limits.h"
 
 #define MAX_GROUPS 1000
 
+static enum status describe_fields(struct page *page, const struct candidate *candidate,
+                                   struct options settings, struct fields *fields,
+                                   struct error *err)
+{
+    struct load *load = page->load;
+    struct read_request request = {.paths = STRINGS(candidate->file.path),
+                                   .format = candidate->file.format,
+                                   .settings = settings};
+    struct file_reader reader;
+    TRY(load->source->read(&load->session, page->arena, &request, &reader, err));
+    return catalog_describe(load->job->clickhouse, page->arena, reader.table, settings, fields,
+                            err);
+}
+
+/* The server would make a time of day a moment in 1970, and a column of NULLs an integer. Returns
+ * the names of the INT96 columns. */
+static struct strings restore_parquet_types(struct arena *arena, const json_t *odd_columns,
+                                            struct fields fields)
+{
+    struct strings int96 = {0};
+    EACH (field, fields) {
+        const char *logical = json_text_at(odd_columns, field->name);
+        if (string_equal(logical, "INT96"))
+            PUSH(arena, int96, field->name);
+        else if (string_equal(logical, "Null"))
+            field->type = type_parse(arena, "Nullable(Nothing)");
+        else if (logical && string_starts_with(logical, "Time(") &&
+                 !type_is_family(field->type, "Time64"))
+            field->type =
+                type_parse(arena, arena_printf(arena, "Nullable(Time64(%d))", field->type->scale));
+    }
+    return int96;
+}
+
+/* The server leaves such a column out of a file's schema, and has no way to read it. */
+static bool has_unnamed_column(const struct candidate *candidate, json_t *odd_columns,
+                               struct fields fields)
+{
+    const char *path;
+    json_t *logical;
+    bool has_dotted_field = false;
+    EACH (field, fields)
+        has_dotted_field |= *field->name == '.';
+    json_object_foreach (odd_columns, path, logical)
+        if (!*path || (*path == '.' && !has_dotted_field))
+            return true;
+    return string_in(candidate->file.format, "Arrow ArrowStream") &&
+           arrow_column_count(candidate->start) > fields.count;
+}
+
 static enum status describe(struct page *page, const struct candidate *candidate,
                             struct read_plan *read_plan, struct error *err)
 {
     struct load *load = page->load;
     struct arena *arena = page->arena;
+    struct options options = load->job->source.options;
     const char *format = candidate->file.format;
     struct features features = server_features(load->job->clickhouse);
-    struct read_request request = {.paths = STRINGS(candidate->file.path),
-                                   .format = format,
-                                   .settings = reader_describe_settings(arena, features, format)};
-    struct file_reader reader;
+    struct options settings = reader_describe_settings(arena, features, format);
     struct fields fields;
-    TRY(load->source->read(&load->session, arena, &request, &reader, err));
-    enum status st = catalog_describe(load->job->clickhouse, arena, reader.table, request.settings,
-                                      &fields, err);
-    if (st != ST_OK) {
+    enum status st = describe_fields(page, candidate, settings, &fields, err);
+    /* Only the earlier of two readers knows the null type, and only the later knows UUIDs. */
+    if (st == ST_FAILED && string_in(format, "Arrow ArrowStream"))
+        st = describe_fields(page, candidate, options_with(arena, settings, NEW_ARROW_READER, "0"),
+                             &fields, err);
+    if (st != ST_OK && !err->names_file)
         error_prefix(err, "File %s: ", candidate->file.path);
-        return st;
-    }
+    TRY(st);
 
-    /* The server would make a time of day a moment in 1970, and a column of NULLs an integer. */
-    json_t *clocks =
-        json_owned(arena, json_loads(candidate->clocks ? candidate->clocks : "{}", 0, NULL));
-    struct strings int96 = {0};
-    EACH (field, fields) {
-        const char *logical = json_text_at(clocks, field->name);
-        if (string_equal(logical, "INT96"))
-            PUSH(arena, int96, field->name);
-        else if (logical && !type_is_family(field->type, "Time64"))
-            field->type =
-                type_parse(arena, *logical == 'N' ? "Nullable(Nothing)"
-                                                  : arena_printf(arena, "Nullable(Time64(%d))",
-                                                                 field->type->scale));
-    }
+    json_t *odd_columns = json_owned(
+        arena, json_loads(candidate->odd_columns ? candidate->odd_columns : "{}", 0, NULL));
+    if (has_unnamed_column(candidate, odd_columns, fields) &&
+        !options_flag(options, "ignore_unknown_values", false))
+        return error_set(err, CH_INCORRECT_DATA,
+                         "The file %s has a column without a name, which the server cannot read. "
+                         "Name it, or choose ignore_unknown_values = true to leave it out",
+                         candidate->file.path);
+    struct strings int96 = restore_parquet_types(arena, odd_columns, fields);
     if (string_equal_nocase(format, "Avro"))
         fields = avro_restore_times(arena, candidate->head, fields);
     *read_plan = read_plan_of_typed(arena, format, fields);
-    if (options_find(load->job->source.options, "schema"))
+    if (options_find(options, "schema"))
         read_plan_name_by_position(arena, read_plan, load->destination.wanted);
+    if (format_is_text(format))
+        read_plan_decode(arena, read_plan, encoding_of(options));
     if (load->source->adjust)
         load->source->adjust(&load->session, arena, read_plan);
     if (load->reads_far_times && (features.has[FEATURE_FAR_ORC_TIMES] || !string_in(format, "ORC")))
         read_plan_reach_far_times(arena, read_plan, int96,
-                                  options_is(load->job->source.options, "out_of_range", "clamp"));
-    struct described_file file = {fields,
-                                  candidate->clocks && strstr(candidate->clocks, ":\"INT96\"")};
+                                  options_is(options, "out_of_range", "clamp"));
+    struct described_file file = {fields, candidate->odd_columns &&
+                                              strstr(candidate->odd_columns, ":\"INT96\"")};
     st = reader_limits_apply(arena, features, file, read_plan, err);
     if (st != ST_OK)
         error_prefix(err, "The file %s ", candidate->file.path);
@@ -94,7 +142,8 @@ static enum status find_read_plan(struct page *page, const struct candidate *can
         load->known_names,
         /* A link checks each file's header. */
         !server_has(load->job->clickhouse, FEATURE_ROW_NUMBERS) &&
-            load->job->statement.kind != STATEMENT_LINK};
+            load->job->statement.kind != STATEMENT_LINK,
+        encoding_of(load->job->source.options)};
     enum status st = read_plan_of_delimited(page->arena, &clues, read_plan, err);
     if (st != ST_OK)
         error_prefix(err, "The file %s ", file->path);
@@ -121,8 +170,8 @@ static enum status intern(struct page *page, const struct read_plan *read_plan, 
         if (string_equal(load->groups.items[*index]->key, key))
             return ST_OK;
     if (load->groups.count == MAX_GROUPS)
-        return error_set(err, CH_LIMIT_EXCEEDED, "The files have more than %d different layouts",
-                         MAX_GROUPS);
+        return error_set(err, CH_LIMIT_EXCEEDED,
+                         "The files have more than %d different headers or schemas", MAX_GROUPS);
     struct group *group = ARENA_NEW(load->arena, struct group);
     *group = (struct group){.key = arena_strdup(load->arena, key),
                             .read_plan = read_plan_copy(load->arena, read_plan)};
@@ -146,7 +195,7 @@ static enum status assign_group(struct page *page, struct candidate *candidate, 
             ? arena_printf(page->arena, "%s %s", candidate->signature, sql_names(page->arena, keys))
             : NULL;
     const json_t *known = seen_as ? json_object_get(page->described, seen_as) : NULL;
-    candidate->index = known ? json_integer_value(known) : -1;
+    candidate->index = known ? json_integer_value(known) : NO_GROUP;
     if (known)
         return ST_OK;
     struct read_plan read_plan;
@@ -162,29 +211,22 @@ static enum status write_groups(void *context, struct error *err)
 {
     struct page *page = context;
     EACH (candidate, *page)
-        TRY(store_run(page->load->job->gateway->store,
-                      "UPDATE job_file SET layout = ?3, state = iif(?3 = '-1', 'empty', state) "
-                      "WHERE job = ?1 AND path = ?2",
-                      STRINGS(page->load->job->id, candidate->file.path,
-                              string_of_integer(page->arena, candidate->index)),
-                      err));
+        TRY(store_file_set_group(page->load->job->gateway->store, page->load->job->id,
+                                 candidate->file.path, candidate->index, err));
     return ST_OK;
 }
 
 static enum status scan_page(struct page *page, struct error *err)
 {
     struct job *job = page->load->job;
-    struct rows rows;
-    TRY(store_select(job->gateway->store, page->arena,
-                     "SELECT path, version, size, format, partition FROM " JOB_FILES_BY_STATE
-                     " WHERE job = ?1 AND state = 'pending' AND layout IS NULL LIMIT ?2",
-                     STRINGS(job->id, string_of_integer(page->arena, MAX_PATHS_PER_READ)), &rows,
-                     err));
-    EACH (row, rows) {
-        const char **cell = row->items;
+    struct stored_files files;
+    TRY(store_files_page(job->gateway->store, page->arena, job->id,
+                         (struct file_page){"pending", NO_GROUP, "", MAX_PATHS_PER_READ}, &files,
+                         err));
+    EACH (file, files)
         PUSH(page->arena, *page,
-             (struct candidate){.file = {cell[0], cell[1], integer_of(cell[2]), cell[3], cell[4]}});
-    }
+             (struct candidate){
+                 .file = {file->path, file->version, file->size, file->format, file->partition}});
     TRY(read_file_headers(page, err));
     EACH (candidate, *page) {
         TRY(assign_group(page, candidate, err));

@@ -78,8 +78,8 @@ struct column_use column_use_of(struct arena *arena, const struct column_users *
                                 const char *column)
 {
     struct column_use use = {0};
-    bool is_stored = select_list_brings(&users->columns, column);
-    if (is_stored)
+    use.is_stored = select_list_brings(&users->columns, column);
+    if (use.is_stored)
         use.wanted = target_type(users, column);
     EACH (item, users->columns.items) {
         if (!item->source) {
@@ -90,13 +90,13 @@ struct column_use column_use_of(struct arena *arena, const struct column_users *
             /* a.x of an array of tuples is an array too, so that does not show what a is. */
             if (type && (!*below || type->kind != TYPE_ARRAY))
                 use.wanted = serving_both(arena, use.wanted, nested_at(arena, below, type));
-            is_stored = true;
+            use.is_stored = true;
         }
     }
     add_computations(users->where, column, &use);
-    if (is_stored || !use.is_computed)
+    if (use.is_stored || !use.is_computed)
         use.kinds = TEXT_ANY;
-    if (!is_stored) /* As in round(amount) AS amount. */
+    if (!use.is_stored) /* As in round(amount) AS amount. */
         use.wanted = target_type(users, column);
     return use;
 }

@@ -7,6 +7,7 @@
 
 struct column_use {
     const struct type *wanted; /* The type that it is stored as, if that is known. */
+    bool is_stored;            /* As it is, under any name. */
     bool is_computed;          /* An expression reads it. */
     bool is_parsed;            /* By a function that expects the file's own spelling. */
     enum text_kinds kinds;     /* What its expressions allow it to be taken for. */

@@ -192,6 +192,15 @@ static enum status settle_lone_first_cell(struct arena *arena, const struct deli
     return ST_OK;
 }
 
+/* A first row that is taken for data is checked against the schema, but any text is a String. */
+static bool schema_takes_any_text(const struct delimited_clues *clues)
+{
+    EACH (field, clues->declared)
+        if (!type_is_string(field->type))
+            return false;
+    return clues->declared.count > 0;
+}
+
 static enum status decide_header(const struct delimited_clues *clues,
                                  const struct csv_sniff *sniffed, size_t first, bool *has_header,
                                  struct error *err)
@@ -207,6 +216,13 @@ static enum status decide_header(const struct delimited_clues *clues,
         }
     }
     *has_header = strcasestr(clues->format, "WithNames") || names_known_column(clues, record);
+    if (!*has_header && schema_takes_any_text(clues) && !holds_values(record) &&
+        !clues->format_is_given && !csv_skipped_lines(clues->settings))
+        return error_set(err, CH_INCORRECT_DATA,
+                         "starts with a row of text that has none of the schema's names, and may "
+                         "be a header or data. Give SETTINGS input_format_csv_skip_first_lines = 1 "
+                         "if it is a header, or else format = '%s'",
+                         sniffed->separator == '\t' ? "TSV" : "CSV");
     if (*has_header || clues->declared.count)
         return ST_OK;
     if (clues->format_is_given) {
@@ -220,21 +236,6 @@ static enum status decide_header(const struct delimited_clues *clues,
         err, CH_INCORRECT_DATA,
         "starts with a row that looks like data, not like names. Give schema = 'name Type, ...' "
         "or format = 'CSV' if it has no header, or format = 'CSVWithNames' if that is one");
-}
-
-static size_t count_columns(const struct delimited_clues *clues, const struct csv_sniff *sniffed,
-                            size_t first, bool has_header)
-{
-    struct strings record = sniffed->records.items[first];
-    if (!has_header)
-        return clues->declared.count ? clues->declared.count : record.count;
-    size_t width = width_without_blank_end(record);
-    /* A last column may lack a name. */
-    for (size_t row = first + 1; row < sniffed->records.count; row++) {
-        size_t used = width_without_blank_end(sniffed->records.items[row]);
-        width = used > width && used <= record.count ? used : width;
-    }
-    return width;
 }
 
 size_t csv_skipped_lines(struct options settings)
@@ -277,6 +278,10 @@ enum status csv_sniff(struct arena *arena, const struct delimited_clues *clues,
     sniffed->is_marked = is_marked;
     sniffed->has_header = has_header;
     sniffed->first = first;
-    sniffed->width = count_columns(clues, sniffed, first, has_header);
+    struct strings record = records.items[first];
+    sniffed->width = !has_header && clues->declared.count ? clues->declared.count : record.count;
+    sniffed->named_width = has_header ? width_without_blank_end(record) : sniffed->width;
+    if (!sniffed->named_width)
+        sniffed->width = 0;
     return ST_OK;
 }

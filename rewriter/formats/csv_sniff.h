@@ -22,6 +22,7 @@ struct csv_sniff {
     bool header_is_no_data; /* It has no number or date, and the rows do. */
     size_t first;           /* The header's record, or else the first of the data. */
     size_t width;           /* 0 for a file of blank lines. */
+    size_t named_width;     /* Without the empty names at the end of the header. */
 };
 
 size_t csv_skipped_lines(struct options settings);

@@ -41,12 +41,11 @@ static void choose(struct leaf *leaf)
     leaf->locale_format = leaf->tied = NULL;
     if (untidy && (!leaf->may_rewrite || (only_blanks && !typed_target)))
         leaf->form = NULL;
+    leaf->has_only_blanks = only_blanks && !leaf->form && leaf->may_rewrite;
     if (!leaf->form && leaf->may_rewrite && !only_blanks) {
-        const struct locale_format *tied;
         leaf->locale_format = locale_format_choose(
             (typed_target ? leaf->shared_by_known : leaf->shared) & ~leaf->ruled_out, leaf->kinds,
-            &tied);
-        leaf->tied = typed_target ? tied : NULL;
+            &leaf->tied);
     }
     if (leaf->locale_format)
         leaf->form = text_form_choose(leaf->rewritten, leaf->kinds);
@@ -129,8 +128,12 @@ bool inference_learn(struct inference *inference, struct rows rows)
         changed |= is_day(leaf) && !leaf->has_far_date;
         leaf->has_far_date = is_day(leaf);
         *(slot % 2 ? &leaf->rewritten : &leaf->shared) &= strtoull(row->items[1], NULL, 10);
-        if (slot % 2 == 0)
-            leaf->shared_by_known &= strtoull(row->items[2], NULL, 10);
+        if (slot % 2)
+            continue;
+        leaf->shared_by_known &= strtoull(row->items[2], NULL, 10);
+        int64_t numbers = integer_of(row->items[3]), others = integer_of(row->items[4]);
+        leaf->numbers = numbers > leaf->numbers ? numbers : leaf->numbers;
+        leaf->non_numbers = others > leaf->non_numbers ? others : leaf->non_numbers;
     }
     text_traits *columns = ARENA_ARRAY(inference->arena, text_traits, inference->leaves.count);
     for (size_t i = 0; i < inference->leaves.count; i++)
@@ -150,7 +153,8 @@ bool inference_learn(struct inference *inference, struct rows rows)
             choose(leaf);
         }
         changed |= leaf->form != before.form || leaf->locale_format != before.locale_format ||
-                   leaf->tidies != before.tidies;
+                   leaf->tidies != before.tidies ||
+                   awaits_evidence(leaf) != awaits_evidence(&before);
     }
     return changed;
 }
@@ -217,6 +221,15 @@ static const struct leaf *first_leaf(const struct inference *inference, size_t c
     return NULL;
 }
 
+bool inference_omits(const struct inference *inference, size_t column)
+{
+    const struct read_plan *read_plan = inference->read_plan;
+    if (!strings_contain(read_plan->spare_columns, read_plan->columns.items[column].name))
+        return false;
+    const struct leaf *leaf = first_leaf(inference, column);
+    return leaf && leaf->form == text_form_of_nothing();
+}
+
 struct fields inference_fields(struct arena *arena, const struct inference *inference)
 {
     struct fields fields = {0};
@@ -225,7 +238,8 @@ struct fields inference_fields(struct arena *arena, const struct inference *infe
         const struct raw_column *column = &inference->read_plan->columns.items[i];
         struct field field = {column->name,
                               retype(&retyping, column->type, inference->uses[i].wanted)};
-        PUSH(arena, fields, field);
+        if (!inference_omits(inference, i))
+            PUSH(arena, fields, field);
     }
     return fields;
 }

@@ -1,8 +1,9 @@
-/* rewriter/formats/inference.h: the types of a layout's text and dates, learnt from their values.
+/* rewriter/formats/inference.h: the types of a read plan's text and dates, learnt from their
+ * values.
  *
  * A guess starts from a sample. The load checks every value against it, so a wrong guess costs a
- * second try and never a value. To mend one, ask for the values that break it, and learn from those
- * until there are none. No I/O: the caller runs the queries. */
+ * second try and never a value. To correct one, ask for the values that break it, and learn from
+ * those until there are none. No I/O: the caller runs the queries. */
 #ifndef REWRITER_FORMATS_INFERENCE_H
 #define REWRITER_FORMATS_INFERENCE_H
 #include "rewriter/formats/column_use.h"
@@ -41,10 +42,21 @@ bool inference_learn(struct inference *inference, struct rows rows);
 /* Whether a second sample would tell more than the first. */
 bool inference_wants_sample(const struct inference *inference);
 
-/* The layout's columns, with the types that they have turned out to have. */
+/* For a column that is read as text but may yet show a type: a condition on a value that would
+ * show one. Else NULL. */
+const char *inference_surprise_sql(struct arena *arena, const struct inference *inference,
+                                   size_t column);
+/* For a column that a few values have made text, such as a total or a unit among numbers: a query
+ * for the (file, row) of the first. Else NULL. */
+const char *inference_outlier_sql(struct arena *arena, const struct inference *inference,
+                                  size_t column, const char *relation);
+
+/* Whether it is a spare column that has shown no value. */
+bool inference_omits(const struct inference *inference, size_t column);
+/* The other columns, with the types that they have turned out to have. */
 struct fields inference_fields(struct arena *arena, const struct inference *inference);
 
-/* How to read a column as type `to`: sql over the table function's columns replaces the layout's,
+/* How to read a column as type `to`: sql over the table function's columns replaces the plan's,
  * and has type `from` for convert(). */
 struct reading {
     const char *sql;

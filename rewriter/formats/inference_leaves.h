@@ -1,5 +1,4 @@
-/* rewriter/formats/inference_leaves.h: a profile's guess for each scalar of its columns. Private.
- */
+/* rewriter/formats/inference_leaves.h: the guess for each scalar inside the columns. Private. */
 #ifndef REWRITER_FORMATS_INFERENCE_LEAVES_H
 #define REWRITER_FORMATS_INFERENCE_LEAVES_H
 #include "rewriter/formats/inference.h"
@@ -19,10 +18,13 @@ struct leaf {
     text_traits ruled_out;       /* By how the other columns write numbers. */
     text_traits rewritten;
     bool has_far_date;
+    int64_t numbers; /* Values that look like one, and others: the most that one query has seen. */
+    int64_t non_numbers;
 
     const struct text_form *form;
     const struct locale_format *locale_format;
-    const struct locale_format *tied;
+    const struct locale_format *tied; /* One of two that fit every value so far. */
+    bool has_only_blanks; /* Such as N/A, which stay text unless numbers or dates come too. */
     bool tidies;
 };
 
@@ -41,5 +43,11 @@ struct inference {
 static inline bool is_day(const struct leaf *leaf)
 {
     return !leaf->kinds && leaf->form;
+}
+
+/* It is read as text, which never fails, although a later value may give it a type. */
+static inline bool awaits_evidence(const struct leaf *leaf)
+{
+    return !leaf->tidies && (leaf->tied || leaf->has_only_blanks);
 }
 #endif

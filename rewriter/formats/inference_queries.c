@@ -1,10 +1,14 @@
-/* The queries that a profile learns from. */
+/* The queries that type inference learns from. */
 #include "rewriter/formats/inference_leaves.h"
 
 #include "base/text.h"
+#include "rewriter/formats/inference_queries.sql.h"
+#include "rewriter/sql/template.h"
 
 #define SAMPLE_ROWS 10000
 #define VALUES_PER_LEAF 300
+#define MAX_OUTLIERS 5
+#define LOOKS_NUMERIC "match($x, '^[-+]?[0-9][0-9., ]*([eE][-+]?[0-9]+)?$')"
 
 /* A condition on the value v that says the guess is wrong, or NULL if it cannot be. */
 static const char *misfit(struct arena *arena, const struct leaf *leaf)
@@ -15,6 +19,8 @@ static const char *misfit(struct arena *arena, const struct leaf *leaf)
         return sql_fill(arena,
                         arena_printf(arena, "%s != %s", leaf->tied->test, leaf->tied->rival_test),
                         "trim(v)");
+    if (leaf->has_only_blanks)
+        return "match(v, '[0-9]|^ *(?i:true|false) *$')";
     if (!leaf->form)
         return NULL;
     const char *fails =
@@ -22,6 +28,16 @@ static const char *misfit(struct arena *arena, const struct leaf *leaf)
                  "assumeNotNull(w)");
     return arena_printf(arena, "arrayExists(w -> %s, [%s])", fails,
                         leaf->tidies ? text_tidy_sql(arena, "v", leaf->locale_format) : "v");
+}
+
+const char *inference_surprise_sql(struct arena *arena, const struct inference *inference,
+                                   size_t column)
+{
+    EACH (leaf, inference->leaves)
+        if (leaf->column == column && awaits_evidence(leaf))
+            return arena_printf(arena, "arrayExists(v -> ifNull(%s, 0), [%s])", misfit(arena, leaf),
+                                raw_name(arena, column));
+    return NULL;
 }
 
 /* Lists of values, and the slot of each. The server takes milliseconds to plan a lambda, so columns
@@ -81,7 +97,11 @@ static struct gatherings gather_leaves(struct arena *arena, const struct inferen
     return all;
 }
 
-/* Turns the leaves into rows of (slot, value), so that the server compiles the tests only once. */
+static const char *bits_sql(struct arena *arena, text_traits bits)
+{
+    return arena_printf(arena, "%llu", (unsigned long long)bits);
+}
+
 static const char *traits_query(struct arena *arena, const struct inference *inference,
                                 const char *relation, bool misfits)
 {
@@ -99,21 +119,14 @@ static const char *traits_query(struct arena *arena, const struct inference *inf
         return NULL;
     if (!misfits)
         relation = arena_printf(arena, "(SELECT * FROM %s LIMIT %d)", relation, SAMPLE_ROWS);
-    const char *values = arena_printf(
-        arena,
-        "SELECT slot, assumeNotNull(value) AS given, ifNull(%s, '') AS tidy FROM (SELECT slot, "
-        "arrayJoin(list) AS value FROM %s "
-        "ARRAY JOIN [%s] AS slot, arrayConcat(%s) AS list) WHERE isNotNull(value) LIMIT %d BY slot",
-        text_tidy_sql(arena, "given", NULL), relation, slots.data, lists.data, VALUES_PER_LEAF);
-    return arena_printf(arena,
-                        "SELECT slot, groupBitAnd(traits), groupBitAnd(if(bitAnd(traits, %llu) = "
-                        "0, %llu, traits)) FROM "
-                        "(SELECT slot, if(empty(tidy), toUInt64(%llu), bitOr(%s, if(tidy = given, "
-                        "%llu, 0))) AS traits "
-                        "FROM (%s)) GROUP BY slot",
-                        ~TIDY_BIT & ~(unsigned long long)text_traits_of_anything(),
-                        (unsigned long long)TRAITS_OF_NO_VALUE, ~TIDY_BIT,
-                        text_traits_sql(arena, "tidy"), TIDY_BIT, values);
+    return SQL_FILL(arena, TRAITS_SQL, "relation", relation, "slots", slots.data, "lists",
+                    lists.data, "values_per_leaf", string_of_integer(arena, VALUES_PER_LEAF),
+                    "tidy", text_tidy_sql(arena, "given", NULL), "traits",
+                    text_traits_sql(arena, "tidy"), "is_numeric",
+                    sql_fill(arena, LOOKS_NUMERIC, "tidy"), "known_bits",
+                    bits_sql(arena, ~TIDY_BIT & ~text_traits_of_anything()), "all_bits",
+                    bits_sql(arena, TRAITS_OF_NO_VALUE), "untidy_bits", bits_sql(arena, ~TIDY_BIT),
+                    "tidy_bit", bits_sql(arena, TIDY_BIT));
 }
 
 const char *inference_sample_sql(struct arena *arena, const struct inference *inference,
@@ -144,14 +157,25 @@ const char *inference_unproven_points_sql(struct arena *arena, const struct infe
     if (!locale_format || inference->locale.given_point ||
         (is_one_file && inference->locale.shown_point && !is_among_commas))
         return NULL;
-    return arena_printf(
-        arena,
-        "SELECT file, anyIf(pointed, unproven AND notEmpty(pointed)) AS value FROM "
-        "(SELECT " HIDDEN_FILE " AS file, anyIf(v, position(v, '.') > 0) AS pointed, "
-        "min(%s) AS unproven, max(match(v, '[.].*,')) AS has_both FROM %s "
-        "ARRAY JOIN [%s] AS v, arrayEnumerate([%s]) AS place WHERE %s GROUP BY file, place) "
-        "GROUP BY file HAVING notEmpty(value) AND %s LIMIT 1",
-        sql_fill(arena, locale_format->rival_test, "v"), relation, cells.data, cells.data,
-        sql_fill(arena, locale_format->test, "v"),
-        is_among_commas ? "NOT max(has_both)" : "min(unproven)");
+    return SQL_FILL(arena, UNPROVEN_POINTS_SQL, "relation", relation, "cells", cells.data, "fits",
+                    sql_fill(arena, locale_format->test, "v"), "fits_rival",
+                    sql_fill(arena, locale_format->rival_test, "v"), "lacks_proof",
+                    is_among_commas ? "NOT max(has_both)" : "min(unproven)");
+}
+
+const char *inference_outlier_sql(struct arena *arena, const struct inference *inference,
+                                  size_t column, const char *relation)
+{
+    EACH (leaf, inference->leaves) {
+        if (leaf->column != column || leaf->form || leaf->wanted || !leaf->may_rewrite ||
+            (leaf->kinds & TEXT_NUMBER) != TEXT_NUMBER || !inference->uses[column].is_stored ||
+            !leaf->non_numbers || leaf->non_numbers > MAX_OUTLIERS || leaf->numbers < 2 ||
+            leaf->numbers < leaf->non_numbers)
+            continue;
+        const char *tidy = text_tidy_sql(arena, raw_name(arena, column), NULL);
+        return SQL_FILL(arena, OUTLIER_SQL, "relation", relation, "is_numeric",
+                        sql_fill(arena, LOOKS_NUMERIC, tidy), "count",
+                        string_of_integer(arena, leaf->non_numbers));
+    }
+    return NULL;
 }

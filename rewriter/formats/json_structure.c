@@ -1,32 +1,15 @@
-#include "rewriter/formats/json_structure.h"
+#include "rewriter/formats/json_nodes.h"
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "parser/quote.h"
-#include "rewriter/sql/pinned.h"
+#include "rewriter/formats/json_structure.sql.h"
+#include "rewriter/sql/template.h"
 
 #define MAX_DEPTH 32
-
-enum seen { SEEN_STRING = 1, SEEN_NUMBER = 2, SEEN_ARRAY = 4, SEEN_OBJECT = 8, SEEN_TOO_MUCH = 16 };
-
-struct node {
-    const char *key;
-    unsigned seen;
-    struct node *element;
-    struct {
-        struct node **items;
-        size_t count;
-    } members;
-};
-
-struct json_structure {
-    struct arena *arena;
-    struct node root;
-    bool changed;
-    bool reader_minds_case;
-    bool case_matters; /* Then the reader would miss a key, so JSON functions take rows apart. */
-};
+#define MAX_REPEATING_PATTERNS 1000
+#define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
 
 struct json_structure *json_structure_new(struct arena *arena)
 {
@@ -40,21 +23,21 @@ void json_structure_fit(struct json_structure *structure, struct features featur
     structure->reader_minds_case = !features.has[FEATURE_JSON_KEYS_IN_ANY_CASE];
 }
 
-/* The exact regular expression is slow, so rows are first thinned by a cheap key: split at the
- * quotes, keep the keys, and drop the digits. */
+const char *json_pattern_sql(struct arena *arena, const char *row)
+{
+    return sql_fill(arena, ROW_PATTERN_SQL, row);
+}
+
 const char *json_skeletons_sql(struct arena *arena, const char *relation)
 {
-    return arena_printf(
-        arena,
-        "SELECT DISTINCT replaceRegexpAll(json, '(" JSON_STRING_PATTERN "\\\\s*:)|"
-        "(\")(?:[^\"\\\\\\\\]|\\\\\\\\.)*(\")|-?([0-9])[0-9.eE+-]*', '\\\\1\\\\2\\\\3\\\\4') "
-        "FROM (SELECT json FROM %s LIMIT 1 BY "
-        "cityHash64(arrayStringConcat(arrayMap((piece, next, i) -> if(i %% 2 = 1, "
-        "translate(piece, '123456789.-+0', ''), if(startsWith(trimLeft(next), ':'), piece, '')), "
-        "splitByChar('\"', replaceAll(replaceAll(replaceAll(json, '\\\\\\\\', '\\\\/'), "
-        "'\\\\\"', '\\\\q'), '[]', '[ ]')) AS pieces, "
-        "arrayPushBack(arrayPopFront(pieces), ''), arrayEnumerate(pieces)), '\"')))",
-        relation);
+    return SQL_FILL(arena, SKELETONS_SQL, "relation", relation, "pattern",
+                    json_pattern_sql(arena, "json"));
+}
+
+static void bypass_reader(struct json_structure *structure)
+{
+    structure->changed |= !structure->defeats_reader;
+    structure->defeats_reader = true;
 }
 
 static void mark(struct json_structure *structure, struct node *node, unsigned seen)
@@ -102,9 +85,9 @@ static void add_members(struct json_structure *structure, struct node *node, jso
             PUSH(structure->arena, node->members, member);
             structure->changed = true;
         }
-        if (!depth && structure->reader_minds_case && !structure->case_matters &&
+        if (!depth && structure->reader_minds_case &&
             !string_equal(read_plan_read_name(structure->arena, member->key), key))
-            structure->case_matters = structure->changed = true;
+            bypass_reader(structure);
         add_value(structure, member, value, depth + 1);
     }
 }
@@ -129,128 +112,99 @@ static void add_value(struct json_structure *structure, struct node *node, json_
     }
 }
 
-enum status json_structure_add(struct json_structure *structure, const char *skeleton,
-                               bool *changed, struct error *err)
+/* Python writes NaN and Infinity, which JSON lacks. Makes each a 0, and says if there was one. */
+static bool zero_non_finite(char *skeleton)
 {
-    json_t *row = json_loads(skeleton, 0, NULL);
+    bool is_quoted = false, found = false;
+    for (char *at = skeleton; *at; at++) {
+        size_t size = string_starts_with(at, "NaN")        ? 3
+                      : string_starts_with(at, "Infinity") ? 8
+                                                           : 0;
+        if (size && !is_quoted) {
+            memset(at, ' ', size);
+            *at = '0';
+            found = true;
+        }
+        is_quoted ^= *at == '"';
+        at += *at == '\\' && at[1];
+    }
+    return found;
+}
+
+static json_t *parse_skeleton(struct json_structure *structure, const char *skeleton,
+                              const char *pattern)
+{
+    struct arena *scratch = arena_new();
+    char *text = arena_strdup(scratch, skeleton);
+    bool is_odd = zero_non_finite(text) || strstr(text, REPLACEMENT_CHARACTER);
+    json_t *row = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+    bool repeats_key = !row && (row = json_loads(text, 0, NULL));
+    arena_free(scratch);
+    if (row && (is_odd || repeats_key))
+        bypass_reader(structure);
+    if (repeats_key && structure->repeating_patterns.count <= MAX_REPEATING_PATTERNS &&
+        !strings_contain(structure->repeating_patterns, pattern)) {
+        PUSH(structure->arena, structure->repeating_patterns,
+             arena_strdup(structure->arena, pattern));
+        structure->changed = true;
+    }
+    return row;
+}
+
+enum status json_structure_add(struct json_structure *structure, const char *skeleton,
+                               const char *pattern, bool *changed, struct error *err)
+{
     structure->changed = false;
+    json_t *row = parse_skeleton(structure, skeleton, pattern);
     if (json_is_object(row))
         add_value(structure, &structure->root, row, 0);
     json_decref(row);
     *changed |= structure->changed;
+    if (structure->repeating_patterns.count > MAX_REPEATING_PATTERNS)
+        return error_set(
+            err, CH_LIMIT_EXCEEDED,
+            "More than %d kinds of JSON rows have the same key twice. " AS_STRING_ADVICE,
+            MAX_REPEATING_PATTERNS);
     if (!(structure->root.seen & SEEN_TOO_MUCH))
         return ST_OK;
     return error_set(
         err, CH_LIMIT_EXCEEDED,
-        "The JSON rows have an empty key, or more than %d different keys. To load each "
-        "row as one String, use format = 'JSONAsString'",
+        "The JSON rows have an empty key, or more than %d different keys. " AS_STRING_ADVICE,
         MAX_JSON_COLUMNS);
 }
 
-struct typing {
-    struct arena *arena;
-    bool holds_json; /* Some leaf is the text of an object or an array. */
-};
-
-static const struct type *type_of(struct typing *typing, const struct node *node,
-                                  const struct type *wanted);
-
-static const struct type *object_type(struct typing *typing, const struct node *node,
-                                      const struct type *wanted)
+/* Adds the keys whose values, or the elements of whose arrays, have only been numbers. */
+static void gather_number_keys(const struct node *node, const char *key, struct text *keys)
 {
-    struct fields fields = {0};
-    EACH (member, node->members) {
-        const struct field *bound = wanted ? fields_find(wanted->fields, (*member)->key) : NULL;
-        struct field field = {(*member)->key, type_of(typing, *member, bound ? bound->type : NULL)};
-        PUSH(typing->arena, fields, field);
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_- ";
+    if (node->seen == SEEN_NUMBER) /* Other characters may be written as escapes. */
+        text_item(keys, "|", "%s", key[strspn(key, plain)] ? "[^:]*" : key);
+    if (node->element)
+        gather_number_keys(node->element, key, keys);
+    EACH (member, node->members)
+        gather_number_keys(*member, (*member)->key, keys);
+}
+
+const char *json_quoted_number_sql(struct arena *arena, const struct json_structure *structure,
+                                   const struct column_users *users)
+{
+    struct text keys = text_new(arena);
+    EACH (member, structure->root.members) {
+        struct column_use use = column_use_of(arena, users, (*member)->key);
+        if (!use.wanted && (use.is_computed || (use.is_stored && !users->targets.count)))
+            gather_number_keys(*member, (*member)->key, &keys);
     }
-    return type_tuple(typing->arena, fields);
+    if (!keys.size)
+        return NULL;
+    const char *pattern =
+        arena_printf(arena,
+                     "(?i)\"(?:%s)\"\\s*:\\s*(?:\\[[^\"{}]*)?"
+                     "\"(?:-?[0-9][0-9.e+-]*|true|false|nan|-?inf[a-z]*)\"\\s*[,\\]}]",
+                     keys.data);
+    return arena_printf(arena, "match(json, %s)", sql_string(arena, pattern));
 }
 
-static const struct type *text_leaf(struct arena *arena, const struct type *leaf, void *context)
+bool json_structure_is_empty(const struct json_structure *structure)
 {
-    (void)leaf, (void)context;
-    return read_plan_text_type(arena, TEXT_ANY);
-}
-
-static const struct type *type_of(struct typing *typing, const struct node *node,
-                                  const struct type *wanted)
-{
-    struct arena *arena = typing->arena;
-    if (wanted && wanted->kind == TYPE_MAP &&
-        !(node->seen & (SEEN_STRING | SEEN_NUMBER | SEEN_ARRAY)))
-        return type_map(arena, type_parse(arena, "String"),
-                        type_map_leaves(arena, wanted->fields.items[1].type, text_leaf, NULL));
-    if (node->seen == SEEN_ARRAY && (!wanted || wanted->kind == TYPE_ARRAY))
-        return type_array(
-            arena, type_of(typing, node->element, wanted ? wanted->fields.items[0].type : NULL));
-    if (node->seen == SEEN_OBJECT && node->members.count && (!wanted || wanted->kind == TYPE_TUPLE))
-        return object_type(typing, node, wanted);
-    if (node->seen >= SEEN_ARRAY) {
-        typing->holds_json = true;
-        return type_parse(arena, "Nullable(String)");
-    }
-    /* "7" is text, unless it is bound for a number. */
-    return read_plan_text_type(arena, wanted || !(node->seen & SEEN_STRING) ? TEXT_ANY : TEXT_TIME);
-}
-
-/* The server's JSON functions would turn 1.50 into 1.5 and refuse a number past 64 bits, so
- * numbers are put in quotes first. */
-#define LINE "trimBoth(replaceOne(line, '\\xEF\\xBB\\xBF', ''), ' \\t\\r')"
-#define QUOTED_LINE                                                          \
-    "translate(replaceAll(replaceRegexpAll(" LINE ", '(" JSON_STRING_PATTERN \
-    ")|(" JSON_NUMBER_PATTERN ")', '\\\\1\\x01\\\\2\\x01'), '\\x01\\x01', ''), '\\x01', '\"')"
-
-static void read_whole_rows(struct arena *arena, const char *format, bool any_json_text,
-                            struct read_plan *read_plan)
-{
-    read_plan->format = format;
-    read_plan->structure = "line String";
-    read_plan->filter = "notEmpty(" LINE ")";
-    const char *broken =
-        any_json_text ? "JSONType(" LINE ") != 'Object'" : "JSONType(" QUOTED_LINE ") != 'Object'";
-    PUSH(arena, read_plan->checks,
-         (struct check){broken, FLAW_INVALID, "", "line", "is not one JSON object"});
-}
-
-struct read_plan json_structure_read_plan(struct arena *arena, const struct json_structure *json,
-                                          const struct column_users *users, bool by_line)
-{
-    struct read_plan read_plan = {
-        .format = "JSONEachRow",
-        .settings = settings_of(
-            arena, "input_format_skip_unknown_fields=0 input_format_import_nested_json=0 "
-                   "input_format_json_ignore_unknown_keys_in_named_tuple=0 "
-                   "input_format_json_ignore_unnecessary_fields=0 input_format_null_as_default=1 "
-                   "input_format_json_defaults_for_missing_elements_in_named_tuple=1 "
-                   "input_format_json_read_numbers_as_strings=1 "
-                   "input_format_json_read_bools_as_strings=1 "
-                   "input_format_json_read_objects_as_strings=1 "
-                   "input_format_json_read_arrays_as_strings=1")};
-    struct fields structure = {0};
-    struct strings names = {0};
-    bool any_json_text = false;
-    EACH (member, json->root.members) {
-        const char *key = (*member)->key;
-        struct typing typing = {arena, false};
-        struct field read = {read_plan_read_name(arena, key),
-                             type_of(&typing, *member, column_use_of(arena, users, key).wanted)};
-        struct raw_column column = {key, sql_name(arena, read.name), read.type};
-        if (by_line || json->case_matters)
-            column.sql =
-                arena_printf(arena, "JSONExtractCaseInsensitive(%s, %s, %s)",
-                             typing.holds_json ? LINE : QUOTED_LINE, sql_string(arena, key),
-                             sql_string(arena, type_print(arena, read.type)));
-        any_json_text |= typing.holds_json;
-        PUSH(arena, structure, read);
-        PUSH(arena, names, read.name);
-        PUSH(arena, read_plan.columns, column);
-    }
-    read_plan.structure = fields_print(arena, structure);
-    /* The reader is given only the columns that a query uses, and would call the others unknown. */
-    read_plan.filter = arena_printf(arena, "NOT ignore(%s)", sql_names(arena, names));
-    if (by_line || json->case_matters)
-        read_whole_rows(arena, by_line ? "LineAsString" : "JSONAsString", any_json_text,
-                        &read_plan);
-    return read_plan;
+    return !structure->root.members.count;
 }

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "parser/quote.h"
+#include "rewriter/formats/open_quote.sql.h"
+#include "rewriter/sql/template.h"
 
 #define MAX_PATTERN_REPEATS 1000 /* RE2's limit. */
 
@@ -47,24 +49,13 @@ const char *open_quote_suspect_sql(struct arena *arena, const struct read_plan *
     return sql_fill(arena, template, last_cell(arena, read_plan));
 }
 
-/* Doubled quotes aside, the file's last quote opens a cell if it starts one and text follows it.
- * If a separator or the line's end follows, it may as well close one, and the count decides. */
 const char *open_quote_scan_sql(struct arena *arena, const struct read_plan *read_plan,
                                 const char *lines)
 {
     char separator = read_plan->quoting.separator;
     const char *opens = arena_printf(arena, "(^|[\\r\\x%02x])%s\"", separator,
                                      read_plan->quoting.is_padded ? " *" : "");
-    return arena_printf(
-        arena,
-        "SELECT _path, opened, last_filled >= opened FROM (SELECT _path, "
-        "maxIf(_row_number, quotes > 0) + 1 AS opened, sum(quotes) %% 2 AS is_odd, "
-        "argMaxIf(bare, _row_number, quotes > 0) AS last_quoted, "
-        "maxIf(_row_number, is_filled) AS last_filled FROM (SELECT _path, _row_number, "
-        "replaceAll(line, '\"\"', '') AS bare, countSubstrings(bare, '\"') AS quotes, "
-        "notEmpty(trimBoth(line, ' \\r')) AS is_filled FROM %s) GROUP BY _path) "
-        "WHERE match(last_quoted, %s) OR (is_odd AND match(last_quoted, %s))",
-        lines,
-        sql_string(arena, arena_printf(arena, "%s *[^\" \\r\\x%02x][^\"]*$", opens, separator)),
-        sql_string(arena, arena_printf(arena, "%s[^\"]*$", opens)));
+    return SQL_FILL(arena, OPEN_QUOTE_SCAN_SQL, "lines", lines, "opens_text",
+                    arena_printf(arena, "%s *[^\" \\r\\x%02x][^\"]*$", opens, separator),
+                    "may_open", arena_printf(arena, "%s[^\"]*$", opens));
 }

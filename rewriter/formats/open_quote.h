@@ -4,7 +4,7 @@
 #define REWRITER_FORMATS_OPEN_QUOTE_H
 #include "rewriter/formats/read_plan.h"
 
-/* Sets the layout's quoting, and adds its check: a guess from the last cell alone, for readers that
+/* Sets the plan's quoting, and adds its check: a guess from the last cell alone, for readers that
  * cannot scan the file. */
 void open_quote_watch(struct arena *arena, char separator, bool is_padded,
                       struct read_plan *read_plan);

@@ -12,6 +12,7 @@
 #define FIRST_GREGORIAN_DAY "-141427"
 #define YEAR_ONE "-719162"
 #define JULIAN_YEAR_ONE "-719164"
+#define YEAR_10000 "2932897"
 #define IN_MICROSECONDS " * 86400000000"
 
 /* An INT96 is the nanoseconds of a day, and then that day's number since 4713 BC. */
@@ -39,6 +40,15 @@ static const char *is_early_time(struct arena *arena, const struct type *leaf)
         "toUnixTimestamp64Micro($x)");
 }
 
+/* A day's margin lets in the end of 9999 as any zone writes it. */
+static const char *is_late_time(struct arena *arena, const struct type *leaf)
+{
+    (void)arena;
+    return leaf->kind == TYPE_TIME ? "toUnixTimestamp64Micro($x) > (" YEAR_10000
+                                     " + 1)" IN_MICROSECONDS
+                                   : NULL;
+}
+
 static void doubt_calendar(struct arena *arena, struct read_plan *read_plan,
                            const struct raw_column *column, leaf_test_fn *is_early)
 {
@@ -50,7 +60,7 @@ static void doubt_calendar(struct arena *arena, struct read_plan *read_plan,
         PUSH(arena, read_plan->checks,
              (struct check){early, FLAW_INVALID, column->name, sql_fill(arena, shown, column->sql),
                             "lies before 15 October 1582, and is days off if the file's writer "
-                            "used the Julian calendar, as Hive does. Store it as text"});
+                            "used the Julian calendar. Store it as text"});
 }
 
 void read_plan_doubt_early_dates(struct arena *arena, struct read_plan *read_plan)
@@ -161,6 +171,9 @@ static void adopt(struct arena *arena, struct read_plan *read_plan, struct raw_c
     column->sql = arena_printf(arena, "CAST(%s, %s)", sql,
                                sql_string(arena, type_print(arena, column->type)));
     doubt_calendar(arena, read_plan, column, is_early_time);
+    PUSH(arena, read_plan->checks,
+         (struct check){sql_any_leaf(arena, column->sql, column->type, is_late_time), FLAW_INVALID,
+                        column->name, "'after 9999-12-31'", "is later than any type can hold"});
     PUSH(arena, read_plan->checks,
          (struct check){
              reading.is_finer, may_cut ? FLAW_CLAMPED : FLAW_INVALID, column->name, reading.sql,

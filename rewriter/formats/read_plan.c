@@ -81,11 +81,14 @@ struct read_plan read_plan_copy(struct arena *arena, const struct read_plan *rea
                              .filter = arena_strdup(arena, read_plan->filter),
                              .skipped_rows = read_plan->skipped_rows,
                              .is_delimited = read_plan->is_delimited,
+                             .must_be_utf8 = read_plan->must_be_utf8,
                              .quoting = read_plan->quoting,
                              .remark = arena_strdup(arena, read_plan->remark)};
     EACH (setting, read_plan->settings)
         PUSH(arena, copy.settings,
              option_of(arena_strdup(arena, setting->name), arena_strdup(arena, setting->text)));
+    EACH (name, read_plan->spare_columns)
+        PUSH(arena, copy.spare_columns, arena_strdup(arena, *name));
     EACH (step, read_plan->steps)
         PUSH(arena, copy.steps, arena_strdup(arena, *step));
     EACH (column, read_plan->columns)
@@ -116,6 +119,8 @@ struct options read_plan_typed_settings(struct arena *arena)
 static const struct type *readable(struct arena *arena, const struct type *type, const char *format)
 {
     struct type *read = type_copy(arena, type);
+    read->low_cardinality &= type_is_string(type); /* The server refuses it for other types. */
+    read->nullable |= type->kind == TYPE_NOTHING;
     if (type_is_container(type)) {
         read->fields = (struct fields){0};
         EACH (field, type->fields) {
@@ -133,6 +138,14 @@ static const struct type *readable(struct arena *arena, const struct type *type,
         read->zone = string_in(format, "Avro") ? "UTC" : NULL;
     }
     return read;
+}
+
+/* No reader takes Nothing for a type, though it may describe a field as that. */
+static const struct type *text_for_nothing(struct arena *arena, const struct type *leaf,
+                                           void *context)
+{
+    (void)context;
+    return leaf->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : leaf;
 }
 
 /* The server reads Arrow's date64 as seconds, cut to 32 bits. A day is 128 * 675 seconds, so the
@@ -189,6 +202,7 @@ struct read_plan read_plan_of_typed(struct arena *arena, const char *format,
         }
         if (string_in(format, "Arrow ArrowStream"))
             restore_date64(arena, &read_plan, &column);
+        read.type = type_map_leaves(arena, read.type, text_for_nothing, NULL);
         PUSH(arena, structure, read);
         PUSH(arena, read_plan.columns, column);
         if (read.name != field->name)
@@ -201,6 +215,18 @@ struct read_plan read_plan_of_typed(struct arena *arena, const char *format,
     return read_plan;
 }
 
+void read_plan_decode(struct arena *arena, struct read_plan *read_plan,
+                      struct text_encoding encoding)
+{
+    read_plan->must_be_utf8 = !encoding.is_binary;
+    EACH (column, read_plan->columns) {
+        if (column->type->kind != TYPE_STRING)
+            continue;
+        encoding_check_decoding(arena, encoding, column->name, column->sql, &read_plan->checks);
+        column->sql = encoding_decode_sql(arena, encoding, column->sql);
+    }
+}
+
 void read_plan_name_by_position(struct arena *arena, struct read_plan *read_plan,
                                 struct fields schema)
 {
@@ -211,93 +237,4 @@ void read_plan_name_by_position(struct arena *arena, struct read_plan *read_plan
     }
     for (size_t i = 0; i < read_plan->columns.count && i < schema.count; i++)
         read_plan->columns.items[i].name = schema.items[i].name;
-}
-
-struct by_extension {
-    const char *extensions;
-    const char *meaning;
-};
-
-static const char *look_up(const struct by_extension *table, const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    for (; dot && table->extensions; table++)
-        if (string_in(dot + 1, table->extensions))
-            return table->meaning;
-    return NULL;
-}
-
-const char *compression_from_name(const char *path)
-{
-    static const struct by_extension compressions[] = {
-        {"gz gzip", "gzip"},    {"zst zstd", "zstd"}, {"xz lzma", "xz"},
-        {"bz2", "bz2"},         {"lz4", "lz4"},       {"br", "br"},
-        {"deflate", "deflate"}, {"snappy", "snappy"}, {NULL, NULL}};
-    return look_up(compressions, path);
-}
-
-const char *format_from_name(struct arena *arena, const char *path)
-{
-    static const struct by_extension formats[] = {{"parquet parq pq", "Parquet"},
-                                                  {"orc", "ORC"},
-                                                  {"avro", "Avro"},
-                                                  {"arrow feather", "Arrow"},
-                                                  {"native", "Native"},
-                                                  {"json jsonl ndjson", "JSONEachRow"},
-                                                  {"csv", "CSV"},
-                                                  {"tsv tab", "TSV"},
-                                                  {NULL, NULL}};
-    if (compression_from_name(path))
-        path = arena_copy(arena, path, (size_t)(strrchr(path, '.') - path));
-    return look_up(formats, path);
-}
-
-enum status format_from_content(const char *head, const char **format, struct error *err)
-{
-    static const struct {
-        const char *magic;
-        const char *format;
-        const char *problem;
-    } signatures[] = {
-        {"PAR1", "Parquet", NULL},
-        {"Obj\x01", "Avro", NULL},
-        {"ARROW1", "Arrow", NULL},
-        {"\xFF\xFF\xFF\xFF", "ArrowStream", NULL},
-        {"\3757zXZ", NULL, "is compressed with xz, so its name must end in .xz"},
-        {"\x04\x22\x4D\x18", NULL, "is compressed with lz4, so its name must end in .lz4"},
-        {"\xD0\xCF\x11\xE0", NULL, "is an old Office file. Save it as CSV"},
-        {"\x89PNG", NULL, "is an image"},
-        {"\xFF\xD8\xFF", NULL, "is an image"},
-        {"%PDF-", NULL, "is a PDF"},
-        {"SQLite format 3", NULL, "is an SQLite database"},
-        {"\x1F\x8B", NULL, "is compressed with gzip, so its name must end in .gz"},
-        {"\x28\xB5\x2F\xFD", NULL, "is compressed with zstd, so its name must end in .zst"},
-        {"PK\x03\x04", NULL, "is a zip archive or a spreadsheet. Unpack it, or save it as CSV"},
-        {"\xFF\xFE", NULL, "is in UTF-16. Save it as UTF-8"},
-        {"\xFE\xFF", NULL, "is in UTF-16. Save it as UTF-8"},
-    };
-    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
-        if (!string_starts_with(head, signatures[i].magic))
-            continue;
-        *format = signatures[i].format;
-        return *format ? ST_OK : error_set(err, CH_INCORRECT_DATA, "%s", signatures[i].problem);
-    }
-    bool is_binary = strstr(head, "\\0") || strpbrk(head, "\x01\x02\x03\x04\x05\x06\x07\x08");
-    head += string_starts_with(head, "\xEF\xBB\xBF") ? 3 : 0;
-    const char *first = head + strspn(head, " \t\r\n[");
-    *format = string_starts_with(head, "ORC") && is_binary ? "ORC"
-              : *first == '{'                              ? "JSONEachRow"
-                                                           : DELIMITED;
-    return ST_OK;
-}
-
-bool format_is_delimited(const char *format)
-{
-    return string_equal(format, DELIMITED) || strncasecmp(format, "CSV", 3) == 0 ||
-           strncasecmp(format, "TSV", 3) == 0 || strncasecmp(format, "TabSeparated", 12) == 0;
-}
-
-bool format_is_json(const char *format)
-{
-    return string_in(format, "JSONEachRow JSONLines JSONL NDJSON JSON");
 }

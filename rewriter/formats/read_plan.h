@@ -2,7 +2,8 @@
  * as text and typed files with their own types; conversions come after, with checks. No I/O. */
 #ifndef REWRITER_FORMATS_READ_PLAN_H
 #define REWRITER_FORMATS_READ_PLAN_H
-#include "rewriter/tables/projection.h"
+#include "rewriter/formats/encoding.h"
+#include "rewriter/formats/file_kind.h"
 #include "rewriter/types/text_forms.h"
 
 struct raw_column {
@@ -16,7 +17,7 @@ struct quoting {
     char separator; /* 0 if they are not. */
     bool is_padded;
     size_t width;
-    size_t check; /* Its index in the layout's checks. */
+    size_t check; /* Its index in the plan's checks. */
 };
 
 struct read_plan {
@@ -27,6 +28,9 @@ struct read_plan {
         struct raw_column *items;
         size_t count;
     } columns;
+    /* Columns without a name at the end of a header. Each counts only if it holds a value. */
+    struct strings spare_columns;
+    bool must_be_utf8;   /* Its text is yet to be checked for that. */
     const char *filter;  /* For the rows that are data. May be NULL. */
     size_t skipped_rows; /* At a file's start, by the settings. _row_number leaves them out. */
     /* Select lists, each over the one before, that stand between the filtered rows and the columns
@@ -45,14 +49,14 @@ const struct type *read_plan_text_type(struct arena *arena, enum text_kinds kind
  * match names ignoring case, so this is the name to read it by. */
 const char *read_plan_read_name(struct arena *arena, const char *name);
 
-/* What follows FROM for the layout's columns. from is a table and its WHERE, and so is the result.
+/* What follows FROM for the plan's columns. from is a table and its WHERE, and so is the result.
  */
 const char *read_plan_after_steps(struct arena *arena, const struct read_plan *read_plan,
                                   const char *from);
 
 bool read_plan_uses_row_numbers(const struct read_plan *read_plan);
 
-/* Equal for layouts that read files the same way. */
+/* Equal for plans that read files the same way. */
 const char *read_plan_key(struct arena *arena, const struct read_plan *read_plan);
 struct read_plan read_plan_copy(struct arena *arena, const struct read_plan *read_plan);
 
@@ -61,32 +65,26 @@ struct options read_plan_typed_settings(struct arena *arena);
 struct read_plan read_plan_of_typed(struct arena *arena, const char *format,
                                     struct fields described);
 
+/* Converts a text format's columns of text, or has them checked. */
+void read_plan_decode(struct arena *arena, struct read_plan *read_plan,
+                      struct text_encoding encoding);
+
 /* Gives the schema's names to columns that the server has only numbered, as in Values. */
 void read_plan_name_by_position(struct arena *arena, struct read_plan *read_plan,
                                 struct fields schema);
-
-/* The format that a file's name suggests, or NULL. */
-const char *format_from_name(struct arena *arena, const char *path);
-/* "gzip" for x.csv.gz, and so on; NULL if the name does not say. */
-const char *compression_from_name(const char *path);
-/* From a file's first bytes. Text that is not JSON is DELIMITED. */
-MUST_CHECK enum status format_from_content(const char *head, const char **format,
-                                           struct error *err);
-#define DELIMITED "delimited text"
-bool format_is_delimited(const char *format);
-bool format_is_json(const char *format);
 
 /* The start of a delimited file, and what else is known. */
 struct delimited_clues {
     const char *head;
     const char *format;
     bool format_is_given;
-    struct options settings;    /* The statement's. */
-    struct fields declared;     /* The schema option. */
-    struct strings known_names; /* Of the schema and the target. */
-    bool spares_row_numbers;    /* They are costly, so the server's reader skips the header. */
+    struct options settings;       /* The statement's. */
+    struct fields declared;        /* The schema option. */
+    struct strings known_names;    /* Of the schema and the target. */
+    bool spares_row_numbers;       /* They are costly, so the server's reader skips the header. */
+    struct text_encoding encoding; /* head has been converted already. */
 };
-/* A file of blank lines gives a layout without columns. */
+/* A file of blank lines gives a plan without columns. */
 MUST_CHECK enum status read_plan_of_delimited(struct arena *arena,
                                               const struct delimited_clues *clues,
                                               struct read_plan *read_plan, struct error *err);

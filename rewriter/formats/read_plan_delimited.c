@@ -3,6 +3,7 @@
 #include "rewriter/formats/read_plan.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -131,12 +132,12 @@ static const char *cell_text(struct arena *arena, size_t number)
 }
 
 /* Two cells more than the header has are read, to see whether a row runs over. */
-static void describe_rows(struct arena *arena, struct read_plan *read_plan)
+static void describe_rows(struct arena *arena, size_t named, struct read_plan *read_plan)
 {
     size_t width = read_plan->columns.count;
     struct text structure = text_new(arena), blank = text_new(arena), cells = text_new(arena);
     for (size_t i = 1; i <= width + 2; i++) {
-        bool tells_length = (i == width && i > 1) || i == width + 2;
+        bool tells_length = (i == named && i > 1) || i == width + 2;
         text_item(&structure, ", ", "c%zu Nullable(String)%s", i,
                   tells_length ? " DEFAULT " MISSING : "");
         text_item(&cells, ", ", tells_length ? "nullIf(c%zu, " MISSING ")" : "c%zu", i);
@@ -154,12 +155,12 @@ static void describe_rows(struct arena *arena, struct read_plan *read_plan)
     read_plan->filter =
         arena_printf(arena, "NOT (%s%s)", blank.data,
                      width == 1 && read_plan->is_delimited ? " AND isNull(c1)" : "");
-    const char *row = arena_printf(arena, "arrayStringConcat([%s], ', ')", cells.data);
-    if (width > 1)
+    const char *row = arena_printf(arena, "toValidUTF8(arrayStringConcat([%s], ', '))", cells.data);
+    if (named > 1)
         PUSH(arena, read_plan->checks,
-             (struct check){arena_printf(arena, "ifNull(c%zu = " MISSING ", 0)", width),
+             (struct check){arena_printf(arena, "ifNull(c%zu = " MISSING ", 0)", named),
                             FLAW_INVALID, "", row,
-                            arena_printf(arena, "has fewer than the file's %zu fields", width)});
+                            arena_printf(arena, "has fewer than the file's %zu fields", named)});
     PUSH(arena, read_plan->checks,
          (struct check){arena_printf(arena,
                                      "ifNull(notEmpty(c%zu), 0) OR ifNull(c%zu != " MISSING ", 1)",
@@ -183,17 +184,27 @@ static void skip_header(struct arena *arena, const struct delimited_clues *clues
 }
 
 /* Files that were joined end to end repeat it. */
-static void skip_repeated_header(struct arena *arena, struct strings header,
-                                 struct read_plan *read_plan)
+static void skip_repeated_header(struct arena *arena, struct text_encoding encoding,
+                                 struct strings header, struct read_plan *read_plan)
 {
     struct text repeats = text_new(arena);
     const char *marked = arena_printf(arena, BYTE_ORDER_MARK "%s", header.items[0]);
-    text_printf(&repeats, "(%1$s = %2$s OR %1$s = %3$s)", cell_text(arena, 1),
+    text_printf(&repeats, "(%1$s = %2$s OR %1$s = %3$s)",
+                encoding_decode_sql(arena, encoding, cell_text(arena, 1)),
                 sql_string(arena, header.items[0]), sql_string(arena, marked));
     for (size_t i = 1; i < read_plan->columns.count && i < COMPARED_NAMES; i++)
-        text_printf(&repeats, " AND %s = %s", cell_text(arena, i + 1),
+        text_printf(&repeats, " AND %s = %s",
+                    encoding_decode_sql(arena, encoding, cell_text(arena, i + 1)),
                     sql_string(arena, header.items[i]));
     read_plan->filter = arena_printf(arena, "%s AND NOT (%s)", read_plan->filter, repeats.data);
+}
+
+static bool is_utf8(const char *text)
+{
+    json_t *string = json_string(text);
+    bool is_valid = string != NULL;
+    json_decref(string);
+    return is_valid;
 }
 
 enum status read_plan_of_delimited(struct arena *arena, const struct delimited_clues *clues,
@@ -218,14 +229,23 @@ enum status read_plan_of_delimited(struct arena *arena, const struct delimited_c
                                     read_plan_text_type(arena, TEXT_ANY)};
         if (sniffed.is_marked && !sniffed.has_header && !first && i == 0)
             column.sql = "if(_row_number = 0, trimBoth(substring(c1, 4), '\"'), c1)";
+        if (!clues->encoding.is_binary && !is_utf8(name))
+            return error_set(err, CH_INCORRECT_DATA,
+                             "has a name that is not valid UTF-8, in column %zu. " ENCODING_ADVICE,
+                             i + 1);
+        if (i >= sniffed.named_width) {
+            column.sql = sql_fill(arena, "if(trim($x) IN ('', '\\\\N'), NULL, $x)", cell);
+            PUSH(arena, read_plan->spare_columns, column.name);
+        }
         PUSH(arena, read_plan->columns, column);
     }
-    describe_rows(arena, read_plan);
+    describe_rows(arena, sniffed.named_width, read_plan);
     skip_header(arena, clues,
                 first + sniffed.has_header + (strcasestr(clues->format, "AndTypes") != NULL),
                 read_plan);
     if (sniffed.header_is_no_data)
-        skip_repeated_header(arena, sniffed.records.items[first], read_plan);
+        skip_repeated_header(arena, clues->encoding, sniffed.records.items[first], read_plan);
+    read_plan_decode(arena, read_plan, clues->encoding);
     if (!read_plan->is_delimited && decodes_escapes(clues))
         decode_escapes(arena, read_plan);
     if (!read_plan->is_delimited && !clues->format_is_given && !strchr(clues->head, '\\'))

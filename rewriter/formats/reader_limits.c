@@ -63,6 +63,10 @@ enum status reader_limits_apply(struct arena *arena, struct features features,
                              "has a struct in the column %s, and this server reads a NULL struct "
                              "in Arrow as one of zeros. Write Parquet, or use ClickHouse %s",
                              field->name, feature_since(FEATURE_ARROW_NULL_STRUCTS));
+        /* The later reader shows what lies under a NULL struct or list. */
+        if (string_in(format, "Arrow ArrowStream") &&
+            (type_is_container(field->type) || field->type->kind == TYPE_NOTHING))
+            read_plan->settings = options_with(arena, read_plan->settings, NEW_ARROW_READER, "0");
         /* That is the reader of later versions, which this one has but does not use by itself. */
         if (!features.has[FEATURE_PARQUET_NULL_STRUCTS] && string_in(format, "Parquet") &&
             holds_struct(field->type, true))

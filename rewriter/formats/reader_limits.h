@@ -6,6 +6,7 @@
 #include "rewriter/sql/features.h"
 
 #define NEW_PARQUET_READER "input_format_parquet_use_native_reader_v3"
+#define NEW_ARROW_READER "input_format_arrow_use_native_reader"
 
 /* The settings under which to DESCRIBE a file of that format. */
 struct options reader_describe_settings(struct arena *arena, struct features features,

@@ -68,6 +68,9 @@ static const struct group {
     /* Without it, a local time has no zone. */
     {IN_PLACES, SETTING_MAY_BE_ABSENT, "a time without a zone is not taken for one in UTC",
      "input_format_parquet_local_time_as_utc"},
+    /* Without it, there is only the earlier reader, which this one asks for. */
+    {IN_PLACES, SETTING_MAY_BE_ABSENT, "a NULL struct or list in Arrow is NULL",
+     "input_format_arrow_use_native_reader"},
     {AS_DEFAULT, SETTING_TUNES, "a source that is away is noticed soon",
      "s3_retry_attempts=2 http_max_tries=2"},
     {AS_DEFAULT, SETTING_TUNES, "wide and finely partitioned tables load",

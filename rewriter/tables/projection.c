@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "parser/quote.h"
 #include "parser/select_list.h"
+#include "rewriter/sql/template.h"
+#include "rewriter/tables/projection.sql.h"
 #include "rewriter/types/far_times.h"
 #include "rewriter/types/guard.h"
 
@@ -153,14 +155,28 @@ static void skip_unflattened(struct projection *projection, struct fields output
     }
 }
 
-static enum status find_feed(struct arena *arena, struct fields outputs, struct fields targets,
-                             const char *name, struct feed *feed, struct error *err)
+const char *undotted_name(struct arena *arena, struct fields outputs, const char *name)
 {
+    name = string_replace(arena, name, ".", "_");
+    while (fields_find(outputs, name))
+        name = arena_printf(arena, "%s_", name);
+    return name;
+}
+
+static enum status find_feed(const struct projection *projection, struct fields outputs,
+                             struct fields targets, const char *name, struct feed *feed,
+                             struct error *err)
+{
+    struct arena *arena = projection->arena;
     const struct field *found = NULL;
     EACH (output, outputs) {
         const struct field *wants =
             string_equal_nocase(output->name, name) ? fields_find(targets, output->name) : NULL;
-        if (!wants || !string_equal(wants->name, name))
+        bool is_undotted = projection->matches_undotted && strchr(output->name, '.') &&
+                           strncmp(output->name, name, strcspn(output->name, ".")) == 0 &&
+                           strchr(name, '_') && !fields_find(targets, output->name) &&
+                           string_equal(undotted_name(arena, outputs, output->name), name);
+        if (!is_undotted && (!wants || !string_equal(wants->name, name)))
             continue;
         if (found)
             return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
@@ -249,7 +265,7 @@ enum status projection_match(struct projection *projection, struct converter *co
         struct feed feed;
         if (column->computed || strings_contain(projection->carried, column->name))
             continue;
-        TRY(find_feed(arena, outputs, targets, column->name, &feed, err));
+        TRY(find_feed(projection, outputs, targets, column->name, &feed, err));
         if (!feed.output && !column->has_default)
             return error_set(
                 err, CH_THERE_IS_NO_COLUMN,
@@ -370,13 +386,10 @@ const char *projection_find(const struct projection *projection, const char *rel
         text_printf(&which, "%s, %zu, ", check->condition, i);
         text_printf(&value, HIDDEN_PREFIX "check = %zu, toString(%s), ", i, check->value);
     }
-    return arena_printf(arena,
-                        "SELECT " HIDDEN_FILE ", " HIDDEN_ROW
-                        " + 1, multiIf(%s0, -1, -1) AS " HIDDEN_PREFIX
-                        "check, substring(multiIf(%s0, '', ''), 1, %d) FROM %s WHERE " HIDDEN_PREFIX
-                        "check >= 0 LIMIT %lld",
-                        which.data, value.data, MAX_SHOWN_VALUE,
-                        filtered_and_selected(projection, relation, true), (long long)limit);
+    return SQL_FILL(arena, FLAWED_ROWS_SQL, "which", which.data, "value", value.data, "shown",
+                    string_of_integer(arena, MAX_SHOWN_VALUE), "relation",
+                    filtered_and_selected(projection, relation, true), "limit",
+                    string_of_integer(arena, limit));
 }
 
 const char *projection_tally(const struct projection *projection, const char *relation)

@@ -54,7 +54,8 @@ struct projection {
     struct strings carried;     /* Columns of the relation that are stored as they are. */
     const char *columns;        /* The statement's COLUMNS and WHERE, or NULL. */
     const char *where;
-    int64_t max_rows; /* 0: all. */
+    bool matches_undotted; /* An output that the table lacks may fill its undotted_name(). */
+    int64_t max_rows;      /* 0: all. */
 
     /* Set by projection_match. */
     struct strings targets;
@@ -80,6 +81,9 @@ MUST_CHECK enum status projection_outputs(const struct projection *projection,
 /* select_list_check() of COLUMNS against these inputs. */
 MUST_CHECK enum status exceptions_check(struct arena *arena, const char *columns,
                                         struct fields inputs, struct error *err);
+
+/* a_b for a.b, with more underscores if an output has that name. */
+const char *undotted_name(struct arena *arena, struct fields outputs, const char *name);
 
 /* Matches by name, ignoring case. Fails if a column of the table would be left without a value. */
 MUST_CHECK enum status projection_match(struct projection *projection, struct converter *converter,

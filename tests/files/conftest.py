@@ -31,3 +31,9 @@ class Folder:
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path / "files")
+
+
+@pytest.fixture(scope="session")
+def release(clickhouse):
+    """The server's version, such as (26, 7)."""
+    return tuple(map(int, clickhouse.sql.value("SELECT version()").split(".")[:2]))
