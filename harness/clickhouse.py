@@ -65,6 +65,15 @@ def clickhouse_client(port: int, query: str, *options: str) -> str:
     return done.stdout
 
 
+def is_at_least(least: str, version: str = SERVER) -> bool:
+    return [*map(int, version.split("."))] >= [*map(int, least.split("."))]
+
+
+# Whether SERVER shows times outside 1900 to 2299, and what chgate says where it does not.
+HAS_FAR_TIMES = is_at_least("26.7")
+FAR_TIME_REFUSAL = "on this server spans at most 1900 to 2299"
+
+
 def password_of(user: str) -> str:
     return f"{user}-pass-7f3a"
 
@@ -125,6 +134,7 @@ class ClickHouse(Service):
         everything = (
             "<access_management>1</access_management>"
             "<named_collection_control>1</named_collection_control>"
+            "<show_named_collections_secrets>1</show_named_collections_secrets>"
         )
         entries = _user("default", "", everything)
         for name, grants in users.items():
@@ -142,7 +152,7 @@ class ClickHouse(Service):
         )
 
     def is_at_least(self, version: str) -> bool:
-        return [*map(int, self.version.split("."))] >= [*map(int, version.split("."))]
+        return is_at_least(version, self.version)
 
     def shut_down(self) -> None:
         """Unlike a kill, this ends its session in ZooKeeper at once."""

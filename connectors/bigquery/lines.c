@@ -149,9 +149,10 @@ static const char *places_sql(struct arena *arena, const struct object *object, 
 static const char *texts_sql(struct arena *arena, const struct object *object, const char *pairs,
                              const char *places)
 {
-    const char *all =
-        arena_printf(arena, "arrayConcat(%s, arrayExcept(range(toUInt32(1), toUInt32(%zu)), %s))",
-                     places, object->names.count + 1, places);
+    const char *all = arena_printf(arena,
+                                   "arrayConcat(%1$s, arraySlice(arrayDistinct(arrayConcat(%1$s, "
+                                   "range(toUInt32(1), toUInt32(%2$zu)))), arrayUniq(%1$s) + 1))",
+                                   places, object->names.count + 1);
     return arena_printf(arena, "arraySort((t, p) -> p, arrayResize(%s.2, length(%s)), %s)", pairs,
                         all, all);
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "rewriter/sql/features.h"
 
 #include <stdio.h>
 
@@ -219,6 +220,11 @@ static void write_message(char *message, struct error *err)
         error_advise(err,
                      ". Text follows a closing quote. Double each quote inside a quoted cell, "
                      "or give SETTINGS format_csv_allow_double_quotes = 0 if no cell is quoted");
+    /* Later servers name the type's digits, and can read the time with fewer. */
+    if (strstr(message, "is out of range for DateTime64: seconds="))
+        error_advise(
+            err, ". This server reads ORC times only from 1678 to 2262. ClickHouse %s reads any",
+            feature_since(FEATURE_FAR_ORC_TIMES));
     if (row_number && !file)
         error_append(err, " (row %lld)", row_number);
 }

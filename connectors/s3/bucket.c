@@ -3,8 +3,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+
+#define MAX_BRACED_NAMES 8
 
 /* Where the bucket's name ends in a host such as bucket.s3.eu-west-1.amazonaws.com, else 0. These
  * are the services whose hosts the server itself reads that way. */
@@ -95,11 +98,23 @@ static const char *collection_function(struct arena *arena, const struct file_se
                         request->stays_compressed ? ", compression_method = 'none'" : "");
 }
 
+/* On older servers two stars pass over keys with a brace below the first folder. Each further pair
+ * lets in one more such name, and {a,,b}, which can match nothing, keeps the pairs apart. */
+static const char *with_braced_names(struct arena *arena, const struct file_session *session,
+                                     const char *key)
+{
+    if (!string_ends_with(key, "**") || server_has(session->clickhouse, FEATURE_ANY_DEPTH_GLOBS))
+        return key;
+    for (int i = 0; i < MAX_BRACED_NAMES; i++)
+        key = arena_printf(arena, "%s{a,,b}**", key);
+    return key;
+}
+
 const char *bucket_function(struct arena *arena, const struct file_session *session,
                             const struct bucket *bucket, const char *key,
                             const struct read_request *request)
 {
-    const char *url = key_url(arena, bucket, key),
+    const char *url = key_url(arena, bucket, with_braced_names(arena, session, key)),
                *collection = options_text(bucket->options, "named_collection", NULL);
     if (collection)
         return collection_function(arena, session, collection, url, request);

@@ -4,10 +4,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/server.h"
 #include "jobs/link/kinds.h"
 #include "parser/options.h"
 #include "parser/print.h"
 #include "parser/quote.h"
+#include "rewriter/formats/reader_limits.h"
 #include "rewriter/sql/pinned.h"
 #include "rewriter/types/guard.h"
 #include "rewriter/types/widening.h"
@@ -79,6 +81,21 @@ static struct read_plan unite_schemas(struct load *load, struct typed_files *typ
     return read_plan;
 }
 
+/* What the server's reader needs for some of the files, it gets for all. */
+static enum status keep_reader_limits(struct load *load, struct read_plan *united,
+                                      struct error *err)
+{
+    struct described_file files = {0};
+    EACH (group, load->groups) {
+        const struct read_plan *own = &(*group)->read_plan;
+        files.has_int96 |= string_in(own->format, "Parquet") && own->checks.count;
+        if (options_find(own->settings, NEW_PARQUET_READER))
+            united->settings = options_with(load->arena, united->settings, NEW_PARQUET_READER, "1");
+    }
+    return reader_limits_apply(load->arena, server_features(load->job->clickhouse), files, united,
+                               err);
+}
+
 /* An engine table reads all its files in one way. */
 static enum status unite_groups(struct load *load, struct typed_files *typed, struct error *err)
 {
@@ -98,8 +115,11 @@ static enum status unite_groups(struct load *load, struct typed_files *typed, st
             if (!strings_contain(first->partition_keys, *key))
                 PUSH(arena, first->partition_keys, *key);
     }
-    if (carries_schema(first))
-        first->read_plan = unite_schemas(load, typed);
+    if (carries_schema(first)) {
+        struct read_plan united = unite_schemas(load, typed);
+        TRY(keep_reader_limits(load, &united, err));
+        first->read_plan = united;
+    }
     load->groups.count = 1;
     return store_run(load->job->gateway->store,
                      "UPDATE job_file SET layout = 0 WHERE job = ?1 AND layout > 0",
@@ -265,7 +285,8 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
     }
     /* An engine table keeps the format settings that it was made with. */
     struct options formats = {0};
-    EACH (setting, group->read_plan.settings) {
+    struct options fitted = server_fit(arena, load->job->clickhouse, group->read_plan.settings);
+    EACH (setting, fitted) {
         struct options *side = strstr(setting->name, "format_") ? &formats : &link->settings;
         *side = options_with(arena, *side, setting->name, setting->text);
     }

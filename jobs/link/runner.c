@@ -15,7 +15,8 @@
 
 /* The pinned settings that conversions depend on. Readers of the view do not come through a job. */
 static const char view_settings[] =
-    "compile_expressions cast_keep_nullable precise_float_parsing date_time_output_format "
+    "enable_time_time64_type compile_expressions cast_keep_nullable precise_float_parsing "
+    "date_time_output_format "
     "short_circuit_function_evaluation date_time_overflow_behavior transform_null_in "
     "enable_named_columns_in_function_tuple use_hive_partitioning use_cache_for_count_from_files "
     "input_format_allow_errors_num input_format_allow_errors_ratio enable_analyzer";

@@ -4,7 +4,13 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define STD_EXCEPTION 1001 /* The Avro library's errors come as this. */
+#define STD_EXCEPTION 1001
+
+/* The Avro library's errors come as either, by the server's version and the query. */
+static bool is_from_avro(const struct error *err)
+{
+    return err->code == STD_EXCEPTION || string_equal(err->name, "AVRO_EXCEPTION");
+}
 
 bool error_is_about_data(const struct error *err)
 {
@@ -26,7 +32,7 @@ static bool fails_alike(struct load *load, struct arena *arena, const struct chu
     struct clickhouse_query query = {
         .sql = sql, .settings = chunk->group->read_plan.settings, .id = load->job->id};
     return clickhouse_run(load->job->clickhouse, &query, &again) == ST_FAILED &&
-           again.code == err->code;
+           (again.code == err->code || (is_from_avro(err) && is_from_avro(&again)));
 }
 
 static struct chunk part_of(struct chunk chunk, size_t first, size_t count)
@@ -39,7 +45,7 @@ static struct chunk part_of(struct chunk chunk, size_t first, size_t count)
 void load_locate_error(struct load *load, struct arena *arena, struct chunk chunk,
                        struct error *err)
 {
-    if (err->names_file || (!error_is_about_data(err) && err->code != STD_EXCEPTION))
+    if (err->names_file || (!error_is_about_data(err) && !is_from_avro(err)))
         return;
     while (chunk.paths.count > 1) {
         size_t half = chunk.paths.count / 2;

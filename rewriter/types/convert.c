@@ -96,10 +96,18 @@ static const char *as_text(struct arena *arena, const char *sql, const struct ty
     return sql_fill(arena, type_is_container(from) ? "toJSONString($x)" : "toString($x)", sql);
 }
 
+static const char *far_day_print(struct arena *arena, const char *day)
+{
+    const char *seconds = sql_fill(arena, "toInt64(assumeNotNull($x)) * 86400", day);
+    return sql_fill(arena, "left($x, -9)", far_time_print(arena, seconds));
+}
+
 const char *converter_shown(const struct converter *converter, const char *sql,
                             const struct type *type)
 {
     struct arena *arena = converter->arena;
+    if (converter->lacks_far_times && type->kind == TYPE_DAY_NUMBER)
+        return arena_printf(arena, "if(isNull(%s), NULL, %s)", sql, far_day_print(arena, sql));
     if (!converter->lacks_far_times || type->kind != TYPE_TIME || type->bits == 32)
         return sql;
     const char *seconds = arena_printf(arena, "intDiv(reinterpret(assumeNotNull(%s), 'Int64'), %s)",
@@ -256,11 +264,7 @@ static bool convert_scalar(const struct converter *converter, const char *sql,
     if (is_same(arena, from, to) && !is_limited)
         *out = (struct scalar){.value = sql};
     else if (to->kind == TYPE_STRING && from->kind == TYPE_DAY_NUMBER && converter->lacks_far_times)
-        *out =
-            to_string(arena,
-                      sql_fill(arena, "left($x, -9)",
-                               far_time_print(arena, sql_fill(arena, "toInt64($x) * 86400", sql))),
-                      to);
+        *out = to_string(arena, far_day_print(arena, sql), to);
     else if (type_is_string(to))
         *out = to_string(arena, as_text(arena, sql, from), to);
     else if (to->kind == TYPE_OTHER)

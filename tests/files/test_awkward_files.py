@@ -11,6 +11,7 @@ import pytest
 import zstandard
 from pyarrow import feather
 
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES, is_at_least
 from harness.minio import KEYS
 
 
@@ -122,7 +123,8 @@ def test_a_compressed_file_that_is_cut_short(sql, folder, minio, name, rows):
         folder.write(file, cut)
         minio.put(f"{name}/{file}", cut)
         for error in (sql.error(folder.into()), sql.error(in_bucket), sql.error(upload, cut)):
-            assert f"{file} is cut short" in error.message
+            is_told_by_server = file in error.message and "_DECODER_FAILED" in error.message
+            assert f"{file} is cut short" in error.message or is_told_by_server
         folder.write(file, whole)
         minio.put(f"{name}/{file}", whole)
         for job in (sql.row(folder.into()), sql.row(in_bucket), sql.row(upload, whole)):
@@ -133,8 +135,13 @@ def test_arrow_dates(sql, folder):
     days = [datetime.date(1, 1, 1), datetime.date(1950, 1, 1), datetime.date(9999, 12, 31), None]
     columns = {"long": pa.array(days, pa.date64()), "short": pa.array(days, pa.date32())}
     feather.write_feather(pa.table(columns), folder.write("a.arrow", b""))
-    sql.text(folder.into())
-    shown = [day and f"{day} 00:00:00" for day in days]
+    if HAS_FAR_TIMES:
+        sql.text(folder.into())
+        shown = [day and f"{day} 00:00:00" for day in days]
+    else:
+        assert FAR_TIME_REFUSAL in sql.error(folder.into()).message
+        sql.text(folder.into("t WITH (out_of_range = 'clamp')"))
+        shown = [*(f"{day} 00:00:00" for day in ("1900-01-01", days[1], "2299-12-31")), None]
     assert sql.tuples("SELECT * FROM t ORDER BY long") == list(zip(shown, shown, strict=True))
     nested = pa.table({"days": pa.array([days], pa.list_(pa.date64()))})
     feather.write_feather(nested, folder.write("a.arrow", b""))
@@ -185,7 +192,8 @@ def test_a_broken_file_is_named(sql, folder):
     assert "3.avro: " in str(sql.error(folder.into(pattern="*.avro")))
     folder.write("a.csv", 'a,b\n1,"x" y\n2,z\n')
     message = sql.error(folder.into(pattern="a.csv")).message
-    assert "a.csv, row 2: " in message
+    # Before 26.3 the server's reader skips the header, and does not count it.
+    assert f"a.csv, row {2 if is_at_least('26.3') else 1}: " in message
     assert "Text follows a closing quote" in message
     create(sql, "m JSON(a Int8)")
     folder.write("a.jsonl", '{"m": {"a": "x"}}')
@@ -259,12 +267,12 @@ def test_late_backslashes_in_tsv(sql, folder):
     plain = "id\tp\n" + "0\tx\n" * 60
     folder.write("a.tsv", plain + "1\ta\\tb\\\\n\\'\\0\n2\t\\N\n")
     sql.text(folder.into())
-    assert sql.tuples("SELECT p FROM t WHERE id ORDER BY id") == [("a\tb\\n'\0",), (None,)]
+    assert sql.tuples("SELECT p FROM t WHERE id != 0 ORDER BY id") == [("a\tb\\n'\0",), (None,)]
     for cell in ["C:\\xyz", "dir\\"]:
         folder.write("a.tsv", f"{plain}1\t{cell}\n")
         assert "no escape" in str(sql.error(folder.into("u")))
     sql.text(folder.into("u WITH (format = 'TSVRawWithNames')"))
-    assert sql.value("SELECT p FROM u WHERE id") == "dir\\"
+    assert sql.value("SELECT p FROM u WHERE id != 0") == "dir\\"
 
 
 def test_a_json_column_keeps_its_values(sql, folder):

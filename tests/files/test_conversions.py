@@ -13,6 +13,7 @@ from fractions import Fraction
 
 import pytest
 
+from harness.clickhouse import HAS_FAR_TIMES
 from harness.sql import quote
 
 INTEGERS = {
@@ -29,15 +30,16 @@ NUMBERS = [*INTEGERS, *DECIMALS, "Float32", "Float64", "Bool"]
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 DAY = 86400
 YEARS_1_TO_9999 = (-62135596800, 253402300799)
+SHOWN = YEARS_1_TO_9999 if HAS_FAR_TIMES else (-25567 * DAY, 120530 * DAY - Fraction(1, 1000))
 # The type's seconds: lowest, highest, step; and its zone.
 TIMES = {
     "Date": (0, 65535 * DAY, DAY, "UTC"),
     "Date32": (-25567 * DAY, 120529 * DAY, DAY, "UTC"),
     "DateTime('UTC')": (0, 2**32 - 1, 1, "UTC"),
     "DateTime('Asia/Tokyo')": (0, 2**32 - 1, 1, "Asia/Tokyo"),
-    "DateTime64(0, 'UTC')": (*YEARS_1_TO_9999, 1, "UTC"),
-    "DateTime64(3, 'UTC')": (*YEARS_1_TO_9999, Fraction(1, 10**3), "UTC"),
-    "DateTime64(9, 'UTC')": (-9223372036, 9223372035, Fraction(1, 10**9), "UTC"),
+    "DateTime64(0, 'UTC')": (SHOWN[0], math.floor(SHOWN[1]), 1, "UTC"),
+    "DateTime64(3, 'UTC')": (*SHOWN, Fraction(1, 10**3), "UTC"),
+    "DateTime64(9, 'UTC')": (max(SHOWN[0], -9223372036), 9223372035, Fraction(1, 10**9), "UTC"),
 }
 # How a value sits in its column, and how to get it back.
 WRAPPERS = [

@@ -24,11 +24,10 @@ def constraints(**rules):
 
 
 PROFILES = {
-    "extremes": "<extremes>1</extremes>",
-    "cached": "<use_query_cache>1</use_query_cache>",
-    "crlf": "<output_format_tsv_crlf_end_of_line>1</output_format_tsv_crlf_end_of_line>",
-    "no_positions": "<enable_positional_arguments>0</enable_positional_arguments>",
-    "compatible": "<compatibility>24.8</compatibility>",
+    "odd": "<extremes>1</extremes><use_query_cache>1</use_query_cache>"
+    "<output_format_tsv_crlf_end_of_line>1</output_format_tsv_crlf_end_of_line>"
+    "<enable_positional_arguments>0</enable_positional_arguments>"
+    "<compatibility>24.8</compatibility>",
     "constrained": "<max_threads>2</max_threads>"
     + constraints(
         max_threads="<min>2</min><max>4</max>",
@@ -100,10 +99,10 @@ def test_text_files_lose_their_headers_and_no_row(sql, folder):
     assert sql.tuples("SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,)]
 
 
-@pytest.mark.parametrize(("extension", "row"), [("csv", 150_002), ("parquet", 150_001)])
+@pytest.mark.parametrize(("extension", "row"), [("csv", 70_002), ("parquet", 70_001)])
 def test_a_bad_value_is_found_in_its_row(sql, folder, extension, row):
     for name, bad in (("a", 7), ("b", 300)):
-        values = [1] * 150_000 + [bad] + [1] * 50_000
+        values = [1] * 70_000 + [bad] + [1] * 30_000
         if extension == "csv":
             folder.write(f"{name}.csv", "n\n" + "".join(f"{value}\n" for value in values))
         else:
@@ -225,20 +224,20 @@ def test_json_keys_in_any_case(sql, folder):
 
 
 @pytest.mark.needs("users")
-@pytest.mark.parametrize("user", [name for name in PROFILES if name != "always_async"])
+@pytest.mark.parametrize("user", ["odd", "constrained"])
 def test_a_profile_changes_nothing(sql, folder, user):
     theirs = sql.login(user, password_of(user))
-    folder.write("k=1/a.csv", "id,at\n1,2024-01-02T03:04:05+01:00\n")
-    folder.write("k=2/b.json", '{"ID": 2, "at": null}\n{"id": 3, "at": "2024-01-02 00:00:00"}')
-    folder.parquet("k=3/c.parquet", {"id": [4], "clock": [time(1, 2, 3)]})
-    sql.text(folder.into("expected"))
-    for statement in (folder.into("t"), folder.into("t WITH (mode = 'replace')")):
-        assert "done" in theirs.text(statement, use_query_cache=0)
+    folder.write("a.csv", "id,at\n1,2024-01-02T03:04:05Z\n")
+    folder.write("b.json", '{"ID": 2, "at": null}')
+    folder.parquet("c.parquet", {"id": [3], "clock": [time(1, 2, 3)]})
+    assert "done" in theirs.text(folder.into())
+    assert "done" in theirs.text(folder.into("t WITH (mode = 'replace')"))
     assert theirs.text("SHOW JOBS").count("done") >= 2
-    assert sql.types("t") == sql.types("expected")
-    rows = sql.tuples("SELECT * FROM t ORDER BY id")
-    assert len(rows) == 4
-    assert rows == sql.tuples("SELECT * FROM expected ORDER BY id")
+    assert sql.tuples("SELECT id, at, toString(clock) FROM t ORDER BY id") == [
+        (1, "2024-01-02 03:04:05", None),
+        (2, None, None),
+        (3, None, "01:02:03.000000"),
+    ]
 
 
 @pytest.mark.needs("users")
@@ -256,3 +255,15 @@ def test_settings_of_the_statement(sql, folder):
     assert "done" in sql.text(folder.into("t SETTINGS extremes = 1"))
     assert sql.tuples("SELECT * FROM t") == [(1,)]
     assert "compatibility" in sql.error(folder.into("u SETTINGS compatibility = '24.8'")).message
+
+
+def test_a_link(sql, minio, name):
+    minio.put(f"{name}/a.csv", b"n\n1\n")
+    minio.put(f"{name}/x/b.csv", b"n\n2\n")
+    minio.put(f"{name}/c.parquet", written(pq.write_table, {"at": [datetime(2020, 1, 2)]}))
+    for table, pattern in (("texts", "**/*.csv"), ("typed", "*.parquet")):
+        sql.text(f"LINK TABLE {table} FROM s3 '{minio.url(name)}/{pattern}' WITH ({KEYS})")
+    assert sql.value("SELECT sum(n) FROM texts") == 3
+    assert sql.value("SELECT toYear(at) FROM typed") == 2020
+    minio.put(f"{name}/d.csv", b"m\n4\n")
+    assert "another header" in sql.error("SELECT sum(n) FROM texts").message

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.orc
 import pytest
 
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES, is_at_least
+
 UTC = datetime.UTC
 
 
@@ -85,7 +87,10 @@ def test_out_of_range_on_request(sql, folder):
     folder.parquet("a.parquet", {"n": [-1, 5, 300], "at": years})
     table(sql, "n Nullable(UInt8), at Nullable(DateTime('UTC'))")
     notes = sql.row(folder.into("t WITH (out_of_range = 'clamp')"))["notes"]
-    assert notes == "2 out-of-range values clamped in n; 2 out-of-range values clamped in at"
+    if HAS_FAR_TIMES:
+        assert notes == "2 out-of-range values clamped in n; 2 out-of-range values clamped in at"
+    else:  # The year 9999 is clamped to what the server shows, and then to the column.
+        assert notes == "3 out-of-range values clamped in at; 2 out-of-range values clamped in n"
     assert column(sql, "(n, at)") == [
         [0, "1970-01-01 00:00:00"],
         [5, "2020-01-01 00:00:00"],
@@ -186,8 +191,10 @@ def test_nothing_to_load_is_an_error(sql, folder):
         (["2020-01-01T10:00:00.123Z"], "DateTime64(3, 'UTC')", ["2020-01-01 10:00:00.123"]),
         (
             ["2020-01-01 10:00:00.5+02:00", "9999-12-31"],
-            "DateTime64(3, 'UTC')",
-            ["2020-01-01 08:00:00.500", "9999-12-31 00:00:00.000"],
+            "DateTime64(3, 'UTC')" if HAS_FAR_TIMES else "String",
+            ["2020-01-01 08:00:00.500", "9999-12-31 00:00:00.000"]
+            if HAS_FAR_TIMES
+            else ["2020-01-01 10:00:00.5+02:00", "9999-12-31"],
         ),
     ],
 )
@@ -250,12 +257,17 @@ def test_far_dates_times_of_day_and_null_structs(sql, folder):
         "bytes": [b"\xff\x00", b""],
     }
     folder.parquet("a.parquet", columns)
-    assert (
-        "NULL struct"
-        in sql.row(
-            folder.into("t WITH (timezone = 'Asia/Tokyo') SETTINGS session_timezone = 'Asia/Tokyo'")
-        )["notes"]
+    statement = folder.into(
+        "t WITH (timezone = 'Asia/Tokyo') SETTINGS session_timezone = 'Asia/Tokyo'"
     )
+    if not HAS_FAR_TIMES:
+        assert FAR_TIME_REFUSAL in sql.error(statement).message
+        return
+    notes = sql.row(statement)["notes"]
+    if is_at_least("26.12"):
+        assert sql.value("SELECT countIf(s IS NULL) FROM t") == 1
+    else:
+        assert "NULL struct" in notes
     assert sql.tuples(
         "SELECT d, inside, clock, nothing, s.x, toString(exact), hex(bytes) FROM t ORDER BY d"
     ) == [
