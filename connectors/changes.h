@@ -58,6 +58,7 @@ enum field_role {
  * may keep what it points to, except existing. */
 struct row_rules {
     struct options options;
+    bool lacks_far_times; /* The server shows times only from 1900 to 2299. */
     const struct table_clauses *clauses;
     const struct table *existing; /* The target, or NULL if it is yet to be made. */
     bool foreign;                 /* A user made the target, so its columns cannot change. */

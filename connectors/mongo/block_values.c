@@ -131,15 +131,26 @@ static inline bool put_double(struct buffer *out, const struct element *value)
     return true;
 }
 
+#define FIRST_NEAR_MILLISECOND (-2208988800000) /* Of the year 1900. */
+#define LAST_NEAR_MILLISECOND 10413791999999    /* Of the year 2299. */
+#define WIDEST_OFFSET_MILLISECONDS (16 * 3600000)
+
 static inline bool put_date(struct block *block, struct buffer *out, const struct element *value)
 {
     if (value->type != BSON_TYPE_DATE_TIME)
         return false;
     int64_t date = read_int64(value->value.data);
-    if (date < FIRST_MILLISECOND || date > LAST_MILLISECOND) {
-        if (!string_equal(block->schema->rules.out_of_range, "clamp"))
+    const struct schema_rules *rules = &block->schema->rules;
+    int64_t first = FIRST_MILLISECOND, last = LAST_MILLISECOND;
+    if (rules->lacks_far_times) {
+        int64_t margin = rules->zone ? WIDEST_OFFSET_MILLISECONDS : 0;
+        first = FIRST_NEAR_MILLISECOND + margin;
+        last = LAST_NEAR_MILLISECOND - margin;
+    }
+    if (date < first || date > last) {
+        if (!string_equal(rules->out_of_range, "clamp"))
             return false;
-        date = date < 0 ? FIRST_MILLISECOND : LAST_MILLISECOND;
+        date = date < 0 ? first : last;
         block->findings->out_of_range++;
     }
     buffer_append(out, &date, 8);

@@ -14,6 +14,7 @@
 #include "rewriter/formats/nested_predicate.h"
 #include "rewriter/formats/read_plan.h"
 #include "rewriter/sql/template.h"
+#include "rewriter/types/far_times.h"
 #include "rewriter/types/guard.h"
 
 #include <regex.h>
@@ -110,9 +111,13 @@ static const char *doubt_sql(struct arena *arena, const char *sql, const struct 
             arena, "match($x, '^" CUT_DOUBLE "$') OR NOT match($x, '" PRINTED_DECIMAL "')", sql);
     case TYPE_FLOAT: /* It may have been an Int64. */
         return sql_fill(arena, "abs($x) BETWEEN exp2(53) AND exp2(63)", sql);
-    case TYPE_TIME:
-        return arena_printf(arena, "toUnixTimestamp64Milli(%s) NOT BETWEEN %ld AND %ld", sql,
-                            FIRST_MILLISECOND, LAST_MILLISECOND);
+    case TYPE_TIME: /* A server that knows only 1900 to 2299 moves other times into those years. */
+        return arena_printf(arena,
+                            "toUnixTimestamp64Milli(%1$s) NOT BETWEEN %2$ld AND %3$ld OR "
+                            "(toYear(%1$s) IN (1900, 2299) AND toUnixTimestamp64Milli(%1$s) NOT "
+                            "BETWEEN " FIRST_NEAR_SECOND " * 1000 AND " END_NEAR_SECOND
+                            " * 1000 - 1)",
+                            sql, FIRST_MILLISECOND, LAST_MILLISECOND);
     default:
         return "0";
     }

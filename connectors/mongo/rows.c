@@ -12,6 +12,7 @@ static struct schema_rules rules_of(const struct row_rules *rules)
                                  .foreign = rules->foreign,
                                  .zone = options_text(rules->options, "timezone", NULL),
                                  .out_of_range = options_text(rules->options, "out_of_range", NULL),
+                                 .lacks_far_times = rules->lacks_far_times,
                                  .hints = rules->hints,
                                  .tested = rules->tested,
                                  .role_of = rules->role_of,

@@ -68,6 +68,7 @@ struct schema_rules {
     bool foreign;
     const char *zone;
     const char *out_of_range; /* For dates: "clamp", "null" or neither. */
+    bool lacks_far_times;     /* Then dates are in range only from 1900 to 2299. */
     struct fields hints;      /* The columns that fields of the same name must go into. */
     struct strings tested;    /* The paths that WHERE reads. */
     enum field_role (*role_of)(const void *context, const char *name); /* NULL keeps all. */

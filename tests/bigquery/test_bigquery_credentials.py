@@ -88,6 +88,7 @@ def test_a_revoked_token_is_replaced(sql, bq, front):
     assert sql.row(bq.into())["rows"] == 1
 
 
+@pytest.mark.needs("the query log")
 def test_a_bearer_token_serves_the_bucket_and_is_never_shown(gateway, sql, clickhouse, bq, front):
     bq.numbers(10)
     front.shards = 2
@@ -144,6 +145,7 @@ def test_the_billed_project_is_the_option_or_else_the_keys(sql, bq, front):
     ]
 
 
+@pytest.mark.needs("users")
 def test_clickhouses_grants_are_asked_before_google_is(tmp_path, new_gateway, bq, front, db):
     bq.numbers(2)
     own = [f"GRANT ALL ON {db}.*", "GRANT TABLE ENGINE ON MergeTree"]

@@ -16,6 +16,8 @@ from harness.service import eventually
 from harness.sql import quote
 from tests.clients.conftest import output
 
+pytestmark = pytest.mark.needs("a listening server")
+
 HERE = Path(__file__).parent
 
 

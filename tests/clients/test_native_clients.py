@@ -16,6 +16,8 @@ from harness.service import eventually, free_port
 from harness.sql import quote
 from tests.clients.conftest import output
 
+pytestmark = pytest.mark.needs("a listening server")
+
 
 def call(statement):
     return f"SELECT * FROM chgate({quote(statement)})"

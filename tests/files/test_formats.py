@@ -179,6 +179,7 @@ def test_any_column_name(sql, folder, file):
     assert sql.rows("SELECT * FROM t") == [row, row]
 
 
+@pytest.mark.needs("the query log")
 def test_url(sql, folder, clickhouse):
     folder.write("1.csv", CSV)
     folder.write("2.csv", CSV.replace(b"Ann", b"Bob"))

@@ -241,6 +241,7 @@ def test_folders_are_made_as_the_locations_user(sql, hdfs, warehouse):
         assert f"{hdfs.path}/a" in message
 
 
+@pytest.mark.needs("progress and cancelling")
 @pytest.mark.parametrize(
     ("clause", "moment"),
     [
@@ -282,6 +283,7 @@ def test_crash_and_resume(new_gateway, clickhouse, hdfs, tmp_path, clause, momen
     assert ids(hdfs, tmp_path / "read") == list(range(3000))
 
 
+@pytest.mark.needs("the query log")
 @pytest.mark.parametrize(("kind", "scheme"), [("s3", "s3"), ("gcs", "gs")])
 def test_buckets(sql, minio, clickhouse, name, kind, scheme):
     create(sql, "toInt32(number) AS id, ['a:b c', 'd'][number + 1] AS k FROM numbers(2)")

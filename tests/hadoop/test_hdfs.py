@@ -100,6 +100,7 @@ def test_stored_source_stays_under_its_url(sql, hdfs, name):
     assert "under its url" in sql.error(f"IMPORT FROM {name} '../f' INTO t").message
 
 
+@pytest.mark.needs("the native protocol")
 def test_nameservice_and_cluster_as_the_server_has_them(tmp_path, hdfs, warehouse, new_gateway):
     site = {
         "dfs.nameservices": "lake",

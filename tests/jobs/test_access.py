@@ -11,6 +11,8 @@ from harness.packages import ROOT
 from harness.sql import quote
 from harness.wire import exchange, request, scripted_server
 
+pytestmark = pytest.mark.needs("users")
+
 DOCUMENTED = re.findall(
     r"^(GRANT .*) TO loader;", (ROOT / "docs/security.md").read_text(), re.MULTILINE
 )

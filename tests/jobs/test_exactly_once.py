@@ -297,6 +297,7 @@ def shards(tmp_path_factory):
         yield first, second
 
 
+@pytest.mark.needs("the query log")
 def test_a_distributed_table_over_two_servers(shards, minio, name, new_gateway):
     minio.put_all({f"{name}/{file}.csv": csv(file).encode() for file in range(4)})
     clients = [shard.sql.using(name) for shard in shards]

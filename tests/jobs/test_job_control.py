@@ -117,6 +117,7 @@ def test_pause_resume_and_cancel_reach_the_server(sql, clickhouse, db, slow_impo
     assert "cannot be resumed" in sql.error("RESUME JOB t").message
 
 
+@pytest.mark.needs("progress and cancelling")
 def test_progress_headers_and_kill_query(sql, gateway, db, slow_import):
     with connect(gateway.port) as (client, stream):
         client.sendall(

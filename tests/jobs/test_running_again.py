@@ -56,6 +56,7 @@ def site():
         server.shutdown()
 
 
+@pytest.mark.needs("the query log")
 def test_url_password_reaches_only_the_site(sql, site, clickhouse):
     site.pages["/a.csv"] = csv(1)
     login, header = "me:open%2Fsesame@", base64.b64encode(b"me:open/sesame").decode()

@@ -146,6 +146,7 @@ def test_parameters_in_a_form(gateway, db, sql, values):
     assert sql.tuples("SELECT tag FROM t") == [("it's",)]
 
 
+@pytest.mark.needs("the native protocol")
 def test_parameters_from_clickhouse_client(gateway, db, sql, values):
     flags = [f"--{name}={value}" for name, value in as_parameters(values).items()]
     query = f"SELECT * FROM chgate({quote(STATEMENT)})"
@@ -153,6 +154,7 @@ def test_parameters_from_clickhouse_client(gateway, db, sql, values):
     assert sql.tuples("SELECT tag FROM t") == [("it's",)]
 
 
+@pytest.mark.needs("the native protocol")
 def test_parameters_from_a_native_driver(gateway, db, sql, values):
     settings = {"server_side_params": True}
     values |= {"day": datetime.date(2024, 1, 1), "tags": ["a", "b"]}

@@ -7,6 +7,8 @@ import pytest
 from harness.balancer import Balancer
 from harness.service import eventually
 
+pytestmark = pytest.mark.needs("cancelling")
+
 PUBLISHES = "MOVE PARTITION"
 
 

@@ -8,7 +8,7 @@ from harness.mongo import Mongod, ReplicaSet
 from harness.service import eventually
 from harness.sql import quote
 
-pytestmark = pytest.mark.xdist_group("mongo")
+pytestmark = [pytest.mark.xdist_group("mongo"), pytest.mark.needs("users")]
 PASSWORD = "p@ss/zq9xv"
 ENCODED = "p%40ss%2Fzq9xv"
 

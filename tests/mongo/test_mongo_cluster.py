@@ -8,7 +8,7 @@ from harness.service import free_port
 from harness.sql import quote
 from tests.mongo.documents import differences
 
-pytestmark = pytest.mark.xdist_group("mongo")
+pytestmark = [pytest.mark.xdist_group("mongo"), pytest.mark.needs("the native protocol")]
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,8 @@ from harness.clickhouse import ClickHouse, password_of
 from harness.gateway import Gateway
 from harness.wire import connect, exchange, read_response, request
 
+pytestmark = pytest.mark.needs("a listening server")
+
 ENCODERS = {
     "gzip": gzip.compress,
     "deflate": zlib.compress,

@@ -17,6 +17,8 @@ from harness.packages import ROOT
 from harness.service import eventually
 from harness.wire import connect, exchange, read_response, request
 
+pytestmark = pytest.mark.needs("a listening server")
+
 
 def certificate(path, name="localhost"):
     """Self-signed, with its key in the same file."""

@@ -16,6 +16,8 @@ from harness.service import eventually, is_listening
 from harness.sql import QueryError
 from harness.wire import connect, read_head, read_response, request, scripted_server
 
+pytestmark = pytest.mark.needs("a listening server")
+
 
 def chgate(*arguments, **environment):
     done = subprocess.run(

@@ -12,6 +12,8 @@ from harness.gateway import OPTIMIZED
 from harness.service import eventually
 from harness.wire import connect, exchange, read_head, read_response, request, scripted_server
 
+pytestmark = pytest.mark.needs("a listening server")
+
 BLOCK = b"x" * 2**20
 INSERT = "INSERT INTO t FORMAT CSV"
 

@@ -10,6 +10,8 @@ import pytest
 from harness import packages
 from harness.wire import exchange, request
 
+pytestmark = pytest.mark.needs("a listening server")
+
 
 @pytest.fixture
 def busy(new_gateway, tmp_path):
