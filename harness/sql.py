@@ -94,5 +94,10 @@ class Sql:
         return [name for (name,) in self.tuples("SHOW TABLES NOT LIKE '_chgate_ledger%'")]
 
     def types(self, table: str) -> dict[str, str]:
+        """Without the column that ties a row to its file."""
         described = self.rows(f"DESCRIBE {table}", print_pretty_type_names=0)
-        return {column["name"]: column["type"] for column in described}
+        return {
+            column["name"]: column["type"]
+            for column in described
+            if column["name"] != "_chgate_file_id"
+        }

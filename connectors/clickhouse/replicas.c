@@ -39,7 +39,7 @@ enum status replicas_catch_up(struct clickhouse *ch, const struct table *table, 
                                                       sql_table(arena, table->name)),
                                      .settings = settings_of(arena, "receive_timeout=10")};
     enum status st = clickhouse_run(ch, &query, err);
-    if (st == ST_FAILED && err->code == CH_ACCESS_DENIED) {
+    if (st == ST_FAILED && (err->code == CH_ACCESS_DENIED || err->code == CH_READONLY)) {
         *in_step = false;
         st = ST_OK;
     } else if (st == ST_RETRY && err->code == CH_TIMEOUT_EXCEEDED) {

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "jobs/load/file_column.h"
 #include "jobs/store/files.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
@@ -58,8 +59,8 @@ static enum status begin(struct file_batch *batch, struct staging_script *script
     if (!script)
         TRY(catalog_ensure_database(job->clickhouse, batch->arena, job->statement.target.database,
                                     NULL, err));
-    return staging_begin_table(job, load->columns, load->storage, load->session.hints.comment,
-                               script, &batch->staging, err);
+    return staging_begin_table(job, file_column_add(load), load->storage,
+                               load->session.hints.comment, script, &batch->staging, err);
 }
 
 /* What may make a failed insert succeed. Each reads the files again, so clean data needs none. */
@@ -185,8 +186,9 @@ enum status load_create_target(struct load *load, struct strings *script, struct
         TRY(load_refine(load, &changed, err));
     if (changed)
         TRY(load_plan(load, err));
-    struct new_table table = {job->statement.target, job->statement.clauses.cluster, load->columns,
-                              load->storage,         load->session.hints.comment,    NULL};
+    struct new_table table = {job->statement.target,       job->statement.clauses.cluster,
+                              file_column_add(load),       load->storage,
+                              load->session.hints.comment, NULL};
     TRY(table_create_script(job->clickhouse, job->arena, table, script ? script : &statements,
                             err));
     if (script)

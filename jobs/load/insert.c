@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/load/file_column.h"
 #include "parser/options.h"
 #include "parser/print.h"
 #include "parser/quote.h"
@@ -33,10 +34,9 @@ static void on_progress(void *context, const struct clickhouse_progress *progres
 }
 
 static struct options insert_settings(struct load *load, struct arena *arena,
-                                      const struct chunk *chunk)
+                                      const struct chunk *chunk, struct options settings)
 {
-    struct options settings = load_overlapping(load, arena, chunk->group->read_plan.settings,
-                                               chunk->paths.count, chunk->bytes);
+    settings = load_overlapping(load, arena, settings, chunk->paths.count, chunk->bytes);
     if (options_find(load->job->statement.tail.settings, "max_insert_threads"))
         return settings;
     return options_with(arena, settings, "max_insert_threads",
@@ -61,15 +61,17 @@ static enum status insert_chunk(struct load *load, struct arena *arena, const st
     if (!limit_rows(load, inserting->outcome->rows, &projection))
         return ST_OK;
     TRY(load_relation(load, arena, chunk, chunk->group->raw_sql, 0, true, &relation, err));
+    struct options needed = chunk->group->read_plan.settings;
+    file_column_fill(load, arena, &projection, &relation, &needed);
     struct clickhouse_query query = {
         .sql = projection_insert(&projection, inserting->into, relation, inserting->guard),
-        .settings = insert_settings(load, arena, chunk),
+        .settings = insert_settings(load, arena, chunk, needed),
         .id = load->job->id,
         .once = true,
         .on_progress = on_progress,
         .context = inserting};
     if (inserting->script) {
-        const char *settings = print_options(arena, chunk->group->read_plan.settings, PRINT_WHOLE);
+        const char *settings = print_options(arena, needed, PRINT_WHOLE);
         PUSH(load->job->arena, *inserting->script,
              arena_printf(load->job->arena, "%s SETTINGS %s", query.sql, settings));
         return ST_OK;

@@ -4,7 +4,7 @@
 batch String, kind LowCardinality(String), origin String, path String, version String,
 location String, shape String, `partition` String, grp Int64, doubt Int64, job String,
 time DateTime MATERIALIZED now(),
-file_id UInt64 ALIAS sipHash64(batch, path)
+file_id UInt64 ALIAS sipHash64(origin, path)
 
 -- name: ledger_keys
 -- Block numbers tell which seal came first. The deduplication window refuses a late one.

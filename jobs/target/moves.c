@@ -106,7 +106,8 @@ static enum status rebuild_stage(struct mover *mover, struct error *err)
         !table_has_ttl(&target))
         return error_set(err, CH_ABORTED, "Only %lld of %lld staged rows could be read",
                          (long long)rebuilt.rows, (long long)stage.rows);
-    return table_swap(step->ch, arena, name, rebuilt.identity, step->stage, NULL, err);
+    TRY(table_swap(step->ch, arena, name, rebuilt.identity, step->stage, NULL, err));
+    return table_drop(step->ch, arena, name, NULL, err);
 }
 
 /* After a statement that is known to have changed nothing. ST_OK means: try it again. */

@@ -34,6 +34,12 @@ static struct plan own_plan(const struct publisher *publisher)
     return plan_of(publisher->job, publisher->arena, json_owned(publisher->arena, json));
 }
 
+static bool replaces_all(const struct publisher *publisher)
+{
+    return publish_mode_of(publisher->job->source.options) == PUBLISH_REPLACE &&
+           !publisher->only_compares;
+}
+
 static void unseal(struct job *job)
 {
     json_object_del(json_object_get(job->checkpoint, PLAN_KEY), "sealed");
@@ -137,19 +143,17 @@ static enum status conflicts(const struct publisher *publisher, const json_t *se
     const char *origin = json_text_at(sealed, "origin"), *repeated = NULL;
     struct history_scope scope = history_scope(history, origin);
     bool appends = publish_mode_of(publisher->job->source.options) == PUBLISH_APPEND &&
-                   !json_is_true(json_object_get(sealed, "resets")),
-         has_moved = false;
+                   !json_is_true(json_object_get(sealed, "resets"));
     *does = !string_equal(json_text_at(sealed, "before"), history->ledger.identity);
     EACH (batch, history->ledger.batches) {
         const char *location = json_text_at(batch->detail, "location");
         if (batch->outcome < BATCH_TORN || batch->epoch <= json_integer_at(sealed, "planned_at"))
             continue;
-        has_moved = true;
         *does |= !appends || json_is_true(json_object_get(batch->detail, "resets")) ||
                  string_equal(batch->job, scope.job) ||
                  (!origin && (!location || string_equal(location, scope.location)));
     }
-    if (has_moved && origin)
+    if (origin && appends && !options_find(publisher->job->source.options, "mode"))
         TRY(store_history_ask(publisher->job->gateway->store, publisher->arena, &scope,
                               HISTORY_REPEATED_FILE, &repeated, err));
     /* An earlier release may have published part of it. */
@@ -212,7 +216,7 @@ static enum status win_epoch(struct publisher *publisher, const struct plan *pla
             return error_transient(err, CH_UNKNOWN_TABLE, "%s is missing or detached",
                                    history->ledger.table);
         if (open) {
-            TRY(settle_foreign(history, open, publisher->target, err));
+            TRY(settle_foreign(history, open, publisher->target, replaces_all(publisher), err));
             TRY(read_all(publisher, err));
             continue;
         }
@@ -228,12 +232,14 @@ static enum status win_epoch(struct publisher *publisher, const struct plan *pla
 static enum status give_up(struct publisher *publisher, enum status st, struct error *err)
 {
     struct job *job = publisher->job;
-    bool is_taken = st == ST_FAILED && err->code == CH_TABLE_ALREADY_EXISTS;
-    if (is_taken)
+    bool is_final = false;
+    if (st == ST_FAILED && err->code == CH_TABLE_ALREADY_EXISTS) {
         error_fill(err, CH_TABLE_ALREADY_EXISTS, TAKEN_MESSAGE, publisher->history.ledger.table);
-    bool is_final = st == ST_FAILED && !is_taken && json_object_get(job->checkpoint, REFUSED_KEY);
-    if (st == ST_FAILED && !is_taken)
+        json_object_set_new(job->checkpoint, NAME_TAKEN_KEY, json_true());
+    } else if (st == ST_FAILED) {
+        is_final = json_object_get(job->checkpoint, REFUSED_KEY) != NULL;
         json_object_set_new(job->checkpoint, REFUSED_KEY, json_true());
+    }
     TRY(withdraw(job, err));
     return is_final ? ST_FAILED : ST_RETRY;
 }
@@ -274,6 +280,8 @@ static enum status finish_sealed(struct publisher *publisher, bool is_resumed, s
         return give_up(publisher, st, err);
     TRY(history_apply(history, err));
     count_batch(job, batch);
+    publisher->planned_at = batch->epoch;
+    json_object_del(job->checkpoint, NAME_TAKEN_KEY);
     json_object_del(job->checkpoint, REFUSED_KEY);
     unseal(job);
     TRY(job_commit(job, commit_published, &plan, err));
@@ -286,8 +294,8 @@ static void note_start(struct publisher *publisher, json_t *sealed, enum publish
     const struct ledger *ledger = &history->ledger;
     bool resets = mode == PUBLISH_REPLACE || history->is_emptied || !publisher->target->exists;
     json_object_update_new(sealed, json_pack("{ss sI sb s[ss s?]}", "before", ledger->identity,
-                                             "planned_at", (json_int_t)ledger->last_epoch, "resets",
-                                             resets, "ledger", ledger->name.database,
+                                             "planned_at", (json_int_t)publisher->planned_at,
+                                             "resets", resets, "ledger", ledger->name.database,
                                              ledger->name.table, ledger->node));
 }
 
@@ -321,7 +329,7 @@ static enum status recover(struct publisher *publisher, struct error *err)
             TRY(upgrade_sealed(publisher, err));
             TRY(finish_sealed(publisher, true, err));
         } else if (open) {
-            TRY(settle_foreign(history, open, publisher->target, err));
+            TRY(settle_foreign(history, open, publisher->target, replaces_all(publisher), err));
         } else if (history->head.has_unrecorded) {
             TRY(history_record(history, &is_done, err));
         } else {
@@ -351,6 +359,7 @@ enum status publisher_open(struct publisher *publisher, struct error *err)
     else if (history->head.is_migrated)
         TRY(history_redigest(history, err));
     TRY(history_judge_emptied(history, publisher->target, publisher->was_missing, err));
+    publisher->planned_at = history->ledger.last_epoch;
     publisher->was_missing = !publisher->target->exists;
     if (history->head.sampled_rows && !history->is_emptied &&
         publish_mode_of(job->source.options) == PUBLISH_APPEND)
@@ -459,6 +468,8 @@ enum status publisher_clean(struct publisher *publisher, bool cancelled, struct 
         return ST_OK;
     /* The ledger may hold a seal that a restored checkpoint does not. */
     enum status st = read_all(publisher, err);
+    if (st == ST_RETRY || st == ST_STOPPED)
+        return st;
     const struct ledger_batch *own =
         st == ST_OK ? ledger_find(&publisher->history.ledger, own_plan(publisher).batch) : NULL;
     if (own && own->outcome == BATCH_OPEN && !cancelled)

@@ -16,8 +16,10 @@ struct publisher {
     struct job *job;
     struct arena *arena;
     struct table *target; /* Filled here, and kept up to date. */
+    bool only_compares;   /* Its mode is replace, but it may publish nothing. */
 
     struct history history;
+    int64_t planned_at; /* The last epoch that the caller has taken into account. */
     bool was_missing;
 };
 

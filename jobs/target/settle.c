@@ -58,6 +58,8 @@ static enum status carry_out(struct history *history, struct ledger_batch *batch
     }
     if (st != ST_FAILED || err->code != CH_UNKNOWN_TABLE)
         return st;
+    if (!publication->is_resumed) /* It was taken over, or its target is detached. */
+        return ST_RETRY;
     /* Its staging is also gone once someone else has finished it. */
     struct error failure = *err;
     struct ledger now = *ledger;
@@ -101,7 +103,7 @@ static enum status check_plan(const struct plan *plan, const struct table *targe
 }
 
 enum status settle_foreign(struct history *history, struct ledger_batch *batch,
-                           const struct table *target, struct error *err)
+                           const struct table *target, bool replaces_all, struct error *err)
 {
     struct job *job = history->job;
     struct plan plan = plan_of(job, history->arena, json_object_get(batch->detail, PLAN_KEY));
@@ -118,9 +120,7 @@ enum status settle_foreign(struct history *history, struct ledger_batch *batch,
     bool is_checked = st == ST_OK;
     if (is_checked)
         st = carry_out(history, batch, &publication, err);
-    /* What this job replaces need not be complete. */
-    if (batch->outcome == BATCH_OPEN && mode == PUBLISH_REPLACE &&
-        job->statement.kind == STATEMENT_IMPORT &&
+    if (batch->outcome == BATCH_OPEN && replaces_all &&
         (st == ST_FAILED || (st == ST_RETRY && (!is_checked || err->code == CH_UNKNOWN_TABLE))))
         TRY(ledger_conclude(&history->ledger, batch, BATCH_TORN, err));
     if (batch->outcome != BATCH_OPEN)

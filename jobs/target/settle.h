@@ -13,7 +13,9 @@ MUST_CHECK enum status settle_own(struct history *history, struct ledger_batch *
                                   struct plan *plan, bool is_resumed, struct error *err);
 
 /* Any other. Its writer gets a few seconds first. Read the target and the ledger again afterwards.
+ * A job that replaces all rows gives up on a batch that cannot be finished.
  */
 MUST_CHECK enum status settle_foreign(struct history *history, struct ledger_batch *batch,
-                                      const struct table *target, struct error *err);
+                                      const struct table *target, bool replaces_all,
+                                      struct error *err);
 #endif

@@ -380,7 +380,7 @@ enum status staging_begin_table(struct job *job, struct columns columns, const c
 bool staging_can_rename(const struct job *job, const struct table *target, const char *storage)
 {
     return !engine_of(storage).replication && !target->database_replicates &&
-           !job->statement.clauses.cluster;
+           !job->statement.clauses.cluster && !json_object_get(job->checkpoint, NAME_TAKEN_KEY);
 }
 
 enum status staging_reach(struct job *job, struct arena *arena, const struct table *target,

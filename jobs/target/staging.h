@@ -8,6 +8,9 @@
 #define JOBS_TARGET_STAGING_H
 #include "jobs/target/plan.h"
 
+/* In the checkpoint: a rename found the target's name taken, as by a table that is detached. */
+#define NAME_TAKEN_KEY "name_taken"
+
 struct staging {
     struct table_name entry; /* Insert here. */
     /* An insert's written_rows counts other tables' rows too; ask staging_rows. */
@@ -30,7 +33,8 @@ MUST_CHECK enum status staging_begin_table(struct job *job, struct columns colum
                                            const char *storage, const char *comment,
                                            struct staging_script *script, struct staging *staging,
                                            struct error *err);
-/* False for a missing target that will have replicas. Create that under its own name. */
+/* False for a missing target that will have replicas, or whose name was found taken. Create that
+ * under its own name. */
 bool staging_can_rename(const struct job *job, const struct table *target, const char *storage);
 
 /* How many rows the target is about to get. */

@@ -5,6 +5,7 @@
 #include "jobs/verify/verify.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "connectors/clickhouse/replicas.h"
 #include "jobs/load/load.h"
 #include "jobs/load/runner.h"
@@ -170,6 +171,7 @@ static enum status load_and_judge(struct job *job, void *context, struct error *
     struct verifying *verifying = context;
     load_open(job, job->arena, &verifying->load);
     verifying->load.judge = judge;
+    verifying->load.publisher.only_compares = true;
     TRY(job_hold_target(job, err));
     TRY(publisher_open(&verifying->load.publisher, err));
     json_object_del(job->checkpoint, "complete");

@@ -1,7 +1,10 @@
 #include "jobs/verify/verify.h"
 
-#include "base/clock.h"
+#include "base/text.h"
+#include "jobs/runtime/rounds.h"
 #include "parser/quote.h"
+
+#include <time.h>
 
 void verify_record(struct job *job, struct verdict_counts found)
 {
@@ -21,23 +24,21 @@ void verify_record(struct job *job, struct verdict_counts found)
         job_count_note(job, "comparisons made", 1);
 }
 
+struct comparer {
+    enum status (*compare)(struct job *job, struct error *err);
+};
+
+static enum status compare_once(struct job *job, void *comparer, struct error *err)
+{
+    return ((const struct comparer *)comparer)->compare(job, err);
+}
+
 enum status verify_run(struct job *job, enum status (*compare)(struct job *job, struct error *err),
                        struct error *err)
 {
     if (job->statement.every_seconds <= 0)
         return compare(job, err);
-    for (;;) {
-        double left = json_real_value(json_object_get(job->checkpoint, "due")) - clock_wall();
-        if (left > 0) {
-            job_phase(job, "waiting");
-            TRY(job_idle(job, left, err));
-        }
-        double began = clock_steady(), due = clock_wall() + job->statement.every_seconds;
-        TRY(compare(job, err));
-        json_object_set_new(job->checkpoint, "due", json_real(due));
-        TRY(job_save(job, err));
-        job_caught_up(job, began);
-    }
+    return job_every(job, 0, compare_once, &(struct comparer){compare}, err);
 }
 
 enum status verify_show_result(struct job *job, struct answer *answer, struct error *err)

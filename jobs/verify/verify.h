@@ -1,7 +1,7 @@
 /* jobs/verify/verify.h: what every runner of VERIFY TABLE shares. */
 #ifndef JOBS_VERIFY_VERIFY_H
 #define JOBS_VERIFY_VERIFY_H
-#include "jobs/job.h"
+#include "jobs/runtime/job.h"
 
 struct verdict_counts {
     int64_t checked;

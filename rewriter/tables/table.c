@@ -135,6 +135,8 @@ const char *table_create_sql(struct arena *arena, struct table_name name, const 
     EACH (column, columns) {
         text_item(&list, ", ", "%s %s", sql_name(arena, column->name),
                   type_print(arena, column->type));
+        if (column->computed)
+            text_add(&list, " MATERIALIZED 0");
         if (column->comment)
             text_printf(&list, " COMMENT %s", sql_string(arena, column->comment));
     }

@@ -88,6 +88,23 @@ def test_two_gateways_load_different_files_at_once(sql, folder, fault_proxy, new
     assert (len(fault_proxy.after.seen), ids(sql)) == (1, ids_of([0, 1]))
 
 
+def test_a_later_batch_is_loaded_by_another_gateway(sql, folder, fault_proxy, new_gateway):
+    make_table(sql)
+    fill(folder, [0, 1])
+    fault_proxy.after = at("_stage0` (", lambda _: sql.text(folder.into("t", "1.csv")))
+    assert new_gateway(fault_proxy.url, batch_files=1).sql.row(folder.into())["rows"] == 10
+    assert ids(sql) == ids_of([0, 1])
+
+
+def test_limits_on_the_size_of_what_is_dropped(sql, folder):
+    prepare_old_rows(sql)
+    fill(folder, [0])
+    limits = " SETTINGS max_table_size_to_drop = 1, max_partition_size_to_drop = 1"
+    for mode in ("append", "replace_partitions", "replace"):
+        sql.text(folder.into(f"t WITH (mode = '{mode}')") + limits)
+    assert (ids(sql), staging(sql)) == (ids_of([0]), [])
+
+
 def test_a_lost_state_folder_in_mid_publish(sql, folder, fault_proxy, new_gateway):
     prepare_append(sql)
     fill(folder, [0, 1])
@@ -129,13 +146,14 @@ def test_history_follows_a_table_to_another_database(sql, db, folder):
 
 
 def test_a_ttl_that_empties_the_table(sql, folder):
-    make_table(sql, "MergeTree ORDER BY id TTL toDate(id)")
+    make_table(sql, "MergeTree ORDER BY id")
     sql.text("CREATE MATERIALIZED VIEW total ENGINE = Memory AS SELECT count() AS n FROM t")
     fill(folder, [1])
     sql.text(sync(folder))
-    for _ in range(3):
+    sql.text("WAIT JOB t")
+    sql.text("ALTER TABLE t MODIFY TTL toDate(id)", mutations_sync=1)
+    for _ in range(2):
         job = sql.row("WAIT JOB t")
-        sql.text("OPTIMIZE TABLE t FINAL")
     assert (ids(sql), sql.value("SELECT sum(n) FROM total")) == ([], 10)
     assert "TTL" in job["notes"]
     sql.text("CANCEL JOB t")
@@ -213,7 +231,7 @@ def test_an_empty_answer_is_no_list_of_partitions(sql, folder, fault_proxy, new_
 
     def damage(query, answer):
         victim = next((text for text in victims if text in query), None)
-        if not victim or not query.startswith("SELECT"):
+        if not victim or not answer or answer.startswith(b"Code"):
             return answer
         victims.remove(victim)
         return b""
@@ -305,3 +323,26 @@ def test_verify_compares_a_column_that_one_file_lacks(sql, folder):
     sql.text("ALTER TABLE t UPDATE note = 'y' WHERE id = 1", mutations_sync=1)
     assert sql.row("VERIFY TABLE t REPAIR")["missing"] == 1
     assert sql.tuples("SELECT note FROM t ORDER BY id") == [("x",), (None,)]
+
+
+def test_rows_know_their_file(sql, folder):
+    fill(folder, [0, 1])
+    sql.text(folder.into("t COLUMNS (*, id + 1 AS next)"))
+    sql.text("INSERT INTO t VALUES (100, 0, 0)")
+    counts = sql.tuples(
+        "SELECT basename(path), min(id), count() FROM t LEFT JOIN "
+        "(SELECT file_id, path FROM _chgate_ledger WHERE kind = 'file') AS files "
+        "ON _chgate_file_id = file_id GROUP BY path ORDER BY 2"
+    )
+    assert counts == [("0.csv", 0, 10), ("1.csv", 10, 10), ("", 100, 1)]
+    assert list(sql.rows("SELECT * FROM t")[0]) == ["id", "part", "next"]
+
+
+def test_the_file_column_stays_out_of_expressions(sql, folder):
+    folder.parquet("a.parquet", {"id": [1]})
+    sql.text(
+        "CREATE TABLE t (id Int64, whole String, _chgate_file_id UInt64 MATERIALIZED 0) "
+        "ENGINE = MergeTree ORDER BY id"
+    )
+    sql.text(folder.into("t COLUMNS (id, toString(tuple(*)) AS whole)"))
+    assert sql.tuples("SELECT whole, _chgate_file_id FROM t") == [("(1)", 0)]

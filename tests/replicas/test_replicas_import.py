@@ -51,6 +51,7 @@ def loader(cluster, db):
 
 def run_every_mode(client, folder, stored):
     fill(folder, [0, 1])
+    assert "MOVE PARTITION" in client.text("EXPLAIN " + folder.into())
     assert [client.row(folder.into())["rows"] for _ in range(2)] == [20, 0]
     client.text(folder.into("t WITH (mode = 'append')", "0.csv"))
     assert stored() == sorted(ids_of([0, 0, 1]))
@@ -103,9 +104,8 @@ def test_created_tables_replicate_and_feed_views(cluster, db, cloud, replicas, f
     fill(folder, [0])
     cloud.sql.text(sync(folder))
     cloud.sql.text("WAIT JOB t")
-    replicas[0].text(
-        "CREATE MATERIALIZED VIEW v ENGINE = ReplicatedMergeTree ORDER BY id AS SELECT id FROM t"
-    )
+    engine = "ReplicatedMergeTree ORDER BY tuple()"
+    replicas[0].text(f"CREATE MATERIALIZED VIEW v ENGINE = {engine} AS SELECT id FROM t")
     fill(folder, [1])
     cloud.sql.text("WAIT JOB t")
     cloud.sql.text("CANCEL JOB t")
@@ -127,6 +127,14 @@ def test_two_shards_of_two(cluster, db, sql, shards, folder, new_gateway, name_o
     run_every_mode(sql, folder, stored)
     other = new_gateway(cluster.servers[3].url).sql
     assert other.row(folder.into("t", "even.csv"))["rows"] == 0
+
+
+def test_a_replicated_database_of_two_shards(cluster, db, sql, replicated_database, shards, folder):
+    fill(folder, [0, 1])
+    assert [sql.row(folder.into("t ON CLUSTER shards"))["rows"] for _ in range(2)] == [20, 0]
+    sql.text(folder.into("t WITH (mode = 'replace')", "1.csv"))
+    stored = [n for shard in shards for n in everywhere(cluster, db, shard, "t_local")]
+    assert sorted(stored) == ids_of([1])
 
 
 def test_on_cluster_with_a_replica_down(cluster, db, sql, shards, folder):
@@ -201,7 +209,7 @@ def test_a_kill_in_mid_move(cluster, db, replicas, folder, fault_proxy, new_gate
     fill(folder, [0])
     client = new_gateway(fault_proxy.url).sql
     fault_proxy.before = at(MOVE, lambda _: replicas[1].text("SYSTEM STOP REPLICATION QUEUES t"))
-    job = client.row(folder.into() + " SETTINGS alter_sync = 2 ASYNC")["job_id"]
+    job = client.row(folder.into() + " ASYNC SETTINGS alter_sync = 2")["job_id"]
     eventually(lambda: ids(replicas[0]))
     service = cluster.zookeeper if victim == "zookeeper" else cluster.replicas[0]
     service.kill()

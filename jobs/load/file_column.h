@@ -1,0 +1,13 @@
+/* jobs/load/file_column.h: the column that ties each row to its file's entry in the ledger. It is
+ * MATERIALIZED, so SELECT * and other writers do not see it. 0 means that the file is not known. */
+#ifndef JOBS_LOAD_FILE_COLUMN_H
+#define JOBS_LOAD_FILE_COLUMN_H
+#include "jobs/load/load.h"
+
+/* The columns of a target that is to be created, with this one if it is of use there. */
+struct columns file_column_add(const struct load *load);
+
+/* If the target has the column, changes the three so that their insert fills it. */
+void file_column_fill(const struct load *load, struct arena *arena, struct projection *projection,
+                      const char **relation, struct options *settings);
+#endif
