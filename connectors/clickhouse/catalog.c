@@ -1,5 +1,6 @@
 #include "connectors/clickhouse/catalog.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.sql.h"
 #include "parser/options.h"
@@ -164,6 +165,20 @@ enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena, struct 
 {
     return ask(ch, arena, arena_printf(arena, "SELECT 1 FROM %s LIMIT 1", sql_table(arena, name)),
                has_rows, err);
+}
+
+enum status catalog_detached_parts(struct clickhouse *ch, struct arena *arena,
+                                   struct table_name name, int64_t *count, struct error *err)
+{
+    struct strings row;
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena,
+                            "SELECT count() FROM system.detached_parts "
+                            "WHERE database = %s AND table = %s AND ifNull(reason, '') = ''",
+                            sql_string(arena, name.database), sql_string(arena, name.table))};
+    enum status st = clickhouse_row(ch, arena, query, &row, err);
+    *count = st == ST_OK ? integer_of(row.items[0]) : -1;
+    return st == ST_FAILED && err->code == CH_ACCESS_DENIED ? ST_OK : st;
 }
 
 enum status catalog_ensure_database(struct clickhouse *ch, struct arena *arena,

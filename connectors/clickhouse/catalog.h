@@ -33,6 +33,11 @@ MUST_CHECK enum status catalog_count(struct clickhouse *ch, struct arena *arena,
 MUST_CHECK enum status catalog_has_rows(struct clickhouse *ch, struct arena *arena,
                                         struct table_name name, bool *has_rows, struct error *err);
 
+/* The parts that were detached by hand. -1 without the grant SELECT ON system.detached_parts. */
+MUST_CHECK enum status catalog_detached_parts(struct clickhouse *ch, struct arena *arena,
+                                              struct table_name name, int64_t *count,
+                                              struct error *err);
+
 /* Creates the database unless it exists, so that only a missing one needs the grant. */
 MUST_CHECK enum status catalog_ensure_database(struct clickhouse *ch, struct arena *arena,
                                                const char *database, const char *cluster,

@@ -136,6 +136,8 @@ enum status connection_send(struct clickhouse *ch, struct clickhouse_query *quer
                                    .context = &exchange};
     EACH (header, ch->login.headers)
         PUSH(arena, request.headers, *header);
+    if (query->content_type)
+        PUSH(arena, request.headers, arena_printf(arena, "Content-Type: %s", query->content_type));
     if (query->encoding)
         PUSH(arena, request.headers, arena_printf(arena, "Content-Encoding: %s", query->encoding));
     else

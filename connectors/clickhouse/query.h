@@ -14,13 +14,14 @@ struct clickhouse_progress {
 
 struct clickhouse_query {
     const char *sql;
-    struct options settings; /* Over the client's. */
-    const char *id;          /* Replaces a query of this id and user on the same replica. */
-    bool once;               /* Running it twice would be wrong. */
-    size_t columns;          /* Optional: how many the answer must have. */
-    struct span data;        /* Follows "INSERT ... FORMAT f", */
-    FILE *file;              /* or this does, */
-    const char *encoding;    /* in this Content-Encoding. */
+    struct options settings;  /* Over the client's. */
+    const char *id;           /* Replaces a query of this id and user on the same replica. */
+    bool once;                /* Running it twice would be wrong. */
+    size_t columns;           /* Optional: how many the answer must have. */
+    struct span data;         /* Follows "INSERT ... FORMAT f", */
+    FILE *file;               /* or this does, */
+    const char *encoding;     /* in this Content-Encoding. */
+    const char *content_type; /* Of the whole body. Optional. */
 
     /* Each is optional. row and its cells are valid during the call only. */
     enum status (*on_row)(void *context, struct strings row, struct error *err);

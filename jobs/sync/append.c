@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/sync/drift.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/rows/insert.h"
 #include "jobs/sync/rows/keys.h"
@@ -17,6 +18,7 @@ static enum status drop_stored(struct synced_member *member, struct worker *work
     struct key_relation keys = keys_relation(writer, arena);
     struct source_rows fresh = {0};
     struct rows numbers;
+    TRY(writer_check_visible(writer, worker, err));
     TRY(keys_query(
         writer, worker,
         arena_printf(arena, "SELECT n FROM %s WHERE (%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
@@ -34,14 +36,54 @@ static enum status drop_stored(struct synced_member *member, struct worker *work
     return ST_OK;
 }
 
+enum status target_claim(struct target *target, struct worker *worker, const struct table *table,
+                         struct claim *claim, struct error *err)
+{
+    struct arena *arena = worker->scratch, *kept = target->writer->arena;
+    TRY(claim_table(target->sync->job, worker->clickhouse, arena, target->name, table,
+                    json_integer_value(target_get_saved(target, arena, "claim")), claim, err));
+    target_set_saved(target, "claim", json_integer(claim->epoch));
+    *claim = (struct claim){claim->epoch, arena_strdup(kept, claim->query_id),
+                            arena_strdup(kept, claim->fence), arena_strdup(kept, claim->node)};
+    return ST_OK;
+}
+
+/* The last holder may have written any row that the source has had until now. */
+static enum status take_over(struct target *target, struct worker *worker, bool *may_repeat,
+                             struct error *err)
+{
+    struct claim claim;
+    struct position now;
+    TRY(target_claim(target, worker, &target->writer->table, &claim, err));
+    if (claim.epoch > 1) {
+        TRY(sync_now(target->sync, worker, &now, err));
+        EACH (member, target->members) {
+            position_keep(&(*member)->ahead_until, now);
+            (*member)->overlapped = *may_repeat = true;
+        }
+    }
+    target->writer->claim = claim;
+    return ST_OK;
+}
+
 enum status member_append(struct synced_member *member, struct worker *worker,
                           struct source_rows rows, bool may_repeat, struct error *err)
 {
-    member->target->written = true;
-    if (may_repeat && rows.count)
+    struct target *target = member->target;
+    if (!rows.count)
+        return ST_OK;
+    if (!target->writer->claim.epoch)
+        TRY(take_over(target, worker, &may_repeat, err));
+    if (may_repeat)
         TRY(drop_stored(member, worker, &rows, err));
-    return writer_insert(member->target->writer, worker,
-                         (struct insert){.rows = rows, .source_table = member->name}, err);
+    target->written = true;
+    enum status st = writer_insert(
+        target->writer, worker, (struct insert){.rows = rows, .source_table = member->name}, err);
+    if (st == ST_FAILED && claim_was_lost(err))
+        error_fill(err, CH_ABORTED,
+                   "A later job, as on another gateway, now syncs %s, and a table has one writer",
+                   plain_table(worker->scratch, target->name));
+    return st;
 }
 
 static enum status append_fetched(void *member, struct worker *worker, struct source_rows rows,

@@ -111,3 +111,27 @@ enum status sync_apply(struct sync *sync, struct worker **workers, struct arena 
     }
     return workers_run(APPLYING_WORKERS, deliveries.count, deliver_one, &deliveries, err);
 }
+
+/* Opening a table with replicas waits for the rows that were written through another one. */
+static enum status check_target(struct target *target, struct worker *worker, struct error *err)
+{
+    if (target->storage.clustered)
+        TRY(target_open(target, worker, err));
+    return target_check(target, worker, err);
+}
+
+enum status sync_check(struct sync *sync, struct worker *worker, struct error *err)
+{
+    struct targets targets = sync_targets(sync);
+    EACH (each, targets) {
+        struct target *target = *each;
+        enum status st = ST_OK;
+        pthread_mutex_lock(&target->lock);
+        if (target->members.items[0]->state == MEMBER_LIVE && !target->has_shadow && !target->blank)
+            st = handle_table_error(target, check_target(target, worker, err), err);
+        pthread_mutex_unlock(&target->lock);
+        arena_reset(worker->scratch);
+        TRY(st);
+    }
+    return ST_OK;
+}

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jobs/sync/apply.h"
-#include "jobs/sync/drift.h"
 #include "jobs/sync/members.h"
 #include "jobs/sync/reader.h"
 #include "jobs/sync/rows/copy.h"
@@ -230,6 +229,9 @@ static enum status follow(struct attempt *attempt, struct error *err)
     void *(*const routines[])(void *) = {run_reader, run_snapshotter};
     pthread_t threads[COUNT_OF(routines)];
     size_t started = 0;
+    EACH (target, sync->targets)
+        if ((*target)->storage.clustered && !*sync->job->clickhouse->server)
+            TRY(keep_to_one_replica(sync->job->clickhouse, err));
     for (size_t i = 0; i < APPLYING_WORKERS; i++)
         attempt->workers[i] = sync_new_worker(sync, sync->arena, sync->job->stop, i);
     TRY(end_earlier_queries(sync, err));

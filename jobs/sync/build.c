@@ -1,8 +1,10 @@
 #include "jobs/sync/build.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "jobs/sync/append.h"
 #include "jobs/sync/design.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/phase.h"
@@ -105,6 +107,21 @@ static void note_table(struct target *target, struct arena *arena)
                                target->name.table, target->name.table));
 }
 
+/* Attached after a copy into the same table, their rows would be stale or doubled. */
+static enum status refuse_detached_parts(struct target *target, struct worker *worker,
+                                         const struct table *table, struct error *err)
+{
+    int64_t parts;
+    TRY(catalog_detached_parts(worker->clickhouse, worker->scratch, table->name, &parts, err));
+    if (parts <= 0)
+        return ST_OK;
+    error_fill(err, CH_ABORTED,
+               "%s is to be copied anew, but has detached parts. Attach or drop them",
+               plain_table(worker->scratch, table->name));
+    /* Waiting would hold up the other tables of a database. */
+    return target->sync->job->statement.target.table ? ST_RETRY : ST_FAILED;
+}
+
 enum status target_build(struct target *target, struct worker *worker, struct strings *script,
                          struct error *err)
 {
@@ -118,6 +135,10 @@ enum status target_build(struct target *target, struct worker *worker, struct st
     if (script)
         return explain_build(target, worker, &design, ddl, script, err);
 
+    if (design.adopts && !uses_shadow)
+        TRY(refuse_detached_parts(target, worker, &design.local, err));
+    if (design.stored.exists && !target->storage.columns.versioned)
+        TRY(target_claim(target, worker, &design.stored, &(struct claim){0}, err));
     target_transition(target, uses_shadow ? TARGET_SHADOW_DUE : TARGET_NO_SHADOW);
     target_set_saved(target, "columns", NULL);
     if (uses_shadow) /* Saved first, so that a shadow is always known to whoever cleans up. */

@@ -3,12 +3,15 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/replicas.h"
+#include "jobs/sync/design.sql.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/phase.h"
 #include "jobs/sync/table.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/tables/widen.h"
 
 #define MOST_SAMPLED_MEMBERS 4
@@ -233,6 +236,49 @@ static enum status refuse_with_ddl(struct target *target, struct worker *worker,
         plain_table(arena, design->stored.name), reason, string_replace(arena, ddl, comment, ""));
 }
 
+static enum status prepare_replicas(struct target *target, struct worker *worker,
+                                    const struct design *design, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    const char *cluster = target->clauses.cluster, *writes_each = NULL;
+    bool is_distributed = engine_of(design->stored.engine).kind == ENGINE_DISTRIBUTED;
+    if (target->sync->job->active && !*worker->clickhouse->server) {
+        target_record(target); /* The next attempt keeps all its workers to one replica. */
+        return error_transient(err, CH_ABORTED, "%s has replicas, so the sync starts again",
+                               plain_table(arena, target->name));
+    }
+    TRY(keep_to_one_replica(worker->clickhouse, err));
+    if (is_distributed)
+        local_table(arena, &design->stored, &cluster);
+    /* Equal versions of a row merge, but appended rows would stay. */
+    if (cluster && !target->storage.columns.versioned &&
+        (!design->local.exists || engine_of(design->local.engine).replication))
+        TRY(clickhouse_value(worker->clickhouse, arena,
+                             SQL_FILL(arena, WRITES_EACH_REPLICA_SQL, "cluster", cluster,
+                                      "is_distributed", is_distributed ? "1" : "0"),
+                             &writes_each, err));
+    return integer_of(writes_each)
+               ? error_set(
+                     err, CH_BAD_ARGUMENTS,
+                     "Cluster %s has internal_replication = false, so a Replicated table would "
+                     "get each row once for each replica. Use a cluster that has it set",
+                     cluster)
+               : ST_OK;
+}
+
+/* A row policy hides no row from the engine's own count. */
+static enum status find_rows(struct worker *worker, struct design *design, struct error *err)
+{
+    const struct table *stored = &design->stored;
+    bool in_step;
+    design->has_rows = stored->exists && stored->rows > 0;
+    if (!stored->exists || design->has_rows || (stored->rows == 0 && !table_has_replicas(stored)))
+        return ST_OK;
+    TRY(replicas_catch_up(worker->clickhouse, &design->local, &in_step, err));
+    return catalog_has_rows(worker->clickhouse, worker->scratch, stored->name, &design->has_rows,
+                            err);
+}
+
 enum status target_design(struct target *target, struct worker *worker, struct design *design,
                           struct error *err)
 {
@@ -251,6 +297,8 @@ enum status target_design(struct target *target, struct worker *worker, struct d
             plain_table(arena, target->name));
     TRY(describe_member(worker, target->members.items[0], &design->source, err));
     TRY(choose_storage(target, worker, design, err));
+    if (target->storage.clustered)
+        TRY(prepare_replicas(target, worker, design, err));
 
     bool redesigns = target_needs_design(target), clustered = target->storage.clustered;
     const char *reason = stored->exists ? objection(target, arena, design) : NULL;
@@ -258,9 +306,7 @@ enum status target_design(struct target *target, struct worker *worker, struct d
                     synced_engine_of(arena, local->engine) ==
                         synced_engine_of(arena, target->clauses.engine)))
         return refuse_with_ddl(target, worker, design, reason, err);
-    design->has_rows = stored->exists && stored->rows > 0;
-    if (stored->exists && stored->rows < 0)
-        TRY(catalog_has_rows(worker->clickhouse, arena, stored->name, &design->has_rows, err));
+    TRY(find_rows(worker, design, err));
     TRY(check_rows(target, arena, design, other.id, err));
 
     design->adopts =

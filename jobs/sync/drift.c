@@ -3,9 +3,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "jobs/sync/drift.sql.h"
 #include "jobs/sync/names.h"
-#include "jobs/sync/phase.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
+#include "rewriter/tables/widen.h"
+
+#define POLICY_TRIES 3 /* A merge and an insert together can mimic a row policy once. */
 
 void target_record_columns(struct target *target, struct arena *arena)
 {
@@ -46,9 +50,16 @@ enum status target_check_identity(struct target *target, struct arena *arena,
     if (table->exists && (string_equal(table->identity, target->identity) ||
                           (target->storage.clustered && target_is_foreign(target))))
         return ST_OK;
-    /* An older copy of chgate's own table is chgate's to fill again. */
-    if (table->exists && string_equal(table->comment, target_comment(target, arena)))
+    /* An older copy of chgate's own table is chgate's to fill again. But two gateways that sync one
+     * table would do that in turns for ever. */
+    bool is_own = table->exists && string_equal(table->comment, target_comment(target, arena));
+    if (is_own && target->was_replaced)
+        return error_set(err, CH_UNKNOWN_TABLE,
+                         "Table %s was replaced again, as when another gateway syncs it too",
+                         plain_table(arena, table->name));
+    if (is_own)
         target->fault = TARGET_ROWS_STALE;
+    target->was_replaced |= is_own;
     return error_set(err, CH_UNKNOWN_TABLE, "Table %s was dropped or replaced",
                      plain_table(arena, table->name));
 }
@@ -90,18 +101,20 @@ enum status target_check(struct target *target, struct worker *worker, struct er
     return st;
 }
 
-enum status sync_check(struct sync *sync, struct worker *worker, struct error *err)
+enum status writer_check_visible(const struct row_writer *writer, struct worker *worker,
+                                 struct error *err)
 {
-    struct targets targets = sync_targets(sync);
-    EACH (each, targets) {
-        struct target *target = *each;
-        enum status st = ST_OK;
-        pthread_mutex_lock(&target->lock);
-        if (target->members.items[0]->state == MEMBER_LIVE && !target->has_shadow && !target->blank)
-            st = handle_table_error(target, target_check(target, worker, err), err);
-        pthread_mutex_unlock(&target->lock);
-        arena_reset(worker->scratch);
-        TRY(st);
-    }
-    return ST_OK;
+    struct arena *arena = worker->scratch;
+    const char *cluster, *hides = "1";
+    struct table_name name = local_table(arena, &writer->table, &cluster);
+    const char *sql = SQL_FILL(arena, HIDES_ROWS_SQL, "database", name.database, "name", name.table,
+                               "table", sql_table(arena, name));
+    for (int tries = 0; tries < POLICY_TRIES && integer_of(hides); tries++)
+        TRY(clickhouse_value(worker->clickhouse, arena, sql, &hides, err));
+    return integer_of(hides)
+               ? error_set(err, CH_ACCESS_DENIED,
+                           "A row policy hides rows of %s from the job's owner, and this "
+                           "sync must see them all",
+                           plain_table(arena, name))
+               : ST_OK;
 }

@@ -4,9 +4,6 @@
 #define JOBS_SYNC_DRIFT_H
 #include "jobs/sync/state.h"
 
-/* Checks each table that is whole, and handles the errors. */
-MUST_CHECK enum status sync_check(struct sync *sync, struct worker *worker, struct error *err);
-
 /* These three need the target's lock. */
 MUST_CHECK enum status target_check(struct target *target, struct worker *worker,
                                     struct error *err);
@@ -15,6 +12,10 @@ MUST_CHECK enum status target_check_rows(struct target *target, struct worker *w
                                          struct error *err);
 MUST_CHECK enum status target_check_identity(struct target *target, struct arena *arena,
                                              const struct table *table, struct error *err);
+
+/* Before stored rows decide what is written: fails if a row policy hides some of them. */
+MUST_CHECK enum status writer_check_visible(const struct row_writer *writer, struct worker *worker,
+                                            struct error *err);
 
 /* The writer's columns, as the table has them now, are what the next check expects. */
 void target_record_columns(struct target *target, struct arena *arena);

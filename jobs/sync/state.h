@@ -89,6 +89,7 @@ struct target {
     struct row_writer *writer; /* NULL until the target is opened. */
     bool has_placement;        /* More than the key decides where a row is stored. */
     atomic_bool written;       /* Since the last purge. */
+    bool was_replaced;         /* By a table with its own comment, in this attempt. */
     double inspected_at;
 };
 

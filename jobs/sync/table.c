@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/replicas.h"
 #include "jobs/sync/drift.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/phase.h"
@@ -87,6 +88,28 @@ void target_load_writer(struct target *target, const struct table *table)
     writer_load(target->writer, target_get_saved(target, target->arena, "sink"), table);
 }
 
+/* Earlier rows may have been written through another replica. */
+static enum status catch_up(struct target *target, struct worker *worker, const struct table *local,
+                            struct error *err)
+{
+    struct bookkeeping columns = target->storage.columns;
+    const char *server = worker->clickhouse->server,
+               *earlier = json_string_value(target_get_saved(target, worker->scratch, "server"));
+    bool in_step,
+        reads_back = !columns.versioned || columns.has_duplicate_keys || target->has_placement;
+    EACH (member, target->members)
+        reads_back |= (*member)->state == MEMBER_COPYING && (*member)->copy_version;
+    TRY(replicas_catch_up(worker->clickhouse, local, &in_step, err));
+    if (!in_step && reads_back && earlier && !string_equal(earlier, server))
+        return error_transient(err, CH_ACCESS_DENIED,
+                               "%s was written through another replica. To go on with this one, "
+                               "the job's owner needs the grant SYSTEM SYNC REPLICA on it",
+                               plain_table(worker->scratch, local->name));
+    if (*server)
+        target_set_saved(target, "server", json_string(server));
+    return ST_OK;
+}
+
 enum status target_open_writer(struct target *target, struct worker *worker, struct error *err)
 {
     struct arena *arena = worker->scratch;
@@ -106,7 +129,7 @@ enum status target_open_writer(struct target *target, struct worker *worker, str
                                                              local.sorting_key, local.partition_key,
                                                              target_key(target, arena, writer->key))
                                                 .count;
-    return ST_OK;
+    return catch_up(target, worker, &local, err);
 }
 
 enum status target_drop_shadow(const struct target *target, struct clickhouse *ch,

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/sync/drift.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/rows/insert.h"
 #include "jobs/sync/rows/keys.h"
@@ -205,6 +206,7 @@ static enum status delete_displaced(struct upsert *upsert, bool guards_immutable
             PUSH(arena, keys, entry->row);
     if (!keys.count)
         return ST_OK;
+    TRY(writer_check_visible(upsert->writer, upsert->worker, err));
     if (guards_immutable)
         TRY(find_moved_row(upsert, among, &moved, err));
     const char *older = arena_printf(arena, "%s AND _version < %" PRIu64, among, version);
@@ -274,5 +276,7 @@ enum status member_finish_copy(struct synced_member *member, struct worker *work
                      member_condition(member, arena));
         PUSH(arena, script, tombstones_sql(member, arena, overtaken, version + 1));
     }
+    if (script.count)
+        TRY(writer_check_visible(target->writer, worker, err));
     return worker_run_script(worker, script, err);
 }

@@ -6,7 +6,6 @@
 #include "connectors/clickhouse/replicas.h"
 #include "jobs/target/shards.h"
 #include "parser/options.h"
-#include "parser/quote.h"
 
 #define NOTE_KEY "empty"
 
@@ -27,23 +26,12 @@ static bool is_import(const struct job *job)
 static enum status look_for_detached(struct proof *proof, struct clickhouse *ch,
                                      const struct table *table, struct error *err)
 {
-    struct arena *arena = proof->history->arena;
-    struct strings row;
-    struct clickhouse_query query = {
-        .sql = arena_printf(arena,
-                            "SELECT count() FROM system.detached_parts "
-                            "WHERE database = %s AND table = %s AND ifNull(reason, '') = ''",
-                            sql_string(arena, table->name.database),
-                            sql_string(arena, table->name.table))};
-    enum status st = clickhouse_row(ch, arena, query, &row, err);
-    if (st == ST_FAILED && err->code == CH_ACCESS_DENIED) {
-        if (!is_import(proof->history->job))
-            proof->doubt = "without the grant SELECT ON system.detached_parts its parts may be "
-                           "detached";
-        return ST_OK;
-    }
-    TRY(st);
-    if (integer_of(row.items[0]))
+    int64_t parts;
+    TRY(catalog_detached_parts(ch, proof->history->arena, table->name, &parts, err));
+    if (parts < 0 && !is_import(proof->history->job))
+        proof->doubt =
+            "without the grant SELECT ON system.detached_parts its parts may be detached";
+    if (parts > 0)
         proof->doubt = "it has detached parts";
     return ST_OK;
 }

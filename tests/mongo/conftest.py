@@ -1,7 +1,7 @@
 import pytest
 
 from harness.mongo import ReplicaSet
-from tests.mongo.documents import Source
+from tests.mongo.documents import Source, drop_jobs
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +32,4 @@ def capture(request):
 def sql(sql):
     """Ends the test's jobs, which would otherwise outlive its databases."""
     yield sql
-    for job in sql.rows("SHOW JOBS"):
-        if job["target"].split(".")[0] == sql.database:
-            sql.text(f"DROP JOB {job['job_id']}")
+    drop_jobs(sql)

@@ -68,6 +68,12 @@ def until_failed(sql, job):
     return sql.row(f"SHOW JOB {job}")["error"]
 
 
+def drop_jobs(sql):
+    for job in sql.rows("SHOW JOBS"):
+        if job["target"].split(".")[0] == sql.database:
+            sql.text(f"DROP JOB {job['job_id']}")
+
+
 def differences(sql, table, more=""):
     row = sql.row(f"VERIFY TABLE {table} {more}")
     return row["missing"], row["extra"], row["different"]

@@ -4,6 +4,7 @@ and its name to the fixture `source`.
 A row has a key of `region` and `n`, a number `v` and a text `note`. A key is a pair."""
 
 import contextlib
+import random
 
 from tests.mongo.documents import Source
 
@@ -63,6 +64,20 @@ class Mongo:
 
 def make_rows(numbers, regions=("eu", "it's \\ 'odd', too")):
     return [{"region": r, "n": n, "v": n, "note": f"note {n}"} for n in numbers for r in regions]
+
+
+def play(source, seed, steps=40):
+    """Random updates, deletes and inserts in the table t. A seed is for one use."""
+    chance = random.Random(seed)
+    keys = sorted((row["region"], row["n"]) for row in source.rows("t"))
+    for step in range(steps):
+        key = keys.pop(chance.randrange(len(keys)))
+        if chance.random() < 0.3:
+            source.delete("t", key)
+            source.insert("t", make_rows([1000 * seed + step], ["new"]))
+        else:
+            source.update("t", key, v=chance.randrange(100))
+            keys.append(key)
 
 
 def assert_mirrors(sql, table, source, name="t", columns=("region", "n", "v", "note"), where=bool):

@@ -1,13 +1,11 @@
 """What every source with a change log must do. Each test runs on each driver of drivers.py."""
 
-import random
-
 import pytest
 
 from harness.fault_proxy import FaultProxy
 from tests.mongo.documents import differences, until_failed
 from tests.sync.crashes import Crashes
-from tests.sync.drivers import assert_mirrors, make_rows
+from tests.sync.drivers import assert_mirrors, make_rows, play
 
 pytestmark = pytest.mark.xdist_group("sync")
 ODD = "it's \\ 'odd', too"
@@ -26,19 +24,6 @@ def change_key(source, old, new):
     with source.transaction():
         source.delete("t", old)
         source.insert("t", [{"region": new[0], "n": new[1], "v": row["v"], "note": row["note"]}])
-
-
-def play(source, seed, steps=40):
-    chance = random.Random(seed)
-    keys = sorted((row["region"], row["n"]) for row in source.rows("t"))
-    for step in range(steps):
-        key = keys.pop(chance.randrange(len(keys)))
-        if chance.random() < 0.3:
-            source.delete("t", key)
-            source.insert("t", make_rows([1000 * seed + step], ["new"]))
-        else:
-            source.update("t", key, v=chance.randrange(100))
-            keys.append(key)
 
 
 def test_an_import_has_every_row_and_leaves_nothing_at_the_source(sql, source):

@@ -25,9 +25,11 @@ static enum status send_block(const struct row_writer *writer, struct worker *wo
     struct clickhouse_query query = {
         .sql = writer_insert_sql(writer, worker->scratch, guard, insert->max_rows),
         .settings = settings_of(worker->scratch, insert_settings),
-        .id = worker->query_id,
+        .id = writer->claim.epoch ? writer->claim.query_id : worker->query_id,
         .once = !writer->columns.versioned,
         .data = buffer_span(worker->block)};
+    if (writer->claim.node)
+        TRY(claim_check(&writer->claim, worker->clickhouse, worker->scratch, err));
     return clickhouse_run(worker->clickhouse, &query, err);
 }
 
@@ -58,7 +60,8 @@ static enum status name_bad_value(const struct row_writer *writer, struct worker
 
 static bool check_failed(enum status st, const struct error *err)
 {
-    return st == ST_FAILED && err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO;
+    return st == ST_FAILED && err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO &&
+           !claim_was_lost(err);
 }
 
 static enum status insert_block(struct row_writer *writer, struct worker *worker,

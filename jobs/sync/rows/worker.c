@@ -1,9 +1,11 @@
 #include "jobs/sync/rows/worker.h"
 
 #include "base/text.h"
+#include "connectors/clickhouse/replicas.h"
 #include "jobs/store/vault.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
+#include "rewriter/sql/pinned.h"
 
 #define BOUNDARY_BYTES 16
 
@@ -21,6 +23,16 @@ struct worker *worker_new(struct arena *parent, const struct source *source,
     worker->counters = json_owned(arena, json_object());
     worker->scratch = arena_child(arena); /* Last, so that its scans end before the connection. */
     return worker;
+}
+
+enum status keep_to_one_replica(struct clickhouse *ch, struct error *err)
+{
+    ch->settings = options_merge(
+        ch->arena, ch->settings,
+        settings_of(ch->arena,
+                    "load_balancing=in_order max_replica_delay_for_distributed_queries=1 "
+                    "fallback_to_stale_replicas_for_distributed_queries=0"));
+    return replicas_pin(ch, err);
 }
 
 size_t source_rows_size(struct source_rows rows)
@@ -77,18 +89,17 @@ enum status worker_query_data(struct worker *worker, const char *sql, struct fie
     buffer_append(&body, worker->block->data, worker->block->size);
     buffer_printf(&body, "\r\n--%s--\r\n", boundary);
 
-    struct clickhouse form = *worker->clickhouse;
-    form.login.headers = (struct strings){0};
-    EACH (header, worker->clickhouse->login.headers)
-        PUSH(arena, form.login.headers, *header);
-    PUSH(arena, form.login.headers,
-         arena_printf(arena, "Content-Type: multipart/form-data; boundary=%s", boundary));
     /* An encoding, even the empty one, leaves the whole body to the data. */
     struct clickhouse_query query = {
-        .sql = sql, .id = worker->query_id, .data = buffer_span(&body), .encoding = ""};
+        .sql = sql,
+        .id = worker->query_id,
+        .data = buffer_span(&body),
+        .encoding = "",
+        .content_type = arena_printf(arena, "multipart/form-data; boundary=%s", boundary)};
     PUSH(arena, query.settings, option_of(DATA_TABLE "_format", "Native"));
     PUSH(arena, query.settings, option_of(DATA_TABLE "_structure", fields_print(arena, columns)));
-    enum status st = clickhouse_collect(&form, arena, query, rows ? rows : &(struct rows){0}, err);
+    enum status st =
+        clickhouse_collect(worker->clickhouse, arena, query, rows ? rows : &(struct rows){0}, err);
     buffer_free(&body);
     return st;
 }

@@ -25,6 +25,10 @@ struct worker {
 NEVER_NULL struct worker *worker_new(struct arena *parent, const struct source *source,
                                      const struct clickhouse *clickhouse, const struct stop *stop);
 
+/* Makes ch, and the workers made from it afterwards, read what they wrote: through a load balancer
+ * and through a Distributed table, they keep to one replica of each shard. */
+MUST_CHECK enum status keep_to_one_replica(struct clickhouse *ch, struct error *err);
+
 size_t source_rows_size(struct source_rows rows);
 
 void worker_count(struct worker *worker, const char *what, int64_t count);

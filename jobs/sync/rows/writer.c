@@ -450,7 +450,8 @@ const char *writer_insert_sql(const struct row_writer *writer, struct arena *are
     struct projection projection = writer->plan.projection;
     projection.arena = arena;
     projection.max_rows = max_rows;
-    if (writer->plan.direct && !max_rows) {
+    const char *fence = writer->claim.node ? NULL : writer->claim.fence;
+    if (writer->plan.direct && !max_rows && !fence) {
         struct strings names = {0};
         EACH (input, writer->plan.inputs)
             PUSH(arena, names, input->name);
@@ -459,6 +460,8 @@ const char *writer_insert_sql(const struct row_writer *writer, struct arena *are
     }
     const char *input = arena_printf(arena, "input(%s)",
                                      sql_string(arena, fields_print(arena, writer->plan.inputs)));
+    if (fence)
+        input = arena_printf(arena, "(SELECT * FROM %s WHERE %s)", input, fence);
     return arena_printf(arena, "%s FORMAT Native",
                         projection_insert(&projection, writer->table.name, input, guard));
 }

@@ -8,6 +8,7 @@
 #define JOBS_SYNC_ROWS_WRITER_H
 #include "jobs/sync/rows/selection.h"
 #include "jobs/sync/rows/worker.h"
+#include "jobs/target/claim.h"
 #include "rewriter/tables/projection.h"
 
 #include <pthread.h>
@@ -58,6 +59,7 @@ struct row_writer {
     bool needs_widest_key; /* See struct row_rules. */
     bool frozen;           /* The schema must not outgrow the table. */
 
+    struct claim claim; /* If the owner sets one, each INSERT carries its fence. */
     struct row_schema *schema;
     struct strings key;
     bool foreign; /* A user made the table. */

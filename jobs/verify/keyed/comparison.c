@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/replicas.h"
 #include "jobs/runtime/records.h"
 #include "jobs/sync/attempt.h"
 #include "jobs/sync/drift.h"
@@ -126,7 +127,7 @@ static enum status describe(struct comparison *comparison, const char **epoch, s
     struct arena *arena = comparison->arena;
     struct job *origin = &comparison->origin;
     struct table_name stored = comparison->job->statement.target;
-    struct table local;
+    struct table *local = &comparison->local;
     *epoch = "";
     TRY(comparison_open_origin(comparison, err));
     if (is_synced(comparison)) {
@@ -138,7 +139,7 @@ static enum status describe(struct comparison *comparison, const char **epoch, s
         comparison->clauses = origin->statement.clauses;
         comparison->saved_writer = json_object_get(origin->checkpoint, IMPORT_WRITER_KEY);
     }
-    TRY(versioned_describe(comparison->job->clickhouse, arena, stored, &comparison->table, &local,
+    TRY(versioned_describe(comparison->job->clickhouse, arena, stored, &comparison->table, local,
                            err));
     if (!comparison->table.exists)
         return error_set(err, CH_UNKNOWN_TABLE, "Table %s does not exist",
@@ -146,7 +147,7 @@ static enum status describe(struct comparison *comparison, const char **epoch, s
     if (comparison->columns.versioned && table_is_own(&comparison->table))
         comparison->ttl = comparison->clauses.ttl;
     else
-        comparison->ttl = local.exists ? table_ttl(arena, &local) : NULL;
+        comparison->ttl = local->exists ? table_ttl(arena, local) : NULL;
     return ST_OK;
 }
 
@@ -227,7 +228,7 @@ enum status comparison_run(struct comparison *comparison, struct error *err)
     struct job *job = comparison->job;
     const char *epoch;
     uint64_t before = 0, after = 0;
-    bool any;
+    bool any, in_step;
     job_phase(job, "comparing");
     TRY(comparison_open_origin(comparison, err));
     if (!is_synced(comparison))
@@ -237,6 +238,8 @@ enum status comparison_run(struct comparison *comparison, struct error *err)
     TRY(store_rejects_clear(job->gateway->store, job->id, err));
     if (!comparison->members.count)
         return ST_OK;
+    if (table_has_replicas(&comparison->table))
+        TRY(keep_to_one_replica(job->clickhouse, err));
     prepare_workers(comparison);
     TRY(take_version(comparison, &before, err));
     enum status st = comparison_digest_source(comparison, err);
@@ -244,6 +247,7 @@ enum status comparison_run(struct comparison *comparison, struct error *err)
         return ST_RETRY;
     TRY(st);
     TRY(await_sync(comparison, err));
+    TRY(replicas_catch_up(job->clickhouse, &comparison->local, &in_step, err));
     TRY(comparison_find(comparison, &any, err));
     if (!any)
         return ST_OK;

@@ -168,6 +168,10 @@ static enum status repair_synced(struct comparison *comparison, struct error *er
     struct arena *arena = arena_new();
     struct worker *worker =
         worker_new(arena, &comparison->origin.source, comparison->job->clickhouse, &sync->halt);
+    /* The sync must be able to read what is written here. */
+    worker->clickhouse->url = sync->job->clickhouse->url;
+    memcpy(worker->clickhouse->server, sync->job->clickhouse->server,
+           sizeof worker->clickhouse->server);
     struct synced_member *member = sync_member(sync, comparison->page.member);
     enum status st = ST_STOPPED;
     if (member) {
@@ -213,11 +217,13 @@ static enum status repair_imported(struct comparison *comparison, struct error *
 
 enum status comparison_repair(struct comparison *comparison, struct error *err)
 {
+    struct strings key = comparison->writer->key;
     if (!comparison->key_sql)
         return error_set(
             err, CH_BAD_ARGUMENTS,
-            "The table differs from its source, and has no key to mend it by. Import it again "
-            "WITH (mode = 'replace')");
+            "The table differs from its source, and has no %s to mend it by. Import it again "
+            "WITH (mode = 'replace')",
+            key.count ? strings_join(comparison->arena, key, ", ") : "key");
     TRY((comparison->is_live ? repair_synced : repair_imported)(comparison, err));
     EACH (finding, comparison->page)
         if (!comparison->columns.versioned ||

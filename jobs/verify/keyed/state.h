@@ -32,6 +32,7 @@ struct comparison {
     struct bookkeeping columns;
     const json_t *saved_writer;
     struct table table;
+    struct table local; /* The same, or behind a Distributed table this server's. */
     const char *ttl;
     struct row_writer *writer;
     struct row_writer *repairing; /* For an import's table, which it may widen. */
