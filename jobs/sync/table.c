@@ -75,7 +75,8 @@ void target_new_writer(struct target *target)
                                  .engine = target->clauses.engine};
     arena_reset(target->arena);
     target->writer = writer_new(
-        target->arena, &target->sync->job->source, target->blank ? bare : target->clauses,
+        target->arena, target->sync->job->clickhouse, &target->sync->job->source,
+        target->blank ? bare : target->clauses,
         (struct writer_hooks){target, check_table, save_writer, alter_table, follow_table});
     target->writer->columns = target->storage.columns;
     target->writer->needs_key = true;

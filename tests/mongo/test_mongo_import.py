@@ -7,6 +7,7 @@ from bson import Binary, DatetimeMS, Decimal128, Int64, ObjectId, Regex, Timesta
 from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from pymongo.collation import Collation
 
+from harness.clickhouse import HAS_FAR_TIMES
 from harness.fault_proxy import FaultProxy
 from harness.mongo import Mongod
 from harness.service import eventually
@@ -275,7 +276,7 @@ def test_dates_out_of_range_and_the_time_zone(sql, source):
     assert job["notes"] == "1 out-of-range dates clamped"
     assert sql.text("SELECT at FROM t ORDER BY _id").split("\n") == [
         "1969-12-31 19:00:00.000",
-        "9999-12-31 18:59:59.999",
+        "9999-12-31 18:59:59.999" if HAS_FAR_TIMES else "2299-12-31 02:59:59.999",
     ]
 
 

@@ -186,7 +186,7 @@ static enum status begin(struct import *import, struct job *job, struct arena *a
     import_upgrade_round(job);
     TRY(publisher_open(&import->publisher, err)); /* The workers share its replica. */
     import->writer = writer_new(
-        arena, &job->source, job->statement.clauses,
+        arena, job->clickhouse, &job->source, job->statement.clauses,
         (struct writer_hooks){import, .save = save_schema, .alter = import_alter_tables});
     import->source_table = import->writer->ops->place(arena, &job->source).table;
     import->copy = (struct copy){.writer = import->writer,

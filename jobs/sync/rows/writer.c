@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/tables/widen.h"
@@ -10,8 +11,9 @@
 #define MAX_SKIPPED_NAMES 20
 #define PEEKED_ROWS "1000"
 
-struct row_writer *writer_new(struct arena *parent, const struct source *source,
-                              struct table_clauses clauses, struct writer_hooks hooks)
+struct row_writer *writer_new(struct arena *parent, const struct clickhouse *ch,
+                              const struct source *source, struct table_clauses clauses,
+                              struct writer_hooks hooks)
 {
     struct arena *arena = arena_child(parent);
     struct row_writer *writer = ARENA_NEW(arena, struct row_writer);
@@ -19,6 +21,7 @@ struct row_writer *writer_new(struct arena *parent, const struct source *source,
                                   .ops = source->connector->changes,
                                   .clauses = clauses,
                                   .options = source->options,
+                                  .features = server_features(ch),
                                   .hooks = hooks,
                                   .selection = selection_of(arena, &clauses),
                                   .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
@@ -43,6 +46,7 @@ static struct row_rules make_rules(struct row_writer *writer, const struct table
     struct arena *arena = writer->arena;
     struct selection *selection = &writer->selection;
     struct row_rules rules = {.options = writer->options,
+                              .lacks_far_times = !writer->features.has[FEATURE_FAR_TIMES],
                               .clauses = &writer->clauses,
                               .existing = existing,
                               .foreign = writer->foreign,
@@ -391,6 +395,7 @@ static enum status match(struct row_writer *writer, struct worker *worker, struc
     if (!plan->direct)
         TRY(clickhouse_value(worker->clickhouse, arena, "SELECT serverTimezone()", &zone, err));
     struct converter converter = converter_of(arena, writer->options, zone);
+    converter_fit(&converter, writer->features);
 
     /* A field that no row has had yet is absent from each. */
     struct columns columns = {0};

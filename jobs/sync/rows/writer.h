@@ -9,6 +9,7 @@
 #include "jobs/sync/rows/selection.h"
 #include "jobs/sync/rows/worker.h"
 #include "jobs/target/claim.h"
+#include "rewriter/sql/features.h"
 #include "rewriter/tables/projection.h"
 
 #include <pthread.h>
@@ -50,6 +51,7 @@ struct row_writer {
     const struct change_source_ops *ops;
     struct table_clauses clauses;
     struct options options;
+    struct features features;
     struct writer_hooks hooks;
     struct selection selection;
 
@@ -74,8 +76,9 @@ struct row_writer {
 };
 
 /* It is freed with parent. */
-NEVER_NULL struct row_writer *writer_new(struct arena *parent, const struct source *source,
-                                         struct table_clauses clauses, struct writer_hooks hooks);
+NEVER_NULL struct row_writer *writer_new(struct arena *parent, const struct clickhouse *ch,
+                                         const struct source *source, struct table_clauses clauses,
+                                         struct writer_hooks hooks);
 
 bool table_is_own(const struct table *table); /* Or missing. */
 const char *own_comment(struct arena *arena, const struct source *source, const char *table);

@@ -211,8 +211,9 @@ static void prepare_workers(struct comparison *comparison)
 {
     struct job *job = comparison->job;
     struct options options = comparison->origin.source.options;
-    comparison->writer = writer_new(comparison->arena, &comparison->origin.source,
-                                    comparison->clauses, (struct writer_hooks){0});
+    comparison->writer =
+        writer_new(comparison->arena, comparison->job->clickhouse, &comparison->origin.source,
+                   comparison->clauses, (struct writer_hooks){0});
     comparison->writer->columns = comparison->columns;
     comparison->writer->needs_key = is_synced(comparison);
     comparison->writer->frozen = true;

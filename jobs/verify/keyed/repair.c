@@ -207,7 +207,8 @@ static enum status repair_imported(struct comparison *comparison, struct error *
 {
     struct worker *worker = comparison->workers[0];
     struct row_writer *writer = comparison->repairing =
-        writer_new(worker->scratch, &comparison->origin.source, comparison->clauses,
+        writer_new(worker->scratch, comparison->job->clickhouse, &comparison->origin.source,
+                   comparison->clauses,
                    (struct writer_hooks){comparison, .save = save_import, .alter = alter_import});
     writer_load(writer, json_object_get(comparison->origin.checkpoint, IMPORT_WRITER_KEY),
                 &comparison->table);
