@@ -20,21 +20,30 @@ static const struct file_source_ops *files_of(const struct file_session *session
 
 static enum status request_rows(struct file_session *session, struct error *err)
 {
-    const struct poll *poll = poll_of(session);
+    struct poll *poll = poll_of(session);
     const json_t *floor = json_object_get(poll->window, "floor");
+    if (poll->load.target.database_replicates) /* Its DDL takes no ON CLUSTER. */
+        poll->view.clauses.cluster = NULL;
     return poll->source->describe(
         session,
         &(struct poll_request){poll->schema, poll->cursor.name, floor, json_integer_value(floor)},
         err);
 }
 
+/* With a key, loading a row again changes nothing, unless a materialized view gets it twice. */
+static bool takes_repeats(const struct poll *poll)
+{
+    return poll->key.count && !poll->load.target.views.count;
+}
+
 /* Without a window, nothing tells which of the table's rows the source would give again. */
 static enum status require_empty_table(struct poll *poll, struct error *err)
 {
     bool has_rows = false;
-    if (!poll->key.count &&
+    if (!takes_repeats(poll) &&
         !json_is_true(json_object_get(poll->job->checkpoint, POLL_REPLACES_KEY)))
-        TRY(catalog_has_rows(poll->job->clickhouse, poll->arena, poll->view.name, &has_rows, err));
+        TRY(catalog_has_rows(poll->job->clickhouse, poll->arena, poll->load.target.name, &has_rows,
+                             err));
     return has_rows ? error_set(err, CH_TABLE_ALREADY_EXISTS,
                                 "%s has rows, which the sync might load a second time. ALTER JOB "
                                 "%s RESYNC replaces them",
@@ -45,10 +54,6 @@ static enum status require_empty_table(struct poll *poll, struct error *err)
 static enum status describe(struct file_session *session, struct error *err)
 {
     struct poll *poll = poll_of(session);
-    /* A view keeps the types that it was made with, so it must follow before wider values come. */
-    if (poll->key.count)
-        TRY(versioned_match_view(poll->job->clickhouse, poll->arena, &poll->view, true,
-                                 poll->load.target.columns, err));
     TRY(window_open(poll, err));
     if (!poll->window)
         TRY(require_empty_table(poll, err));
@@ -57,7 +62,12 @@ static enum status describe(struct file_session *session, struct error *err)
     if (!string_equal(json_text_at(session->memory, POLL_AFTER_KEY), after))
         TRY(files_of(session)->finish(session, err));
     json_object_set_new(session->memory, POLL_AFTER_KEY, after ? json_string(after) : json_null());
-    return request_rows(session, err);
+    TRY(request_rows(session, err));
+    /* A view keeps the types that it was made with, so it must follow before wider values come. */
+    if (poll->key.count)
+        TRY(versioned_match_view(poll->job->clickhouse, poll->arena, &poll->view, true,
+                                 poll->load.target.columns, err));
+    return ST_OK;
 }
 
 static enum status fetch(struct poll *poll, struct differences *found, struct error *err)
@@ -74,11 +84,10 @@ static enum status fetch_again(struct poll *poll, struct differences *found, str
     return fetch(poll, found, err);
 }
 
-/* With a key, loading a row again changes nothing, unless a materialized view gets it twice. */
 static enum status read_all_again(struct poll *poll, struct differences *found, struct error *err)
 {
     struct job *job = poll->job;
-    if (!poll->key.count || poll->load.target.views.count)
+    if (!takes_repeats(poll))
         return error_set(
             err, CH_INCORRECT_DATA,
             "%lld of the source's rows came later than lookback allows, and the table lacks them. "

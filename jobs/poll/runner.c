@@ -147,12 +147,14 @@ static enum status run_round(struct job *job, void *context, struct error *err)
     struct poll poll;
     struct options options = job->source.options;
     TRY(open_poll(job, &poll, err));
-    /* What an earlier attempt fetched says nothing of the present, so a new round follows it. */
-    if (is_in_round(job))
+    /* Work that an earlier attempt began says nothing of the present, so a new round follows it. */
+    for (bool is_new = false; !is_new || !poll.has_listed; job->source.options = options) {
+        is_new = !is_in_round(job);
+        poll.has_listed = false;
+        if (is_new)
+            TRY(begin_round(&poll, err));
         TRY(load_round(&poll, err));
-    job->source.options = options;
-    TRY(begin_round(&poll, err));
-    TRY(load_round(&poll, err));
+    }
     return poll_maintain_target(&poll, err);
 }
 
@@ -170,7 +172,7 @@ static enum status clean(struct job *job, bool cancelled, struct error *err)
     job->statement = statement;
     TRY(st);
     TRY(drop_own(job, cancelled ? "" : "scratch", err));
-    return cancelled ? table_drop(job->clickhouse, job->arena, window_table(&poll), NULL, err)
+    return cancelled ? table_drop_beside(job->clickhouse, job->arena, window_table(&poll), err)
                      : ST_OK;
 }
 

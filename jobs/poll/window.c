@@ -186,7 +186,7 @@ enum status window_open(struct poll *poll, struct error *err)
     bool in_step;
     poll->window = NULL;
     TRY(open_table(poll, &in_step, err));
-    position = NULL;
+    TRY(history_position(&poll->load.publisher.history, &position, err));
     json_object_del(memory, "next");
     if (position && json_object_get(memory, UPGRADED_KEY)) {
         TRY(tables_drop(poll->job->clickhouse, poll->arena, first_release_table(poll, ""), err));
@@ -207,8 +207,9 @@ enum status window_open(struct poll *poll, struct error *err)
         poll->schema = json_object_get(window, "schema");
     } else if (!in_step) {
         return error_transient(err, CH_ABORTED,
-                               "This replica lacks rows of %s, which says what is loaded",
-                               plain_table(poll->arena, window_table(poll)));
+                               "This replica lacks rows of %s, which says what is loaded. If they "
+                               "are lost, use ALTER JOB %s RESYNC",
+                               plain_table(poll->arena, window_table(poll)), poll->job->id);
     }
     return ST_OK;
 }
@@ -384,7 +385,7 @@ enum status window_write_next(struct poll *poll, const struct differences *found
     if (found->corrections)
         TRY(add_old(poll, old_part, found->corrections, err));
     TRY(seal(poll, next, err));
-    json_object_set(poll->load.session.memory, "next", next);
+    poll->load.position = json_to_text(arena, next);
     poll->next = next;
     return ST_OK;
 }

@@ -66,10 +66,9 @@ static const char *shared_path(struct arena *arena, const struct table *beside, 
     return keeper_path_beside(arena, beside, arena_printf(arena, "%s%s", name, path));
 }
 
-/* A replica that joins later can only fetch from one that is still there. So the others get the
- * table now, if some cluster lists them and the user may run DDL on it. */
-static void create_on_replicas(struct clickhouse *ch, struct arena *arena, const char *table,
-                               const char *definition)
+/* Does nothing unless some cluster lists the replicas and the user may run DDL on it. */
+static void run_on_replicas(struct clickhouse *ch, struct arena *arena, const char *verb,
+                            const char *table, const char *rest)
 {
     struct error err;
     const char *cluster = NULL;
@@ -78,13 +77,14 @@ static void create_on_replicas(struct clickhouse *ch, struct arena *arena, const
         st = clickhouse_run(
             ch,
             &(struct clickhouse_query){
-                .sql = arena_printf(arena, "CREATE TABLE IF NOT EXISTS %s%s %s", table,
-                                    on_cluster_sql(arena, cluster), definition),
+                .sql = arena_printf(arena, "%s %s%s %s", verb, table,
+                                    on_cluster_sql(arena, cluster), rest),
                 .settings = settings_of(arena, "distributed_ddl_task_timeout=5 "
                                                "distributed_ddl_output_mode=none_only_active")},
             &err);
     if (st != ST_OK)
-        log_warning("job", "%s may be missing on other replicas: %s", table, err.message);
+        log_warning("job", "%s %s may not have reached other replicas: %s", verb, table,
+                    err.message);
 }
 
 enum status table_create_beside(struct clickhouse *ch, struct arena *arena,
@@ -106,8 +106,9 @@ enum status table_create_beside(struct clickhouse *ch, struct arena *arena,
     const char *definition = arena_printf(arena, "(%s) ENGINE = %s %s", columns, engine, keys);
     TRY(clickhouse_execute(
         ch, arena_printf(arena, "CREATE TABLE IF NOT EXISTS %s %s", table, definition), err));
+    /* A replica that joins later can only fetch from one that is still there. */
     if (strchr(replica, '{'))
-        create_on_replicas(ch, arena, table, definition);
+        run_on_replicas(ch, arena, "CREATE TABLE IF NOT EXISTS", table, definition);
     return ST_OK;
 }
 
@@ -144,6 +145,16 @@ enum status table_drop(struct clickhouse *ch, struct arena *arena, struct table_
                                                         on_cluster_sql(arena, cluster)),
                                     .settings = drop_settings(arena)};
     return clickhouse_run(ch, &drop, err);
+}
+
+enum status table_drop_beside(struct clickhouse *ch, struct arena *arena, struct table_name name,
+                              struct error *err)
+{
+    struct table table;
+    TRY(catalog_table(ch, arena, name, &table, err));
+    if (engine_of(table.engine).replication == REPLICATION_KEEPER && !table.database_replicates)
+        run_on_replicas(ch, arena, "DROP TABLE IF EXISTS", sql_table(arena, name), "SYNC");
+    return table_drop(ch, arena, name, NULL, err);
 }
 
 enum status tables_drop(struct clickhouse *ch, struct arena *arena, struct table_name prefix,

@@ -41,6 +41,9 @@ MUST_CHECK enum status table_swap(struct clickhouse *ch, struct arena *arena,
 /* For chgate's own tables and views, whatever their size. */
 MUST_CHECK enum status table_drop(struct clickhouse *ch, struct arena *arena,
                                   struct table_name name, const char *cluster, struct error *err);
+/* What table_create_beside made, also on the other replicas that DDL reaches. */
+MUST_CHECK enum status table_drop_beside(struct clickhouse *ch, struct arena *arena,
+                                         struct table_name name, struct error *err);
 /* All whose names start with prefix.table, in prefix.database or with NULL in any. */
 MUST_CHECK enum status tables_drop(struct clickhouse *ch, struct arena *arena,
                                    struct table_name prefix, struct error *err);
