@@ -110,7 +110,7 @@ void job_count_note(struct job *job, const char *what, int64_t count);
 void job_event(const struct job *job, const char *table, enum event_level level, const char *name,
                const char *format, ...) PRINTF_LIKE(5, 6);
 
-/* Says what the job goes on without, such as a file that it set aside, and how to mend that. The
+/* Says what the job goes on without, such as a file that it set aside, and how to fix that. The
  * job is degraded until job_clear_behind has the same key, or NULL for all of the table's keys.
  * Both add an event if they change something, and like notes they take effect with job_save. */
 void job_leave_behind(struct job *job, const char *table, const char *key, const char *format, ...)

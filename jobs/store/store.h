@@ -4,9 +4,6 @@
 #define JOBS_STORE_STORE_H
 #include "base/arena.h"
 
-/* Left to itself, SQLite would read all of a job's files to find those in one state. */
-#define JOB_FILES_BY_STATE "job_file INDEXED BY job_file_by_state"
-
 struct store;
 
 /* Creates the folder, and fails if another process has it open. Closes when arena is freed. */

@@ -1,6 +1,7 @@
 #include "rewriter/sql/template.h"
 
 #include "base/text.h"
+#include "parser/lexer.h"
 #include "parser/quote.h"
 
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyz_0123456789"
@@ -48,4 +49,21 @@ const char *sql_fill_holes(struct arena *arena, const char *template, struct str
     }
     text_add(&sql, copied);
     return sql.data;
+}
+
+const char *sql_fill(struct arena *arena, const char *template, const char *sql)
+{
+    if (!sql)
+        return NULL;
+    struct text filled = text_new(arena);
+    struct span rest = span_of(template);
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
+        if (token.kind != TOKEN_WORD || !span_is_nocase(token.text, "$x"))
+            continue;
+        text_append(&filled, template, (size_t)(token.text.data - template));
+        text_add(&filled, sql);
+        template = rest.data;
+    }
+    text_add(&filled, template);
+    return filled.data;
 }

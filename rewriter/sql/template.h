@@ -13,4 +13,7 @@
 const char *sql_fill_holes(struct arena *arena, const char *template, struct strings holes);
 
 #define SQL_FILL(arena, template, ...) sql_fill_holes(arena, template, STRINGS(__VA_ARGS__))
+
+/* The template with sql in place of each word $x. Quoted text and names stay as they are. */
+const char *sql_fill(struct arena *arena, const char *template, const char *sql);
 #endif

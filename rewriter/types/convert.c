@@ -43,23 +43,6 @@ const char *sql_and(struct arena *arena, const char *a, const char *b)
     return a && b ? arena_printf(arena, "(%s) AND (%s)", a, b) : NULL;
 }
 
-const char *sql_fill(struct arena *arena, const char *template, const char *sql)
-{
-    if (!sql)
-        return NULL;
-    struct text filled = text_new(arena);
-    struct span rest = span_of(template);
-    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;) {
-        if (token.kind != TOKEN_WORD || !span_is_nocase(token.text, "$x"))
-            continue;
-        text_append(&filled, template, (size_t)(token.text.data - template));
-        text_add(&filled, sql);
-        template = rest.data;
-    }
-    text_add(&filled, template);
-    return filled.data;
-}
-
 static const char *type_literal(struct arena *arena, const struct type *type)
 {
     return sql_string(arena, type_print(arena, type));

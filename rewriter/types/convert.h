@@ -5,6 +5,7 @@
 #define REWRITER_TYPES_CONVERT_H
 #include "parser/ast.h"
 #include "rewriter/sql/features.h"
+#include "rewriter/sql/template.h"
 #include "rewriter/types/types.h"
 
 enum range_policy { RANGE_ERROR, RANGE_CLAMP, RANGE_NULL };
@@ -64,6 +65,4 @@ MUST_CHECK enum status convert(struct converter *converter, const char *path, co
 /* Either may be NULL, which stands for false in both. */
 const char *sql_or(struct arena *arena, const char *a, const char *b);
 const char *sql_and(struct arena *arena, const char *a, const char *b);
-/* The template with sql in place of each word $x. Quoted text and names stay as they are. */
-const char *sql_fill(struct arena *arena, const char *template, const char *sql);
 #endif

@@ -1,7 +1,7 @@
 #include "rewriter/types/text_forms.h"
 
 #include "base/text.h"
-#include "rewriter/types/convert.h"
+#include "rewriter/sql/template.h"
 
 #include <regex.h>
 
