@@ -41,6 +41,8 @@ struct connector {
     /* Optional: hides the secrets inside a location or a connection option, and adds them to
      * secrets if that is given. The default, url_mask, knows only URLs. */
     const char *(*mask)(struct arena *arena, const char *text, struct strings *secrets);
+    /* Optional, if mask hides too much to tell two locations apart. */
+    const char *(*identity_mask)(struct arena *arena, const char *text, struct strings *secrets);
 
     /* Optional, once at the start and before any other thread or process: sets up libraries. */
     void (*start)(void);

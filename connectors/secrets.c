@@ -8,6 +8,7 @@ struct print_style connector_masked_style(const struct connector *connector)
     if (!connector)
         return (struct print_style){.mask = url_mask};
     return (struct print_style){.mask = connector->mask ? connector->mask : url_mask,
+                                .identity_mask = connector->identity_mask,
                                 .known = connector->options};
 }
 

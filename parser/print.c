@@ -7,6 +7,8 @@
 
 static const char *print_location(struct arena *arena, const char *text, struct print_style style)
 {
+    if (style.identity_only && style.identity_mask)
+        style.mask = style.identity_mask;
     return sql_string(arena, style.mask ? style.mask(arena, text, NULL) : text);
 }
 

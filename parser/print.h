@@ -10,6 +10,8 @@ struct print_style {
     struct option_tables known;
     /* Equal for statements that do the same: no credentials, tuning or SETTINGS. */
     bool identity_only;
+    /* Optional: then takes the place of mask in locations. */
+    const char *(*identity_mask)(struct arena *arena, const char *text, struct strings *secrets);
 };
 #define PRINT_WHOLE ((struct print_style){0})
 

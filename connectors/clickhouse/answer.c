@@ -17,6 +17,7 @@ struct answer_reader {
     struct clickhouse_query *query;
     struct buffer *pending; /* An unfinished line, or the text of an error. */
     bool failed;
+    bool has_exception;
     bool has_format;
     int64_t promised_rows; /* -1 without a summary. */
     enum part next;
@@ -62,7 +63,8 @@ static void read_counters(struct answer_reader *reader, struct span text, bool i
 void answer_read_header(struct answer_reader *reader, struct span name, struct span value)
 {
     if (span_is_nocase(name, "X-ClickHouse-Exception-Code")) {
-        reader->failed = true; /* After progress headers, the status is 200 all the same. */
+        /* After progress headers, the status is 200 all the same. */
+        reader->failed = reader->has_exception = true;
     } else if (span_is_nocase(name, "X-ClickHouse-Format")) {
         reader->has_format = true;
         if (!span_is_nocase(value, ANSWER_FORMAT) && !reader->query->on_row)
@@ -172,6 +174,8 @@ static enum status check_complete(const struct answer_reader *reader, struct err
 enum status answer_finish(struct answer_reader *reader, enum status transfer, long http_status,
                           struct error *err)
 {
+    if (transfer != ST_STOPPED && reader->has_exception && !reader->pending->size)
+        return damaged(err, "is an error whose text was lost");
     if (transfer != ST_STOPPED && (reader->failed || (transfer == ST_OK && http_status != 200)))
         return exception_parse(
             arena_copy(reader->arena, buffer_span(reader->pending).data, reader->pending->size),

@@ -172,7 +172,7 @@ static enum status land(struct file_session *session, struct arena *arena,
         .file = ((struct landings *)session->state)->file,
         .encoding = json_text_at(session->memory, "encoding")};
     /* Without one the SQL would go in the body, and the server skip the file's leading blanks. */
-    if (!insert.encoding || request->stays_compressed)
+    if (!insert.encoding)
         insert.encoding = "none";
     enum status st = clickhouse_run(ch, &insert, err);
     if (st == ST_FAILED)
@@ -195,9 +195,9 @@ static enum status read_file(struct file_session *session, struct arena *arena,
     if (!request->structure)
         return describe_ends(session, arena, request, &reader->table, err);
 
-    const char *key = arena_printf(session->arena, "%s %s %d %lld", request->format,
-                                   request->structure, request->stays_compressed,
-                                   lands_in_part(request) ? (long long)request->needed_rows : 0);
+    const char *key =
+        arena_printf(session->arena, "%s %s %lld", request->format, request->structure,
+                     lands_in_part(request) ? (long long)request->needed_rows : 0);
     reader->table = options_text(landings->tables, key, NULL);
     if (reader->table)
         return ST_OK;

@@ -227,6 +227,7 @@ const struct connector url_connector = {
     .options = {OPTION_TABLES(PATH_SOURCE_OPTIONS)},
     .check_stored = require_url_option,
     .mask = url_mask_tokens,
+    .identity_mask = url_mask,
     .resolve = resolve,
     .files = &files,
     .link = &linking,

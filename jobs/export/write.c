@@ -88,19 +88,19 @@ enum status export_write(struct exporter *exporter, struct strings *script, stru
     struct job *job = exporter->job;
     if (exporter->keys.count || export_is_staged(exporter))
         return export_write_staged(exporter, script, err);
-    struct rows measured;
-    TRY(clickhouse_select(
-        job->clickhouse, arena,
-        arena_printf(
+    struct strings measured;
+    struct clickhouse_query query = {
+        .sql = arena_printf(
             arena, "SELECT (SELECT count() FROM %s), avg(%s) FROM (SELECT * FROM %s LIMIT %d)",
             exporter->selected, export_row_size_sql(exporter), exporter->converted, SAMPLED_ROWS),
-        &measured, err));
-    int64_t rows = integer_of(measured.items[0].items[0]);
+        .columns = 2};
+    TRY(clickhouse_row(job->clickhouse, arena, query, &measured, err));
+    int64_t rows = integer_of(measured.items[0]);
     job->counts.rows = 0;
     if (!rows)
         return ST_OK;
-    double fitting =
-        FILL * (double)exporter->max_file_size / strtod(measured.items[0].items[1], NULL);
+    double fitting = FILL * (double)exporter->max_file_size /
+                     strtod(measured.items[1] ? measured.items[1] : "nan", NULL);
     if (!(fitting >= 1) || (double)rows > fitting * MAX_DIRECT_FILES)
         return export_write_staged(exporter, script, err);
     TRY(write_directly(exporter, rows, (double)rows > fitting ? (int64_t)fitting : 0, script, err));

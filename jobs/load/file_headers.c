@@ -3,17 +3,16 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "jobs/load/compressed_ends.h"
 #include "jobs/load/file_headers.sql.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/csv_sniff.h"
-#include "rewriter/formats/stream_end.h"
 #include "rewriter/sql/pinned.h"
 #include "rewriter/sql/template.h"
 
 #define FOOTER_READ_BYTES 65536 /* What the server reads of a Parquet file's end. */
 #define LARGE_HEADS_PER_QUERY 16
-#define TAILS_PER_QUERY 64
 /* Smaller files are read whole, many in one query; of a larger one only the start is. */
 #define SMALL_FILE_BYTES (512L * 1024)
 
@@ -191,39 +190,6 @@ void explain_unreadable(struct load *load, struct arena *arena, struct strings p
         *err = cause;
 }
 
-static enum status check_tails(struct page *page, struct strings paths, struct error *err)
-{
-    struct read_request request = {.paths = paths,
-                                   .format = "LineAsString",
-                                   .structure = "line String",
-                                   .stays_compressed = true};
-    const char *from;
-    struct rows cut;
-    if (!paths.count)
-        return ST_OK;
-    TRY(load_read(page->load, page->arena, &request, &from, err));
-    TRY(collect(page, stream_cut_short_sql(page->arena, path_sql(page->arena, paths), from),
-                request.settings, paths.count, &cut, err));
-    return cut.count ? error_set(err, CH_CANNOT_READ_ALL_DATA,
-                                 "The file %s is cut short: its compressed data has no end",
-                                 cut.items[0].items[0])
-                     : ST_OK;
-}
-
-static enum status check_compressed_ends(struct page *page, struct error *err)
-{
-    struct strings paths = {0};
-    EACH (candidate, *page) {
-        if (stream_end_needs_checking(candidate->file.path))
-            PUSH(page->arena, paths, candidate->file.path);
-        if (paths.count == TAILS_PER_QUERY) {
-            TRY(check_tails(page, paths, err));
-            paths = (struct strings){0};
-        }
-    }
-    return check_tails(page, paths, err);
-}
-
 /* One query reads every footer, and then one file of each schema is described. */
 static enum status read_parquet_footers(struct page *page, struct error *err)
 {
@@ -263,6 +229,9 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
 enum status read_file_headers(struct page *page, struct error *err)
 {
     TRY(find_formats(page, err));
-    TRY(check_compressed_ends(page, err));
+    struct source_files files = {0};
+    EACH (candidate, *page)
+        PUSH(page->arena, files, candidate->file);
+    TRY(check_compressed_ends(page->load, page->arena, files, err));
     return read_parquet_footers(page, err);
 }

@@ -16,14 +16,14 @@ static enum status ask_server(struct load *load, struct error *err)
     struct options options = load->job->source.options;
     const char *zone = options_text(options, "timezone", NULL);
     struct text_encoding encoding = encoding_of(options);
-    struct rows rows;
-    TRY(clickhouse_select(
-        load->job->clickhouse, arena,
-        arena_printf(
+    struct strings row;
+    struct clickhouse_query query = {
+        .sql = arena_printf(
             arena, "SELECT timezone(), toUInt64(getSetting('max_threads')), toDateTime(0, %s), %s",
             sql_string(arena, zone ? zone : "UTC"), encoding_is_readable_sql(arena, encoding)),
-        &rows, err));
-    if (!integer_of(rows.items[0].items[3]))
+        .columns = 4};
+    TRY(clickhouse_row(load->job->clickhouse, arena, query, &row, err));
+    if (!integer_of(row.items[3]))
         return error_set(err, CH_BAD_ARGUMENTS,
                          "The server cannot find rows and cells in text of encoding = %s, which "
                          "does not keep ASCII as it is. Save the files as UTF-8",
@@ -33,8 +33,8 @@ static enum status ask_server(struct load *load, struct error *err)
         .timezone = zone,
         .locale = {.given_point = *options_text(options, "decimal_separator", ""),
                    .given_first = *options_text(options, "date_order", "")},
-        .server_zone = rows.items[0].items[0]};
-    int64_t cores = load->server_threads = integer_of(rows.items[0].items[1]);
+        .server_zone = row.items[0]};
+    int64_t cores = load->server_threads = integer_of(row.items[1]);
     load->insert_threads = options_count(options, "parallelism",
                                          cores < MAX_INSERT_THREADS ? cores : MAX_INSERT_THREADS);
     return ST_OK;

@@ -1,5 +1,6 @@
 """Awkward keys, oversized globs, tables that look like folders, and secrets in locations."""
 
+import functools
 import http.server
 import io
 import threading
@@ -104,3 +105,16 @@ def test_a_token_is_hidden_when_the_fetch_fails(new_gateway, query):
         site.shutdown()
     assert "a.csv" in message
     assert "S3CR3T" not in message + gateway.log() + gateway.sql.text("SHOW JOBS")
+
+
+def test_urls_that_differ_in_a_hidden_value_are_different_jobs(sql, folder):
+    folder.write("a.csv", "n\n1\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder.path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
+        url = f"http://127.0.0.1:{site.server_port}/a.csv?report="
+        rest = "INTO t WITH (mode = 'append') ASYNC"
+        jobs = [sql.row(f"IMPORT FROM url '{url}{x * 20}' {rest}")["job_id"] for x in "ab"]
+        assert [sql.row(f"WAIT JOB {job}")["rows"] for job in jobs] == [1, 1]
+        site.shutdown()
+    assert sql.value("SELECT count() FROM t") == 2

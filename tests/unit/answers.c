@@ -59,10 +59,19 @@ static void a_misshapen_answer_is_retried(void **state)
     assert_int_equal(read_in_pieces(*state, TWO_ROWS, span_of(WHOLE), 3, &rows), ST_RETRY);
 }
 
+static void an_error_without_its_text_is_retried(void **state)
+{
+    struct clickhouse_query query = {0};
+    struct error err;
+    struct answer_reader *reader = answer_reader_new(*state, &query);
+    answer_read_header(reader, span_of("X-ClickHouse-Exception-Code"), span_of("60"));
+    assert_int_equal(answer_finish(reader, ST_OK, 404, &err), ST_RETRY);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {UNIT(extremes_and_line_ends_change_no_row),
-                                       UNIT(an_answer_cut_anywhere_is_retried),
-                                       UNIT(a_misshapen_answer_is_retried)};
+    const struct CMUnitTest tests[] = {
+        UNIT(extremes_and_line_ends_change_no_row), UNIT(an_error_without_its_text_is_retried),
+        UNIT(an_answer_cut_anywhere_is_retried), UNIT(a_misshapen_answer_is_retried)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
