@@ -59,8 +59,14 @@ static struct table table_of_row(struct arena *arena, const char **cell)
     return table;
 }
 
-enum status catalog_tables(struct clickhouse *ch, struct arena *arena, struct table_names names,
-                           struct table *tables, struct error *err)
+static const char *database_engine_sql(struct arena *arena, const char *database)
+{
+    return arena_printf(arena, "SELECT engine FROM system.databases WHERE name = %s",
+                        sql_string(arena, database));
+}
+
+static enum status read_tables(struct clickhouse *ch, struct arena *arena, struct table_names names,
+                               const char *database_engine, struct table *tables, struct error *err)
 {
     struct strings databases = {0}, plain = {0};
     struct rows rows;
@@ -70,9 +76,9 @@ enum status catalog_tables(struct clickhouse *ch, struct arena *arena, struct ta
         PUSH(arena, plain, names.items[i].table);
     }
     TRY(clickhouse_select(ch, arena,
-                          SQL_FILL(arena, TABLES_SQL, "uuid", TABLE_UUID_SQL, "databases",
-                                   sql_strings(arena, databases), "names",
-                                   sql_strings(arena, plain)),
+                          SQL_FILL(arena, TABLES_SQL, "uuid", TABLE_UUID_SQL, "database_engine",
+                                   database_engine, "databases", sql_strings(arena, databases),
+                                   "names", sql_strings(arena, plain)),
                           &rows, err));
     EACH (row, rows) {
         const char **cell = row->items;
@@ -89,10 +95,18 @@ enum status catalog_tables(struct clickhouse *ch, struct arena *arena, struct ta
     return ST_OK;
 }
 
+enum status catalog_tables(struct clickhouse *ch, struct arena *arena, struct table_names names,
+                           struct table *tables, struct error *err)
+{
+    return read_tables(ch, arena, names, "''", tables, err);
+}
+
 enum status catalog_table(struct clickhouse *ch, struct arena *arena, struct table_name name,
                           struct table *table, struct error *err)
 {
-    TRY(catalog_tables(ch, arena, (struct table_names){&name, 1}, table, err));
+    const char *engine =
+        arena_printf(arena, "ifNull((%s), '')", database_engine_sql(arena, name.database));
+    TRY(read_tables(ch, arena, (struct table_names){&name, 1}, engine, table, err));
     table->name = name;
     if (table->exists)
         return read_columns(ch, arena, table, err);
@@ -103,10 +117,7 @@ enum status catalog_database_replicates(struct clickhouse *ch, struct arena *are
                                         const char *database, bool *replicates, struct error *err)
 {
     const char *engine;
-    TRY(clickhouse_value(ch, arena,
-                         arena_printf(arena, "SELECT engine FROM system.databases WHERE name = %s",
-                                      sql_string(arena, database)),
-                         &engine, err));
+    TRY(clickhouse_value(ch, arena, database_engine_sql(arena, database), &engine, err));
     *replicates = database_engine_replicates(engine);
     return ST_OK;
 }

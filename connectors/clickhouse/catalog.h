@@ -10,7 +10,8 @@ MUST_CHECK enum status catalog_table(struct clickhouse *ch, struct arena *arena,
                                      struct table_name name, struct table *table,
                                      struct error *err);
 
-/* Several tables in one query, without their columns. tables has room for one for each name. */
+/* Several tables in one query, without columns and database_replicates. tables has room for one for
+ * each name. */
 MUST_CHECK enum status catalog_tables(struct clickhouse *ch, struct arena *arena,
                                       struct table_names names, struct table *tables,
                                       struct error *err);

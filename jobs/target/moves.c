@@ -157,13 +157,20 @@ static enum status survey(struct mover *mover, struct torn_move *torn, struct st
 
 static enum status prove_moved(struct mover *mover, int64_t kept_rows, struct error *err)
 {
-    struct table stage;
-    TRY(catalog_tables(mover->step->ch, mover->arena, (struct table_names){&mover->step->stage, 1},
-                       &stage, err));
-    if (stage.exists && stage.rows <= kept_rows)
+    struct arena *arena = mover->arena;
+    struct table_name stage = mover->step->stage;
+    const char *rows;
+    TRY(clickhouse_value(mover->step->ch, arena,
+                         arena_printf(arena,
+                                      "SELECT total_rows FROM system.tables "
+                                      "WHERE database = %s AND name = %s",
+                                      sql_string(arena, stage.database),
+                                      sql_string(arena, stage.table)),
+                         &rows, err));
+    if (rows && integer_of(rows) <= kept_rows)
         return ST_OK;
     return error_transient(err, CH_ABORTED, "Not all rows of %s are known to have moved",
-                           plain_table(mover->arena, stage.name));
+                           plain_table(arena, stage));
 }
 
 static enum status move_partitions(struct mover *mover, struct error *err)

@@ -5,11 +5,10 @@
 #include "base/url.h"
 #include "connectors/clickhouse/catalog.h"
 #include "connectors/clickhouse/replicas.h"
-#include "connectors/files.h"
 #include "jobs/runtime/labels.h"
 #include "jobs/store/files.h"
-#include "jobs/store/vault.h"
 #include "jobs/target/emptied.h"
+#include "jobs/target/offer.h"
 #include "jobs/target/seal.h"
 #include "jobs/target/settle.h"
 #include "jobs/target/shards.h"
@@ -18,7 +17,7 @@
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
 
-/* In the checkpoint: what the sealed staging holds. With its plan, that is the seal's detail. */
+/* In the checkpoint: what the sealed staging holds. */
 #define BATCH_KEY "batch"
 #define REFUSED_KEY "refused"
 #define TAKEN_MESSAGE "%s is detached, or has just been created"
@@ -135,73 +134,6 @@ static enum status withdraw(struct job *job, struct error *err)
     return ST_OK;
 }
 
-/* Whether what was published since the batch was planned may hold the same rows. */
-static enum status conflicts(const struct publisher *publisher, const json_t *sealed, bool *does,
-                             struct error *err)
-{
-    const struct history *history = &publisher->history;
-    const char *origin = json_text_at(sealed, "origin"), *repeated = NULL;
-    struct history_scope scope = history_scope(history, origin);
-    bool appends = publish_mode_of(publisher->job->source.options) == PUBLISH_APPEND &&
-                   !json_is_true(json_object_get(sealed, "resets"));
-    *does = !string_equal(json_text_at(sealed, "before"), history->ledger.identity);
-    EACH (batch, history->ledger.batches) {
-        const char *location = json_text_at(batch->detail, "location");
-        if (batch->outcome < BATCH_TORN || batch->epoch <= json_integer_at(sealed, "planned_at"))
-            continue;
-        *does |= !appends || json_is_true(json_object_get(batch->detail, "resets")) ||
-                 string_equal(batch->job, scope.job) ||
-                 (!origin && (!location || string_equal(location, scope.location)));
-    }
-    if (origin && appends && !options_find(publisher->job->source.options, "mode"))
-        TRY(store_history_ask(publisher->job->gateway->store, publisher->arena, &scope,
-                              HISTORY_REPEATED_FILE, &repeated, err));
-    /* An earlier release may have published part of it. */
-    *does = (*does || repeated) && !json_object_get(sealed, "is_upgraded");
-    return ST_OK;
-}
-
-/* A swap gives the target the identity of its staging table. */
-static const char *identity_afterwards(const struct ledger *ledger, const struct plan *plan)
-{
-    EACH (step, plan->steps)
-        if ((step->method == METHOD_RENAME || step->method == METHOD_EXCHANGE) &&
-            string_equal(step->node, ledger->node) && json_text_at(step->notes, "stage_identity"))
-            return ledger_identity(ledger, json_text_at(step->notes, "stage_identity"));
-    return ledger->identity;
-}
-
-static enum status offer_seal(struct publisher *publisher, const struct plan *plan, json_t *sealed,
-                              struct error *err)
-{
-    struct job *job = publisher->job;
-    struct arena *arena = publisher->arena;
-    struct history *history = &publisher->history;
-    const struct file_source_ops *files = job->source.connector->files;
-    struct history_scope scope = history_scope(history, json_text_at(sealed, "origin"));
-    bool is_sample = options_find(job->source.options, "max_rows") != NULL;
-    struct new_entries entries = {
-        .batch = plan->batch,
-        .group = arena_printf(arena, "%lld", strtoll(random_hex(arena, 7), NULL, 16)),
-        .partitions = plan_partitions(plan),
-        .position = json_text_at(sealed, "position"),
-        /* A source that knows its partitions has made sure that no other file's rows go. */
-        .overwrites = plan->mode == PUBLISH_REPLACE_PARTITIONS && !(files && files->has_partitions),
-        .forgets_vanished = options_find(job->source.options, "mode") != NULL};
-    if (json_is_true(json_object_get(sealed, "resets")))
-        scope.identity = "";
-    if (is_sample)
-        scope.origin = NULL;
-    TRY(store_entries_clear(job->gateway->store, job->id, err));
-    TRY(store_entries_of_batch(job->gateway->store, &scope, &entries, err));
-    json_t *detail = json_owned(arena, json_copy(sealed));
-    json_object_set(detail, PLAN_KEY, plan->json);
-    json_object_set_new(detail, "sample", json_boolean(is_sample));
-    json_object_set_new(detail, "location", json_string(scope.location));
-    return history_seal(history, plan->batch, identity_afterwards(&history->ledger, plan), detail,
-                        err);
-}
-
 /* Settles other writers' batches, and offers the seal until it wins. *batch is NULL if it must not.
  */
 static enum status win_epoch(struct publisher *publisher, const struct plan *plan,
@@ -220,10 +152,10 @@ static enum status win_epoch(struct publisher *publisher, const struct plan *pla
             TRY(read_all(publisher, err));
             continue;
         }
-        TRY(conflicts(publisher, sealed, &is_outdated, err));
+        TRY(offer_conflicts(history, sealed, &is_outdated, err));
         if (is_outdated)
             return ST_OK;
-        TRY(offer_seal(publisher, plan, sealed, err));
+        TRY(offer_seal(history, plan, sealed, err));
     }
     return ST_OK;
 }

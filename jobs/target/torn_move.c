@@ -83,7 +83,7 @@ static enum status judge_by_parts(struct evidence *evidence, enum verdict *verdi
     struct arena *arena = evidence->arena;
     const json_t *noted =
         json_object_get(json_object_get(step->notes, "partitions"), move->partition);
-    struct rows last, copied;
+    struct rows last = {0}, copied;
     if (json_is_integer(noted))
         TRY(last_blocks(arena, step, move->partition, &last, &evidence->sees_parts, err));
     if (!evidence->sees_parts)

@@ -1,0 +1,15 @@
+/* jobs/target/offer.h: takes a batch that is sealed in the checkpoint to the ledger. sealed is the
+ * checkpoint's record of it, which with its plan becomes the seal's detail. */
+#ifndef JOBS_TARGET_OFFER_H
+#define JOBS_TARGET_OFFER_H
+#include "jobs/target/history.h"
+#include "jobs/target/plan.h"
+
+/* Whether what was published since the batch was planned may hold the same rows. */
+MUST_CHECK enum status offer_conflicts(const struct history *history, const json_t *sealed,
+                                       bool *does, struct error *err);
+
+/* Tries the next epoch. The batch has won it if ledger_find then finds it. */
+MUST_CHECK enum status offer_seal(struct history *history, const struct plan *plan, json_t *sealed,
+                                  struct error *err);
+#endif
