@@ -80,6 +80,7 @@ class Cluster:
             if server.sql.text(engine) == "Replicated":
                 server.sql.text(f"SYSTEM SYNC DATABASE REPLICA `{database}`")
             tables = f"SELECT table FROM system.replicas WHERE database = '{database}'"
+            tables += " AND NOT startsWith(table, '_chgate_job')"  # These come and go.
             for (table,) in server.sql.tuples(tables):
                 server.sql.text(f"SYSTEM SYNC REPLICA `{database}`.`{table}` IF EXISTS LIGHTWEIGHT")
 

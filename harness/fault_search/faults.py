@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from harness.clickhouse import ClickHouse
 from harness.fault_search.site import Site
 from harness.fault_search.workloads import Workload
+from harness.gateway import Gateway
 from harness.service import Service, eventually
 from harness.sql import QueryError
 
@@ -38,6 +39,7 @@ class Faults:
     def __init__(self, site: Site, workload: Workload) -> None:
         self.site, self.workload = site, workload
         self.struck: list[str] = []
+        self.crashes: list[str] = []
         self._armed: list[Armed] = []
         self._undo: list[Callable[[], object]] = []
         self._lock = threading.RLock()
@@ -117,6 +119,7 @@ class Faults:
         while self._undo:
             eventually(self._undo.pop(), what="a fault to be undone")
         self._is_detached = False
+        assert not self.crashes, f"a gateway crashed: {self.crashes[0]}"
 
     def _restart_soon(self, service: Service, draw: float) -> None:
         """A few milliseconds on, so that it may fall inside the query."""
@@ -140,30 +143,35 @@ class Faults:
             return False
         return True
 
+    def _kill(self, side: int) -> Gateway:
+        gateway = self.site.gateways[side]
+        if gateway.process and gateway.process.poll() is not None:
+            self.crashes.append(gateway.log()[-4000:])
+        gateway.kill()
+        return gateway
+
     def cut_connection(self, side: int, draw: float) -> bool:
         return True
 
     def kill_gateway(self, side: int, draw: float) -> bool:
         """Sometimes its query still reaches the server."""
-        self.site.gateways[side].crash_and_restart()
+        self._kill(side).start()
         return draw < 0.5
 
     def lose_state(self, side: int, draw: float) -> bool:
-        gateway = self.site.gateways[side]
-        gateway.kill()
+        gateway = self._kill(side)
         shutil.rmtree(gateway.state_dir)
         gateway.start()
         return draw < 0.5
 
     def restore_state(self, side: int, draw: float) -> bool:
         """Backs the folder up now, in mid-job, and puts it back when the round is over."""
-        gateway = self.site.gateways[side]
-        gateway.kill()
+        gateway = self._kill(side)
         shutil.copytree(gateway.state_dir, backup := gateway.folder / f"backup{len(self.struck)}")
         gateway.start()
 
         def restore() -> bool:
-            gateway.kill()
+            self._kill(side)
             shutil.rmtree(gateway.state_dir)
             shutil.copytree(backup, gateway.state_dir)
             return bool(gateway.start())
