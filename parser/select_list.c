@@ -91,6 +91,16 @@ static void parse_wildcard(struct arena *arena, const char *sql, struct select_l
     }
 }
 
+static bool has_star_argument(const char *sql)
+{
+    struct span rest = span_of(sql);
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;)
+        if ((token_is_symbol(token, '(') || token_is_symbol(token, ',')) &&
+            token_is_symbol(lexer_peek(rest), '*'))
+            return true;
+    return false;
+}
+
 struct select_list select_list_parse(struct arena *arena, const char *sql)
 {
     struct select_list list = {0};
@@ -100,6 +110,7 @@ struct select_list select_list_parse(struct arena *arena, const char *sql)
             parse_wildcard(arena, *part, &list);
         else
             PUSH(arena, list.items, parse_item(arena, *part));
+        list.reads_all |= has_star_argument(*part);
     }
     return list;
 }
@@ -122,7 +133,7 @@ bool select_list_reads(const struct select_list *list, const char *column)
     EACH (item, list->items)
         if (name_uses_include(item->uses, column))
             return true;
-    return list->has_apply && select_list_brings(list, column);
+    return list->reads_all || (list->has_apply && select_list_brings(list, column));
 }
 
 /* The server passes over a name that is no column's, and keeps the column that was meant. */
@@ -183,4 +194,29 @@ enum status select_list_check(struct arena *arena, const struct select_list *lis
             strings_contain(columns, item->alias))
             TRY(check_alias(arena, list, item, err));
     return check_withheld(arena, list, columns, err);
+}
+
+const char *select_list_hiding(struct arena *arena, const char *sql, const char *prefix)
+{
+    const char *except = sql_string(arena, arena_printf(arena, "^%s", prefix));
+    struct text out = text_new(arena);
+    struct span rest = span_of(sql);
+    int depth = 0, matcher_depth = -1;
+    struct token before = {0}, previous = {0};
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END; previous = token) {
+        if (token_is_word(previous, "COLUMNS") && token_is_symbol(token, '(') &&
+            lexer_peek(rest).kind == TOKEN_STRING)
+            matcher_depth = depth;
+        depth += token_nesting(token);
+        bool starts_operand = previous.kind == TOKEN_END || token_is_symbol(previous, ',') ||
+                              (token_is_symbol(previous, '(') && !token_is_word(before, "count"));
+        before = previous;
+        if (depth != matcher_depth && !(starts_operand && token_is_symbol(token, '*')))
+            continue;
+        text_printf(&out, "%.*s EXCEPT (%s) ", (int)(rest.data - sql), sql, except);
+        sql = rest.data;
+        matcher_depth = -1;
+    }
+    text_add(&out, sql);
+    return out.data;
 }

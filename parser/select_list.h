@@ -27,6 +27,7 @@ struct select_list {
     bool has_wildcard;
     bool has_pattern;        /* COLUMNS('...') or EXCEPT '...' picks among the columns. */
     bool has_apply;          /* APPLY computes with each column of a wildcard. */
+    bool reads_all;          /* A function takes *, as cityHash64(*) does. */
     struct strings withheld; /* The names in EXCEPT, and those that REPLACE gives a new value. */
 };
 
@@ -39,6 +40,9 @@ const struct select_item *select_list_output(const struct select_list *list, con
 bool select_list_brings(const struct select_list *list, const char *column);
 /* Whether an item or an APPLY may read that column, or a field of it. */
 bool select_list_reads(const struct select_list *list, const char *column);
+
+/* The list with each wildcard blind to the names that start with prefix. */
+const char *select_list_hiding(struct arena *arena, const char *sql, const char *prefix);
 
 /* Refuses a list that the server would accept and then take in another sense than was meant. */
 MUST_CHECK enum status select_list_check(struct arena *arena, const struct select_list *list,

@@ -2,23 +2,6 @@
 
 #include "base/text.h"
 
-/* Whether a.b is also the name of a part of the column a. */
-static bool names_part(struct arena *arena, struct fields outputs, const char *name)
-{
-    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
-        const struct field *whole =
-            fields_find_exact(outputs, arena_copy(arena, name, (size_t)(dot - name)));
-        const char *part = arena_copy(arena, dot + 1, strcspn(dot + 1, "."));
-        const struct type *type = whole ? whole->type : NULL;
-        while (type && type->kind == TYPE_ARRAY)
-            type = type->fields.items->type;
-        if (type && (string_in(part, "null size0") || fields_find_exact(type->fields, part) ||
-                     (type->kind == TYPE_MAP && string_in(part, "keys values"))))
-            return true;
-    }
-    return false;
-}
-
 /* The server takes the arrays a.x and a.y for one Nested column, and wants them equally long. */
 static struct strings sibling_lists(struct arena *arena, struct fields outputs,
                                     const struct field *field)
@@ -81,7 +64,7 @@ enum status load_storable_names(struct load *load, struct fields outputs, struct
         for (size_t i = 0; lists.differ && i < lists.names.count; i++)
             PUSH(arena, uneven, lists.names.items[i]);
         const char *name = field->name;
-        if (strings_contain(uneven, name) || names_part(arena, outputs, name)) {
+        if (strings_contain(uneven, name) || fields_have_part(arena, outputs, name)) {
             name = undotted_name(arena, outputs, name);
             job_note(
                 load->job, arena_printf(arena, "renamed %s", name),

@@ -6,26 +6,11 @@
 
 #define FILE_COLUMN HIDDEN_PREFIX "file_id"
 
-/* Then it would take part in the user's expressions. */
-static bool reads_every_column(const struct load *load)
-{
-    const char *sql = load->job->statement.clauses.columns;
-    struct span rest = span_of(sql ? sql : "");
-    int depth = 0;
-    for (struct token token, previous = {0}; (token = lexer_next(&rest)).kind != TOKEN_END;
-         previous = token) {
-        depth += token_is_symbol(token, '(') - token_is_symbol(token, ')');
-        bool is_operand = token_is_symbol(previous, '(') || token_is_symbol(previous, ',');
-        if (token_is_word(token, "APPLY COLUMNS DISTINCT") ||
-            (depth && is_operand && token_is_symbol(token, '*')))
-            return true;
-    }
-    return false;
-}
-
+/* DISTINCT would keep a row of each file. */
 static bool can_fill(const struct load *load)
 {
-    return load->session.origin && !reads_every_column(load);
+    return load->session.origin &&
+           !expression_mentions(load->arena, load->job->statement.clauses.columns, "DISTINCT");
 }
 
 /* Any other engine would have to combine the numbers of several files. */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "jobs/load/file_column.h"
+#include "jobs/load/null_structs.h"
 #include "parser/options.h"
 #include "parser/print.h"
 #include "parser/quote.h"
@@ -95,7 +96,8 @@ enum status load_insert(struct load *load, struct table_name into, enum guard gu
     struct inserting inserting = {
         into, guard, script, outcome, load->job, load->total_bytes, load->job->counts, 0};
     outcome->rows = 0;
-    return load_each_chunk(load, "loading", insert_chunk, &inserting, err);
+    TRY(load_each_chunk(load, "loading", insert_chunk, &inserting, err));
+    return script ? ST_OK : load_note_null_structs(load, into, outcome->rows, err);
 }
 
 struct examining {

@@ -270,22 +270,10 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
     return ST_OK;
 }
 
-/* One with a field that is never NULL is never NULL itself. */
-static bool holds_tuple(const struct type *type)
-{
-    bool may_be_null = true;
-    EACH (field, type->fields) {
-        if (holds_tuple(field->type))
-            return true;
-        may_be_null &= type_holds_null(field->type) || type_is_container(field->type);
-    }
-    return type->kind == TYPE_TUPLE && !type->nullable && may_be_null;
-}
-
 static void write_notes(struct load *load, const struct projection *projection)
 {
     struct arena *arena = load->arena;
-    struct strings structs = {0}, lacked = {0}, computed = {0};
+    struct strings lacked = {0}, computed = {0};
     EACH (name, projection->skipped) {
         struct strings *reason = &lacked;
         EACH (column, load->columns)
@@ -299,12 +287,6 @@ static void write_notes(struct load *load, const struct projection *projection)
     if (computed.count)
         job_note(load->job, "computed", "skipped, since the table computes them: %s",
                  strings_join(arena, computed, ", "));
-    EACH (input, projection->inputs)
-        if (holds_tuple(input->type) && strings_contain(projection->targets, input->name))
-            PUSH(arena, structs, input->name);
-    if (structs.count)
-        job_note(load->job, "structs", "a NULL struct is stored as a struct of NULLs in: %s",
-                 strings_join(arena, structs, ", "));
 }
 
 static enum status find_outputs(struct load *load, const struct projection *projection,

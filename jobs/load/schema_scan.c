@@ -83,6 +83,10 @@ static enum status describe(struct page *page, const struct candidate *candidate
                              &fields, err);
     if (st != ST_OK && !err->names_file)
         error_prefix(err, "File %s: ", candidate->file.path);
+    if (st == ST_FAILED && string_in(format, "ORC") &&
+        string_equal(err->name, "CANNOT_EXTRACT_TABLE_STRUCTURE"))
+        error_advise(err,
+                     ". An ORC file must be whole, and its root type a struct of named columns");
     TRY(st);
 
     json_t *odd_columns = json_owned(

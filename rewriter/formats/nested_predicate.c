@@ -3,11 +3,10 @@
 #include "rewriter/tables/projection.h"
 
 static const char *any_below(struct arena *arena, const char *sql, const struct type *type,
-                             leaf_test_fn *test, int depth)
+                             leaf_test_fn *test, bool tests_containers, int depth)
 {
-    const char *any = type_is_container(type) ? NULL : test(arena, type);
-    if (any)
-        return sql_fill(arena, "ifNull($x, 0)", sql_fill(arena, any, sql));
+    const char *any = type_is_container(type) && !tests_containers ? NULL : test(arena, type);
+    any = sql_fill(arena, "ifNull($x, 0)", any ? sql_fill(arena, any, sql) : NULL);
     const char *item = arena_printf(arena, HIDDEN_PREFIX "leaf%d", depth);
     for (size_t i = 0; i < type->fields.count; i++) {
         const char *part =
@@ -15,8 +14,8 @@ static const char *any_below(struct arena *arena, const char *sql, const struct 
             : type->kind == TYPE_MAP ? sql_fill(arena, i ? "mapValues($x)" : "mapKeys($x)", sql)
                                      : sql;
         bool is_list = type->kind != TYPE_TUPLE;
-        const char *found =
-            any_below(arena, is_list ? item : part, type->fields.items[i].type, test, depth + 1);
+        const char *found = any_below(arena, is_list ? item : part, type->fields.items[i].type,
+                                      test, tests_containers, depth + 1);
         if (found && is_list)
             found = arena_printf(arena, "arrayExists(%s -> %s, %s)", item, found, part);
         any = sql_or(arena, any, found);
@@ -27,5 +26,11 @@ static const char *any_below(struct arena *arena, const char *sql, const struct 
 const char *sql_any_leaf(struct arena *arena, const char *sql, const struct type *type,
                          leaf_test_fn *test)
 {
-    return any_below(arena, sql, type, test, 0);
+    return any_below(arena, sql, type, test, false, 0);
+}
+
+const char *sql_any_part(struct arena *arena, const char *sql, const struct type *type,
+                         leaf_test_fn *test)
+{
+    return any_below(arena, sql, type, test, true, 0);
 }

@@ -63,6 +63,11 @@ enum status reader_limits_apply(struct arena *arena, struct features features,
                              "has a struct in the column %s, and this server reads a NULL struct "
                              "in Arrow as one of zeros. Write Parquet, or use ClickHouse %s",
                              field->name, feature_since(FEATURE_ARROW_NULL_STRUCTS));
+        if (string_in(format, "Parquet ORC") && fields_have_part(arena, file.fields, field->name))
+            return error_set(err, CH_AMBIGUOUS_COLUMN_NAME,
+                             "has a column %s and a struct field of that name, which the server "
+                             "cannot tell apart in %s. Rename one of them",
+                             field->name, format);
         /* The later reader shows what lies under a NULL struct or list. */
         if (string_in(format, "Arrow ArrowStream") &&
             (type_is_container(field->type) || field->type->kind == TYPE_NOTHING))

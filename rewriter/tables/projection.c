@@ -330,7 +330,8 @@ static const char *filtered_and_selected(const struct projection *projection, co
         sql = arena_printf(arena, "(SELECT * FROM %s LIMIT %lld)", sql,
                            (long long)projection->max_rows);
     if (projection->columns)
-        sql = arena_printf(arena, "(SELECT %s%s FROM %s AS " INPUT_ALIAS ")", projection->columns,
+        sql = arena_printf(arena, "(SELECT %s%s FROM %s AS " INPUT_ALIAS ")",
+                           select_list_hiding(arena, projection->columns, HIDDEN_PREFIX),
                            passed.data, sql);
     return sql;
 }

@@ -242,7 +242,7 @@ const char *text_tidy_sql(struct arena *arena, const char *text,
                                 text);
     if (!locale_format)
         return tidy;
-    /* A 1.25 among decimal commas must fail, so that the guess is mended. */
+    /* A 1.25 among decimal commas must fail, so that the guess is corrected. */
     const char *other = locale_format_groups_by_points(locale_format)
                             ? "if(match($x, '^[-+]?[0-9]*[.][0-9]+([eE]|$)'), '?', t)"
                             : "t";

@@ -324,3 +324,19 @@ const struct field *fields_counterpart(struct fields own, const char *name, stru
     const struct field *back = fields_find(own, other->name);
     return back && string_equal(back->name, name) ? other : NULL;
 }
+
+bool fields_have_part(struct arena *arena, struct fields fields, const char *name)
+{
+    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+        const struct field *whole =
+            fields_find_exact(fields, arena_copy(arena, name, (size_t)(dot - name)));
+        const char *part = arena_copy(arena, dot + 1, strcspn(dot + 1, "."));
+        const struct type *type = whole ? whole->type : NULL;
+        while (type && type->kind == TYPE_ARRAY)
+            type = type->fields.items->type;
+        if (type && (string_in(part, "null size0") || fields_find_exact(type->fields, part) ||
+                     (type->kind == TYPE_MAP && string_in(part, "keys values"))))
+            return true;
+    }
+    return false;
+}

@@ -102,4 +102,6 @@ const struct field *fields_find_exact(struct fields fields, const char *name);
 const struct type *type_optional(struct arena *arena, const struct type *type);
 /* The field in others that stands for one of own: an exact name is never matched otherwise. */
 const struct field *fields_counterpart(struct fields own, const char *name, struct fields others);
+/* Whether a name such as a.b is also that of a part of the field a. */
+bool fields_have_part(struct arena *arena, struct fields fields, const char *name);
 #endif

@@ -91,3 +91,10 @@ def test_a_dollar_sign_in_a_name_stays_text(sql, folder):
     folder.write("k=b/b.csv", "n\n$x\n")
     sql.text(folder.into("t SETTINGS format_csv_null_representation = '$x'"))
     assert sql.tuples("SELECT `$x`, o.1, n FROM t ORDER BY k") == [("1", 2, None), (None,) * 3]
+
+
+def test_wildcards_see_only_the_columns_of_the_source(sql, folder):
+    folder.write("a.csv", "a,b\n1,x\nbroken\n")
+    columns = "toString(tuple(*)) AS row, COLUMNS('.') APPLY (toString), 2 * 3 AS n"
+    sql.text(folder.into(f"t COLUMNS ({columns}) WITH (max_bad_records = 1)"))
+    assert sql.tuples("SELECT * FROM t") == [("(1,'x')", "1", "x", 6)]

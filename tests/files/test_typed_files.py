@@ -95,10 +95,36 @@ def test_lists_of_equal_lengths_keep_their_names(sql, folder):
 
 
 @pytest.mark.parametrize("suffix", ["arrow", "jsonl"])
-def test_a_struct_beside_a_column_named_like_its_field(sql, folder, suffix):
+def test_a_struct_beside_a_column_named_like_its_field(sql, folder, release, suffix):
     if suffix == "jsonl":
         folder.write("a.jsonl", '{"a":{"b":1},"a.b":2,"a_b":3}\n')
     else:
         write(folder, suffix, {"a": [{"b": 1}], "a.b": [2], "a_b": [3]})
+    if suffix == "arrow" and release < (26, 7):
+        assert "reads a NULL struct in Arrow" in sql.error(folder.into()).message
+        return
     assert "a.b is stored as a_b_" in sql.row(folder.into())["notes"]
     assert sql.rows("SELECT * FROM t") == [{"a": {"b": 1}, "a_b_": 2, "a_b": 3}]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "orc"])
+def test_a_struct_field_is_not_read_for_a_column_of_its_name(sql, folder, suffix):
+    write(folder, suffix, {"a": [{"b": 1}], "a.b": [2]})
+    message = sql.error(folder.into("t COLUMNS (`a.b` AS v)")).message
+    assert f"a.{suffix} has a column a.b and a struct field of that name" in message
+
+
+def test_orc_whose_root_is_no_struct(sql, folder):
+    footer = bytes([0x08, 3, 0x10, 3, 0x22, 2, 0x08, 4, 0x30, 0])  # One type, a long; no rows.
+    postscript = bytes([0x08, len(footer), 0x10, 0, 0x22, 2, 0, 12, 0x82, 0xF4, 3, 3]) + b"ORC"
+    folder.write("a.orc", b"ORC" + footer + postscript + bytes([len(postscript)]))
+    message = sql.error(folder.into()).message
+    assert "a.orc" in message
+    assert "root type a struct" in message
+
+
+def test_only_a_null_struct_gets_a_note(sql, folder):
+    folder.write("a.jsonl", '{"s":{"n":1},"l":[{"n":1}]}\n{"s":{"n":2},"l":[]}\n')
+    assert not sql.row(folder.into())["notes"]
+    folder.write("b.jsonl", '{"s":{"n":3},"l":[{"n":1},null]}\n')
+    assert sql.row(folder.into())["notes"].endswith("a struct of NULLs in: l")
