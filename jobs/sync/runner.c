@@ -6,6 +6,7 @@
 #include "jobs/sync/control.h"
 #include "jobs/sync/members.h"
 #include "jobs/sync/table.h"
+#include "jobs/sync/upgrade.h"
 #include "parser/options.h"
 
 #define TABLES_BUILT_BY_THE_STATEMENT 32

@@ -7,8 +7,6 @@
 #include "jobs/runtime/job.h"
 #include "jobs/sync/rows/writer.h"
 
-#define SYNC_CHECKPOINT_VERSION 1
-
 /* Checkpoints hold the numbers of these three. phase.h has the transitions. */
 enum table_phase {
     PHASE_NEW,       /* To be built, with a schema from the source. */
@@ -124,7 +122,6 @@ bool sync_covers(const struct sync *sync, struct position position, struct posit
 struct position sync_later(const struct sync *sync, struct position a, struct position b);
 
 NEVER_NULL struct sync *sync_load(struct job *job, struct arena *arena);
-MUST_CHECK enum status sync_upgrade(struct job *job, int64_t from_version, struct error *err);
 
 /* A worker with a query id of its own, by which a later attempt can end its inserts. */
 struct worker *sync_new_worker(struct sync *sync, struct arena *arena, const struct stop *stop,

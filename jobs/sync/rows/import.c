@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "jobs/sync/rows/blanks.h"
 #include "jobs/sync/rows/insert.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"

@@ -90,10 +90,6 @@ MUST_CHECK enum status writer_infer(struct row_writer *writer, struct worker *wo
                                     const struct table *existing, struct error *err);
 json_t *writer_save(const struct row_writer *writer); /* A new reference. */
 void writer_load(struct row_writer *writer, const json_t *saved, const struct table *existing);
-/* For those: takes the columns that still wait for their first value out of a table's description,
- * so that their stand-in types are not imposed on the fields. */
-MUST_CHECK enum status table_forget_blanks(struct worker *worker, struct table *table,
-                                           struct error *err);
 
 /* The columns that come out of the statement, bookkeeping included. They live in scratch. */
 MUST_CHECK enum status writer_outputs(struct row_writer *writer, struct worker *worker,

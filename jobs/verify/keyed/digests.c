@@ -183,7 +183,7 @@ enum status comparison_digest_source(struct comparison *comparison, struct error
 enum status comparison_find(struct comparison *comparison, bool *any, struct error *err)
 {
     struct arena *arena = comparison->arena;
-    const char *findings = own_table(comparison, "findings");
+    const char *findings = own_table(comparison, "findings"), *sums = SUMS_SQL;
     const char *standing =
         arena_printf(arena, "%s%s", sql_table(arena, comparison->table.name),
                      comparison->columns.versioned ? " FINAL WHERE _deleted = 0"
@@ -199,8 +199,8 @@ enum status comparison_find(struct comparison *comparison, bool *any, struct err
     struct rows buckets;
     struct text differing = text_new(arena);
     TRY(run(comparison,
-            arena_printf(arena, "SELECT bucket, " SUMS_SQL " FROM %s GROUP BY bucket", both),
-            &buckets, err));
+            arena_printf(arena, "SELECT bucket, %s FROM %s GROUP BY bucket", sums, both), &buckets,
+            err));
     EACH (row, buckets) {
         comparison->checked += integer_of(row->items[1]);
         if (integer_of(row->items[3]))
@@ -210,7 +210,7 @@ enum status comparison_find(struct comparison *comparison, bool *any, struct err
         return ST_OK;
     TRY(run(comparison, SQL_FILL(arena, CREATE_FINDINGS_SQL, "findings", findings), NULL, err));
     return run(comparison,
-               SQL_FILL(arena, FIND_SQL, "findings", findings, "sums", SUMS_SQL, "both", both,
+               SQL_FILL(arena, FIND_SQL, "findings", findings, "sums", sums, "both", both,
                         "buckets", differing.data),
                NULL, err);
 }
