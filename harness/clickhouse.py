@@ -31,6 +31,9 @@ ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "CLICKHOUSE_WATCHDOG_ENABLE": "0",
 }
+# Loaded as a library, 25.8's ORC reader asks jemalloc about memory that libc gave it, and
+# crashes if that lies in libc's main heap. This keeps its threads out of that heap.
+OWN_HEAPS = {"MALLOC_ARENA_MAX": "4096"}
 SERVER_CONFIG = f"""<path>data/</path><access_control_path>access/</access_control_path>
 <user_files_path>{tempfile.gettempdir()}/</user_files_path><mlock_executable>0</mlock_executable>
 <logger><level>warning</level><console>1</console></logger>
@@ -111,7 +114,8 @@ class ClickHouse(Service):
         profiles: Mapping[str, str] | None = None,
     ) -> None:
         library, program = _build(version)
-        super().__init__(folder, port or free_port(), _command(library, program), ENVIRONMENT)
+        environment = ENVIRONMENT | (OWN_HEAPS if program == "server" else {})
+        super().__init__(folder, port or free_port(), _command(library, program), environment)
         self.version = version
         self.profiles = profiles or {}
         if program == "server":

@@ -61,11 +61,8 @@ static const char *ticks_of(struct arena *arena, const char *sql, struct grid gr
 static struct moment read_text(const struct converter *converter, const char *sql)
 {
     struct arena *arena = converter->arena;
-    const char *parsed = SECONDS_OF("wall", "'UTC'"), *printed = "toString(" TIME_OF("seconds") ")";
-    if (converter->lacks_far_times) {
-        parsed = far_time_parse(arena, "wall");
-        printed = far_time_print(arena, "seconds");
-    }
+    const char *near = converter->lacks_far_times ? NEAR_TEXT("wall") : "wall";
+    const char *cycles = converter->lacks_far_times ? " + " SECONDS_BEYOND_NEAR("wall") : "";
     /* clang-format off */
     const char *template = arena_printf(
         arena,
@@ -73,14 +70,14 @@ static struct moment read_text(const struct converter *converter, const char *sq
         LET("wall", "concat(replaceAll(substring(text, 1, 10), '/', '-'), ' ', "
                     "multiIf(length(text) <= 10, '00:00:00', substring(text, 17, 1) = ':', "
                     "substring(text, 12, 8), concat(substring(text, 12, 5), ':00')))",
-        LET("seconds", "%s",
+        LET("seconds", SECONDS_OF("%s", "'UTC'"),
         LET("zone", "replaceOne(extract(substring(text, 17), '([+-].*|[Zz]|UTC|GMT)$'), ':', '')",
-            "((toInt128(seconds) - if(startsWith(zone, '-'), -60, 60) * "
+            "((toInt128(seconds)%s - if(startsWith(zone, '-'), -60, 60) * "
             "(60 * toInt32OrZero(substring(zone, 2, 2)) + toInt32OrZero(substring(zone, 4, 2)))) * 1000000000 + "
             "toInt32OrZero(rightPad(extract(substring(text, 20), '^[.,]([0-9]+)'), 9, '0')), "
             "empty(zone), "
-            "%s != wall OR NOT match(text, '" ISO_TIME_PATTERN("9") "'))")))),
-        printed, parsed);
+            "toString(" TIME_OF("seconds") ") != %s OR NOT match(text, '" ISO_TIME_PATTERN("9") "'))")))),
+        cycles, near, near);
     /* clang-format on */
     const char *tuple = sql_fill(arena, template, sql);
     return (struct moment){sql_fill(arena, "$x.1", tuple), wide_grid(9), true,
@@ -151,30 +148,26 @@ static struct moment reread(const struct converter *converter, struct moment mom
 }
 
 /* The years 1900 to 2299 of the zone in which the column is shown. A day is clamped to a day. */
-static struct scalar keep_near(const struct converter *converter, struct scalar out,
-                               const struct type *from, const struct type *to)
+static struct scalar keep_near(const struct converter *converter, struct moment moment,
+                               struct scalar out, const struct type *from, const struct type *to)
 {
     struct arena *arena = converter->arena;
     const char *zone = sql_string(arena, to->naive  ? "UTC"
                                          : to->zone ? to->zone
                                                     : converter->server_zone);
     const char *unit = digits_shift(arena, "1", to->scale);
-    const char *low =
-        arena_printf(arena, "(" SECONDS_OF("'1900-01-01 00:00:00'", "%s") " * %s)", zone, unit);
-    const char *high = arena_printf(
-        arena, "((" SECONDS_OF("'2299-12-31 23:59:59'", "%s") " + 1) * %s - 1)", zone, unit);
-    const char *is_wide = sql_or(arena, out.below, out.above);
-    const char *fits = is_wide ? sql_fill(arena, "NOT ($x)", is_wide) : "1";
-    out.below =
-        sql_or(arena, out.below, arena_printf(arena, "%s AND %s < %s", fits, out.value, low));
-    out.lowest = low;
+    const char *first = sql_fill(arena, SECONDS_OF("'1900-01-01 00:00:00'", "$x"), zone);
+    const char *end = sql_fill(arena, "(" SECONDS_OF("'2299-12-31 23:59:59'", "$x") " + 1)", zone);
+    const char *tick = digits_shift(arena, "1", moment.grid.scale);
+    out.below = arena_printf(arena, "%s < toInt128(%s) * %s", moment.ticks, first, tick);
+    out.lowest = arena_printf(arena, "(%s * %s)", first, unit);
     out.exclusive = false;
     if (to->scale > 8) /* Nanoseconds end in 2262. */
         return out;
-    out.above =
-        sql_or(arena, out.above, arena_printf(arena, "%s AND %s > %s", fits, out.value, high));
+    out.above = arena_printf(arena, "%s >= toInt128(%s) * %s", moment.ticks, end, tick);
     bool is_day = from->kind == TYPE_DATE || from->kind == TYPE_DAY_NUMBER;
-    out.highest = is_day ? arena_printf(arena, "(%s + 1 - 86400 * %s)", high, unit) : high;
+    out.highest = arena_printf(arena, "(%s * %s - %s)", end, unit,
+                               is_day ? digits_shift(arena, "86400", to->scale) : "1");
     return out;
 }
 
@@ -191,7 +184,9 @@ static struct scalar to_time(const struct converter *converter, struct moment mo
     struct scalar out =
         grid_rescale(arena, moment.ticks, moment.grid, time_grid(arena, to, shifts));
     out.invalid = sql_or(arena, out.invalid, moment.invalid);
-    return converter->lacks_far_times && to->bits != 32 ? keep_near(converter, out, from, to) : out;
+    return converter->lacks_far_times && to->bits != 32
+               ? keep_near(converter, moment, out, from, to)
+               : out;
 }
 
 static struct scalar to_date(const struct converter *converter, struct moment moment,

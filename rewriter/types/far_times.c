@@ -5,8 +5,6 @@
 #include "rewriter/types/convert_scalar.h"
 #include "rewriter/types/text_forms.h"
 
-#define CYCLE_SECONDS "12622780800"
-
 bool type_holds_far_times(const struct type *type)
 {
     EACH (field, type->fields)
@@ -27,16 +25,4 @@ const char *far_time_print(struct arena *arena, const char *seconds)
             "substring(toString(" TIME_OF("near") "), 5))")));
     /* clang-format on */
     return sql_fill(arena, template, seconds);
-}
-
-const char *far_time_parse(struct arena *arena, const char *text)
-{
-    /* clang-format off */
-    static const char template[] =
-        LET("year", "toInt64OrZero(substring($x, 1, 4))",
-        LET("near", "1900 + toInt64(positiveModulo(year - 1900, 400))",
-            SECONDS_OF("concat(toString(near), substring($x, 5))", "'UTC'")
-            " + intDiv(year - near, 400) * " CYCLE_SECONDS));
-    /* clang-format on */
-    return sql_fill(arena, template, text);
 }

@@ -10,7 +10,13 @@
 /* Whether the type, or one inside it, is a DateTime64. */
 bool type_holds_far_times(const struct type *type);
 
-/* Exact in any year, and in UTC: 'YYYY-MM-DD hh:mm:ss' from seconds since 1970, and back. */
+/* 'YYYY-MM-DD hh:mm:ss' in UTC from seconds since 1970, exact in any year. */
 const char *far_time_print(struct arena *arena, const char *seconds);
-const char *far_time_parse(struct arena *arena, const char *text);
+
+/* Such a text moved into 1900 to 2299 by whole cycles of the calendar, and the seconds it lost. */
+#define CYCLE_SECONDS "12622780800"
+#define YEAR_IN(text) "toInt64OrZero(substring(" text ", 1, 4))"
+#define NEAR_TEXT(text) \
+    "concat(toString(1900 + modulo(" YEAR_IN(text) " + 100, 400)), substring(" text ", 5))"
+#define SECONDS_BEYOND_NEAR(text) "(intDiv(" YEAR_IN(text) " + 100, 400) - 5) * " CYCLE_SECONDS
 #endif

@@ -17,11 +17,12 @@ def test_a_far_date_is_never_stored_as_another(tmp_path, source):
         sql.text(f"IMPORT FROM {source('c')} INTO kept")
         at, rest = sql.tuples("SELECT at, toString(_rest) FROM kept WHERE _id = 1")[0]
         assert at is None
-        assert "9999-12-31" in rest
+        assert "253402214400000" in rest
 
         sql.text(f"IMPORT FROM {source('c')} INTO clamped WITH (out_of_range = 'clamp')")
         assert sql.value("SELECT max(at) FROM clamped") == "2299-12-31 23:59:59.999"
 
         sql.text("CREATE TABLE own (_id Int64, at DateTime64(3)) ENGINE = MergeTree ORDER BY _id")
-        assert "9999-12-31" in sql.error(f"IMPORT FROM {source('c')} INTO own").message
+        message = sql.error(f"IMPORT FROM {source('c')} INTO own").message
+        assert "1900 to 2299" in message
         assert sql.value("SELECT countIf(_id = 1) FROM own") == 0
