@@ -101,15 +101,23 @@ static enum status read_page(struct bigquery_export *export, struct arena *arena
     return store_rows(export, arena, json_object_get(call.reply, "rows"), paging, err);
 }
 
-/* Rows are read by position, so they are only right under the schema that was planned for. */
-static enum status check_table_stood(struct bigquery_export *export, struct error *err)
+/* Rows are read by position, so they are only right under the schema that was planned for. A change
+ * between two pages may repeat one row and skip another. */
+static enum status check_table_stood(struct bigquery_export *export, int64_t pages,
+                                     struct error *err)
 {
     json_t *after;
     TRY(export_fetch_table(export, &after, err));
-    if (json_equal(json_object_get(export->table, "schema"), json_object_get(after, "schema")))
+    bool has_same_schema =
+        json_equal(json_object_get(export->table, "schema"), json_object_get(after, "schema"));
+    if (has_same_schema && (pages == 1 || bigquery_count(export->table, "lastModifiedTime") ==
+                                              bigquery_count(after, "lastModifiedTime")))
         return ST_OK;
     json_object_set_new(export->saved, "is_spoilt", json_true());
-    return error_transient(err, CH_ABORTED, "The table's schema changed while it was read");
+    return error_transient(err, CH_ABORTED,
+                           has_same_schema ? "The table changed while its pages were read. With "
+                                             "staging or query, it is read as of one moment"
+                                           : "The table's schema changed while it was read");
 }
 
 enum status paged_export(struct bigquery_export *export, struct error *err)
@@ -128,10 +136,11 @@ enum status paged_export(struct bigquery_export *export, struct error *err)
     paging.path = export->why_query ? export_path(export, "queries", "")
                                     : arena_printf(arena, "%s/data?prettyPrint=false",
                                                    bigquery_place_path(arena, &export->place));
-    for (export->rows = 0; !paging.is_done; arena_reset(page))
+    int64_t pages = 0;
+    for (export->rows = 0; !paging.is_done; arena_reset(page), pages++)
         TRY(read_page(export, page, &paging, err));
     if (!export->why_query)
-        TRY(check_table_stood(export, err));
+        TRY(check_table_stood(export, pages, err));
     if (export->rows != paging.total_rows)
         return error_set(err, CH_INCORRECT_DATA,
                          "BigQuery announced %lld rows and sent %lld. Did the table change?",

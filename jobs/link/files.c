@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "connectors/clickhouse/server.h"
 #include "jobs/link/kinds.h"
+#include "jobs/store/files.h"
 #include "parser/options.h"
 #include "parser/print.h"
 #include "parser/quote.h"
@@ -121,9 +122,7 @@ static enum status unite_groups(struct load *load, struct typed_files *typed, st
         first->read_plan = united;
     }
     load->groups.count = 1;
-    return store_run(load->job->gateway->store,
-                     "UPDATE job_file SET layout = 0 WHERE job = ?1 AND layout > 0",
-                     STRINGS(load->job->id), err);
+    return store_files_unite(load->job->gateway->store, load->job->id, err);
 }
 
 static enum status infer(struct load *load, struct typed_files *typed, struct error *err)
@@ -150,7 +149,7 @@ static enum status header_check(struct load *load, const char **check, struct er
 {
     struct arena *arena = load->arena;
     const struct read_plan *read_plan = &load->groups.items[0]->read_plan;
-    const char *path;
+    struct stored_files first;
     struct file_reader reader;
     struct text cells = text_new(arena);
     struct rows rows;
@@ -159,10 +158,12 @@ static enum status header_check(struct load *load, const char **check, struct er
             text_item(&cells, ", ", "ifNull(%s, '')", column->sql);
     const char *header =
         arena_printf(arena, "hex(lower(arrayStringConcat([%s], ',')))", cells.data);
-    TRY(store_value(load->job->gateway->store, arena,
-                    "SELECT path FROM job_file WHERE job = ?1 AND layout = 0 LIMIT 1",
-                    STRINGS(load->job->id), &path, err));
-    struct read_request request = {.paths = STRINGS(path),
+    TRY(store_files_page(load->job->gateway->store, arena, load->job->id,
+                         (struct file_page){"pending", 0, "", 1}, &first, err));
+    if (!first.count)
+        return error_set(err, CH_FILE_DOESNT_EXIST,
+                         "No file with data is left to read a header from");
+    struct read_request request = {.paths = STRINGS(first.items[0].path),
                                    .format = read_plan->format,
                                    .structure = read_plan->structure,
                                    .settings = read_plan->settings,
@@ -304,7 +305,7 @@ enum status link_plan_files(struct job *job, struct link *link, struct error *er
     load_open(job, job->arena, &load);
     enum status st = plan(&load, link, err);
     /* Nothing was loaded, so the job keeps no list of files. */
-    enum status tidied = store_run(job->gateway->store, "DELETE FROM job_file WHERE job = ?1",
-                                   STRINGS(job->id), st == ST_OK ? err : &ignored);
+    enum status tidied =
+        store_files_forget(job->gateway->store, job->id, false, st == ST_OK ? err : &ignored);
     return st == ST_OK ? tidied : st;
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "jobs/link/kinds.sql.h"
+#include "jobs/link/orc_dates.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/nested_predicate.h"
@@ -134,6 +135,13 @@ static const char *is_misfit(struct arena *arena, const struct type *leaf)
                         leaf->kind == TYPE_FLOAT ? MAY_BE_ROUNDED : "0");
 }
 
+/* From ORC, an Int32 may be a date, which would show as its number of days. */
+static const char *may_be_date(struct arena *arena, const struct type *leaf)
+{
+    (void)arena;
+    return leaf->kind == TYPE_INTEGER ? NULL : "dynamicType($x) = 'Int32'";
+}
+
 static const struct type *dynamic(struct arena *arena, const struct type *leaf, void *context)
 {
     (void)leaf, (void)context;
@@ -151,9 +159,9 @@ static const struct type *number_as_text(struct arena *arena, const struct type 
 
 /* Adds what the engine table needs for the field to its structure. Where a column cannot be read
  * twice, its numbers are read as text. */
-static enum status read_guarded(struct load *load, const struct link *link, struct fields all,
-                                struct field field, struct fields *structure, const char **value,
-                                struct error *err)
+static enum status read_guarded(struct load *load, const struct link *link, struct orc_dates *dates,
+                                bool has_integers, struct fields all, struct field field,
+                                struct fields *structure, const char **value, struct error *err)
 {
     struct arena *arena = load->arena;
     const char *format = load->groups.items[0]->read_plan.format,
@@ -166,6 +174,11 @@ static enum status read_guarded(struct load *load, const struct link *link, stru
         return guarded_conversion(arena, field.name, sql, text, field.type, message, value, err);
     }
     const char *misfit = sql_any_leaf(arena, sql_name(arena, twin), field.type, is_misfit);
+    if (string_in(format, "ORC") && !has_integers)
+        misfit = sql_or(arena, misfit,
+                        sql_any_leaf(arena, sql_name(arena, twin), field.type, may_be_date));
+    if (string_in(format, "ORC"))
+        misfit = sql_or(arena, misfit, orc_dates_check(dates, field, twin));
     PUSH(arena, *structure, field);
     if (misfit)
         PUSH(arena, *structure,
@@ -197,12 +210,21 @@ enum status link_check_kinds(struct load *load, struct link *link, struct typed_
     struct fields all =
         type_parse(arena, sql_fill(arena, "Tuple($x)", link->rows.structure))->fields;
     struct fields structure = {0};
+    struct orc_dates dates = {.arena = arena};
     struct text list = text_new(arena);
     EACH (field, all) {
         const char *value = read_plain(arena, link, files.integers, *field);
         if (!reading)
-            TRY(read_guarded(load, link, all, *field, &structure, &value, err));
+            TRY(read_guarded(load, link, &dates, fields_find(files.integers, field->name), all,
+                             *field, &structure, &value, err));
         text_printf(&list, "%s AS %s, ", value, sql_name(arena, field->name));
+    }
+    if (dates.flags.count) {
+        const char *function;
+        TRY(load->source->function_for(&load->session, arena, link_pattern(load),
+                                       &(struct read_request){.format = format}, &function, err));
+        *table = orc_dates_join(&dates, link, engine_of_function(arena, function), *table,
+                                files.visible);
     }
     *table = arena_printf(arena, "(SELECT %s_path FROM %s)", list.data, *table);
     if (reading)

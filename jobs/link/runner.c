@@ -14,12 +14,20 @@
 #define COMMENT_START "Linked by chgate to "
 
 /* The pinned settings that conversions depend on. Readers of the view do not come through a job. */
-static const char view_settings[] =
-    "enable_time_time64_type compile_expressions cast_keep_nullable precise_float_parsing "
-    "date_time_output_format "
-    "short_circuit_function_evaluation date_time_overflow_behavior transform_null_in "
-    "enable_named_columns_in_function_tuple use_hive_partitioning use_cache_for_count_from_files "
-    "input_format_allow_errors_num input_format_allow_errors_ratio enable_analyzer";
+static const char *const view_settings[] = {"enable_time_time64_type",
+                                            "compile_expressions",
+                                            "cast_keep_nullable",
+                                            "precise_float_parsing",
+                                            "date_time_output_format",
+                                            "short_circuit_function_evaluation",
+                                            "date_time_overflow_behavior",
+                                            "transform_null_in",
+                                            "enable_named_columns_in_function_tuple",
+                                            "use_hive_partitioning",
+                                            "use_cache_for_count_from_files",
+                                            "input_format_allow_errors_num",
+                                            "input_format_allow_errors_ratio",
+                                            "enable_analyzer"};
 
 /* Linking the same location again infers its columns anew. Nothing else is replaced. */
 static enum status check_view_name(struct job *job, const char *comment, struct error *err)
@@ -83,9 +91,11 @@ static enum status explain(struct job *job, struct strings *statements, struct e
             : connector->link->plan(arena, &job->source, job->stop, &link, err));
     if (link.note)
         job_note(job, "link", "%s", link.note);
-    EACH (setting, job->clickhouse->settings)
-        if (string_in(setting->name, view_settings))
-            link.settings = options_with(arena, link.settings, setting->name, setting->text);
+    for (size_t i = 0; i < COUNT_OF(view_settings); i++) {
+        const char *value = options_text(job->clickhouse->settings, view_settings[i], NULL);
+        if (value)
+            link.settings = options_with(arena, link.settings, view_settings[i], value);
+    }
     /* Some servers refuse a quoted number in a view's SETTINGS. */
     EACH (setting, link.settings)
         if (string_to_count(setting->text, &(int64_t){0}))

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
+#include "jobs/poll/target.sql.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -235,14 +236,21 @@ static enum status check_keys_hold(const struct poll *poll, struct error *err)
     struct strings names = options_list(job->source.options, "immutable");
     const char *key = sql_names(arena, poll->key), *table = sql_table(arena, job->statement.target),
                *found = NULL;
+    struct text all_null = text_new(arena);
+    EACH (name, poll->key)
+        text_item(&all_null, " AND ", "isNull(%s)", sql_name(arena, *name));
+    TRY(clickhouse_value(job->clickhouse, arena,
+                         SQL_FILL(arena, NULL_KEY_SQL, "table", table, "all_null", all_null.data),
+                         &found, err));
+    if (found)
+        return error_set(err, CH_INCORRECT_DATA,
+                         "Some rows have NULL as their key, and the table keeps only one of them. "
+                         "Give them a key, or leave them out with WHERE, and load everything anew");
     if (names.count)
-        TRY(clickhouse_value(
-            job->clickhouse, arena,
-            SQL_FILL(arena,
-                     "SELECT toString(tuple({key:sql})) FROM {table:sql} GROUP BY {key:sql} HAVING "
-                     "uniqUpTo(1)(toString(tuple({names:sql}))) > 1 LIMIT 1",
-                     "key", key, "table", table, "names", sql_names(arena, names)),
-            &found, err));
+        TRY(clickhouse_value(job->clickhouse, arena,
+                             SQL_FILL(arena, MOVED_KEY_SQL, "key", key, "table", table, "names",
+                                      sql_names(arena, names)),
+                             &found, err));
     if (!found)
         return ST_OK;
     return error_set(err, CH_INCORRECT_DATA,

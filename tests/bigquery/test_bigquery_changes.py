@@ -82,3 +82,24 @@ def test_a_renamed_view_never_shows_a_cut_date(sql, bq):
     bq.run("INSERT @src VALUES (2, '9999-12-31')")
     assert "was renamed to" in sql.error(f"WAIT JOB {job}").message
     assert sql.tuples("SELECT * FROM u") == [(1, "2024-01-01")]
+
+
+def test_rows_without_a_key_stop_the_job(sql, bq):
+    bq.run("CREATE TABLE @src AS SELECT NULLIF(0, n - 1) id, n seen FROM UNNEST([1, 1, 2]) n")
+    sql.row(bq.sync("cursor = 'seen', key = 'id'", way="paged"))
+    assert "NULL as their key" in sql.error("WAIT JOB t").message
+
+
+def test_a_table_that_changes_between_pages_is_read_again(sql, bq, front):
+    bq.numbers(4)
+    front.page_size = 2
+
+    def change_after_the_first_page(call, reply):
+        if call.method == "tables.get":
+            reply["lastModifiedTime"] = "2" if front.calls_to("tabledata.list") else "1"
+        elif call.method == "tabledata.list" and len(front.calls_to(call.method)) == 2:
+            reply["rows"][0] = {"f": [{"v": "2"}]}
+
+    front.after = change_after_the_first_page
+    sql.row(bq.into(way="paged"))
+    assert sql.tuples("SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,), (4,)]

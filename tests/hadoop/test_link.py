@@ -4,11 +4,13 @@ import datetime
 import decimal
 import functools
 import http.server
+import io
 import json
 import threading
 
 import bson
 import pyarrow as pa
+import pyarrow.orc
 import pytest
 
 from harness.clickhouse import ClickHouse, password_of
@@ -189,3 +191,28 @@ def test_mongo_values(sql, mongod, name):
     assert row == {**document, "_id": str(key), "at": "1960-01-02 03:04:05.678", "money": 1.25}
     client[name].c.insert_one({"big": 1.5})
     assert "column big" in sql.error("SELECT big FROM t").message
+
+
+def test_orc_dates_and_integers_never_pass_for_each_other(sql, minio, name):
+    def put(folder, **changes):
+        out = io.BytesIO()
+        pyarrow.orc.write_table(pa.table(columns | changes), out)
+        minio.put(f"{name}/k={folder}/f.orc", out.getvalue())
+
+    day, number = pa.array([datetime.date(2020, 1, 2)]), pa.array([18263], pa.int32())
+    columns = {"n": number, "day": day, "list": [[{"n": 86400}]], "real": [1.5], "text": ["a"]}
+    columns |= {"last": [datetime.date(9999, 12, 31)]}
+    put(1)
+    sql.text(f"LINK TABLE t FROM s3 '{minio.url(name)}/' WITH ({KEYS})")
+    put(2, n=[2**62])
+    assert sql.tuples("SELECT n, day, list.n FROM t ORDER BY k") == [
+        (18263, "2020-01-02", [86400]),
+        (2**62, "2020-01-02", [86400]),
+    ]
+    dates = [[{"n": datetime.date(2020, 1, 2)}]]
+    for column, value in {"n": day, "day": number, "list": dates, "real": day, "text": day}.items():
+        put(2, **{column: value})
+        assert f"column {column} of" in sql.error(f"SELECT {column} FROM t").message
+        assert len(sql.tuples(f"SELECT {column} FROM t WHERE k = 1")) == 1
+    minio.put(f"{name}/k=2/f.orc", b"no ORC")
+    assert sql.value("SELECT n FROM t WHERE k = 1") == 18263, "other folders are not opened"
