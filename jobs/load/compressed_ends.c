@@ -7,8 +7,6 @@
 #include "rewriter/formats/frame_walk.h"
 #include "rewriter/sql/pinned.h"
 
-#include <openssl/evp.h>
-
 #define FILES_PER_QUERY 64
 /* The server keeps an answer on its disk until it is whole. */
 #define BYTES_PER_QUERY (1LL << 30)
@@ -33,21 +31,21 @@ static void feed(struct stream *stream, struct span bytes)
     stream->size += (int64_t)bytes.size;
 }
 
-/* A row is a file's number and one of its lines, in base64. */
+/* A row is a file's number and one of its lines, in hex. */
 static enum status add_line(void *context, struct strings row, struct error *err)
 {
     struct streams *streams = context;
-    size_t index = (size_t)integer_of(row.items[0]) - 1, size = strlen(row.items[1]);
-    char *bytes = buffer_reserve(streams->decoded, size + 1);
-    int decoded =
-        EVP_DecodeBlock((unsigned char *)bytes, (const unsigned char *)row.items[1], (int)size);
-    if (index >= streams->count || decoded < 0)
+    const char *hex = row.items[1] ? row.items[1] : "";
+    size_t index = (size_t)integer_of(row.items[0]) - 1, size = strlen(hex) / 2;
+    if (index >= streams->count)
         return error_set(err, CH_INCORRECT_DATA, "The server read a file that it had not listed");
-    for (; decoded && row.items[1][size - 1] == '='; size--)
-        decoded--;
     struct stream *stream = &streams->items[index];
     feed(stream, span_of(stream->has_lines ? "\n" : ""));
-    feed(stream, (struct span){bytes, (size_t)decoded});
+    /* The walk skips most bytes, which then need no decoding. */
+    char *bytes = buffer_reserve(streams->decoded, size + 1);
+    for (size_t i = stream->walk.skip; i < size; i++)
+        bytes[i] = (char)(16 * hex_digit_value(hex[2 * i]) + hex_digit_value(hex[2 * i + 1]));
+    feed(stream, (struct span){bytes, size});
     stream->has_lines = true;
     return ST_OK;
 }
@@ -72,7 +70,7 @@ static enum status check_streams(struct load *load, struct arena *arena, struct 
                                              : arena_printf(arena, "indexOf([%s], _path)",
                                                             sql_strings(arena, request.paths));
     struct clickhouse_query query = {
-        .sql = arena_printf(arena, "SELECT %s, base64Encode(line) FROM %s", number, from),
+        .sql = arena_printf(arena, "SELECT %s, hex(line) FROM %s", number, from),
         .settings = load_overlapping(load, arena, request.settings, streams->count, streams->bytes),
         .id = load->job->id,
         .columns = 2,
