@@ -24,5 +24,6 @@ def test_a_far_date_is_never_stored_as_another(tmp_path, source):
 
         sql.text("CREATE TABLE own (_id Int64, at DateTime64(3)) ENGINE = MergeTree ORDER BY _id")
         message = sql.error(f"IMPORT FROM {source('c')} INTO own").message
-        assert "1900 to 2299" in message
+        assert "9999-12-31" in message
+        assert "field at" in message
         assert sql.value("SELECT countIf(_id = 1) FROM own") == 0
