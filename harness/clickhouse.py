@@ -39,6 +39,7 @@ SERVER_CONFIG = f"""<path>data/</path><access_control_path>access/</access_contr
 <logger><level>warning</level><console>1</console></logger>
 <send_crash_reports><enabled>false</enabled></send_crash_reports>
 <shutdown_wait_unfinished>0</shutdown_wait_unfinished>
+<asynchronous_metrics_update_period_s>3600</asynchronous_metrics_update_period_s>
 <background_schedule_pool_size>32</background_schedule_pool_size>"""
 
 
