@@ -29,7 +29,7 @@ enum status poll_resolve_target(struct poll *poll, struct fields columns, struct
         (struct versioned_view){job->statement.target, *clauses, VIEW_MARK "by chgate", VIEW_MARK};
     if (!key.count)
         return table_require_key(arena, clauses, err);
-    if (synced_engine_of(arena, clauses->engine) != SYNCED_VERSIONS)
+    if (synced_engine_of(clauses->engine) != SYNCED_VERSIONS)
         return error_set(err, CH_BAD_ARGUMENTS, "With key, the ENGINE must be ReplacingMergeTree");
     TRY(synced_require_single_rows(arena, clauses, err));
     EACH (name, key) {

@@ -18,8 +18,7 @@ static enum status require_table(const struct sync *sync, const char *name, stru
     EACH (member, sync->members)
         if (is_named(*member, name))
             return ST_OK;
-    return error_set(err, CH_BAD_ARGUMENTS, "Job %s has no table or %s %s", sync->job->id,
-                     sync->ops->table_noun, name);
+    return error_set(err, CH_BAD_ARGUMENTS, "Job %s has no table %s", sync->job->id, name);
 }
 
 static void unlist(struct job *job, const char *name)

@@ -40,7 +40,7 @@ static enum status choose_storage(struct target *target, struct worker *worker,
     struct arena *arena = worker->scratch;
     struct storage *storage = &target->storage;
     struct table named;
-    enum synced_engine wanted = synced_engine_of(arena, target->clauses.engine);
+    enum synced_engine wanted = synced_engine_of(target->clauses.engine);
     if (wanted == SYNCED_UNFIT)
         return error_set(err, CH_BAD_ARGUMENTS,
                          "A synced table is a ReplacingMergeTree or, for a %s that only grows, a "
@@ -65,7 +65,7 @@ static enum status choose_storage(struct target *target, struct worker *worker,
     /* A table that has the bookkeeping columns says by its engine that it only grows. */
     if (local->exists && !target->clauses.engine && !storage->in_versions &&
         columns_find(local->columns, "_version"))
-        storage->columns.versioned = synced_engine_of(arena, local->engine) != SYNCED_APPENDS;
+        storage->columns.versioned = synced_engine_of(local->engine) != SYNCED_APPENDS;
     storage->columns.has_duplicate_keys =
         storage->columns.versioned && design->source.has_duplicate_keys;
     return storage->columns.versioned ? synced_require_single_rows(arena, &target->clauses, err)
@@ -138,8 +138,7 @@ static const char *objection(const struct target *target, struct arena *arena,
 {
     const struct table *local = &design->local;
     struct strings key = target_key(target, arena, design->source.key);
-    enum synced_engine engine =
-        local->exists ? synced_engine_of(arena, local->engine) : SYNCED_UNFIT;
+    enum synced_engine engine = local->exists ? synced_engine_of(local->engine) : SYNCED_UNFIT;
     if (target->storage.columns.versioned && engine == SYNCED_APPENDS)
         return arena_printf(arena,
                             "its engine is not ReplacingMergeTree(_version, _deleted). If the %s "
@@ -303,8 +302,7 @@ enum status target_design(struct target *target, struct worker *worker, struct d
     bool redesigns = target_needs_design(target), clustered = target->storage.clustered;
     const char *reason = stored->exists ? objection(target, arena, design) : NULL;
     if (reason && !(table_is_own(stored) && redesigns && !clustered &&
-                    synced_engine_of(arena, local->engine) ==
-                        synced_engine_of(arena, target->clauses.engine)))
+                    synced_engine_of(local->engine) == synced_engine_of(target->clauses.engine)))
         return refuse_with_ddl(target, worker, design, reason, err);
     TRY(find_rows(worker, design, err));
     TRY(check_rows(target, arena, design, other.id, err));

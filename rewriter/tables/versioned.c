@@ -10,10 +10,9 @@
 
 #define NEVER_EXPIRES "9223372036854775807"
 
-enum synced_engine synced_engine_of(struct arena *arena, const char *text)
+enum synced_engine synced_engine_of(const char *text)
 {
     struct engine engine = engine_of(text ? text : "ReplacingMergeTree");
-    (void)arena;
     if (engine.kind == ENGINE_MERGE_TREE && !engine.merges_rows)
         return SYNCED_APPENDS;
     return engine.replaces_rows ? SYNCED_VERSIONS : SYNCED_UNFIT;

@@ -17,7 +17,7 @@ enum synced_engine {
 };
 
 /* text is an ENGINE clause's value, or NULL for the default. */
-enum synced_engine synced_engine_of(struct arena *arena, const char *text);
+enum synced_engine synced_engine_of(const char *text);
 
 /* The statement's shape, completed so that versions of one key replace each other. */
 struct table_clauses synced_shape(struct arena *arena, struct table_clauses clauses,

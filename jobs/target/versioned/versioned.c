@@ -56,7 +56,7 @@ const char *versioned_objection(struct arena *arena, const struct table *stored,
 {
     if (!local->exists)
         return "this server has none of its shards";
-    if (synced_engine_of(arena, local->engine) != SYNCED_VERSIONS)
+    if (synced_engine_of(local->engine) != SYNCED_VERSIONS)
         return "its engine is not ReplacingMergeTree(_version, _deleted)";
     if (engine_of(stored->engine).kind == ENGINE_DISTRIBUTED && !is_sharded_by(arena, stored, key))
         return arena_printf(arena,
