@@ -345,4 +345,4 @@ def test_the_file_column_stays_out_of_expressions(sql, folder):
         "ENGINE = MergeTree ORDER BY id"
     )
     sql.text(folder.into("t COLUMNS (id, toString(tuple(*)) AS whole)"))
-    assert sql.tuples("SELECT whole, _chgate_file_id FROM t") == [("(1)", 0)]
+    assert sql.tuples("SELECT whole, _chgate_file_id > 0 FROM t") == [("(1)", 1)]

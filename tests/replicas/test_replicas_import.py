@@ -6,7 +6,7 @@ from harness.balancer import Balancer
 from harness.fault_proxy import FaultProxy
 from harness.service import eventually
 from tests.jobs.test_exactly_once import fill, ids, ids_of, staging
-from tests.jobs.test_ledger import MOVE, at, sync
+from tests.jobs.test_ledger import MOVE, at, kill_at, sync
 
 EXPLICIT = "ReplicatedMergeTree('/tables/{database}/{shard}/{table}', '{replica}')"
 KEYS = "PARTITION BY part ORDER BY id"
@@ -200,6 +200,20 @@ def test_failover_truncate_and_recreate(cluster, db, sql, replicas, folder, new_
     replicas[0].text("DROP TABLE t ON CLUSTER replicas SYNC")
     make_table(replicas[0], keys=f"{KEYS} TTL toDate('2100-01-01') + part")
     assert other.row(folder.into())["rows"] == 20
+
+
+def test_another_replica_finishes_a_batch(
+    cluster, db, replicated_database, replicas, folder, fault_proxy, new_gateway
+):
+    """In a Replicated database, it has the staging table too."""
+    make_table(replicas[0], "ReplicatedMergeTree", on="")
+    fill(folder, [0])
+    kill_at(new_gateway(fault_proxy.url), fault_proxy, folder.into(), MOVE, 1)
+    cluster.sync(db)
+    cluster.replicas[0].shut_down()
+    assert new_gateway(cluster.replicas[1].url).sql.row(folder.into())["rows"] == 0
+    cluster.start(cluster.replicas)
+    assert everywhere(cluster, db, replicas) == ids_of([0])
 
 
 @pytest.mark.parametrize("victim", ["server", "zookeeper"])
