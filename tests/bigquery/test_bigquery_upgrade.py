@@ -17,7 +17,7 @@ def test_a_sync_by_cursor_carries_on(bq, new_gateway, key):
     gateway = new_gateway(program=released_program())
     sql = gateway.sql
     bq.run("CREATE TABLE @src AS SELECT id, id seen FROM UNNEST([1, 2, 3]) id")
-    sql.text(bq.sync(f"cursor = 'seen'{key}"))
+    sql.text(bq.sync(f"cursor = 'seen', lookback = 1{key}"))
     sql.text("WAIT JOB t")
     gateway.kill()
     bq.run("INSERT @src VALUES (4, 3), (5, 9)")
@@ -29,6 +29,11 @@ def test_a_sync_by_cursor_carries_on(bq, new_gateway, key):
     sql.text("WAIT JOB t")
     wanted = [(1, 10 if key else 1), (2, 2), (3, 3), (4, 3), (5, 9)]
     assert sql.tuples("SELECT id, seen FROM t ORDER BY id") == wanted
+    bq.run("INSERT @src VALUES (6, 10)")
+    sql.text("WAIT JOB t")
+    wanted.append((6, 10))
+    assert sql.tuples("SELECT id, seen FROM t ORDER BY id") == wanted
+    assert "came later" not in sql.row("SHOW JOB t")["notes"]
     sql.text("ALTER JOB t RESYNC")
     sql.text("WAIT JOB t")
     assert sql.tuples("SELECT id, seen FROM t ORDER BY id") == wanted

@@ -212,7 +212,8 @@ def test_orc_dates_and_integers_never_pass_for_each_other(sql, minio, name):
     dates = [[{"n": datetime.date(2020, 1, 2)}]]
     for column, value in {"n": day, "day": number, "list": dates, "real": day, "text": day}.items():
         put(2, **{column: value})
-        assert f"column {column} of" in sql.error(f"SELECT {column} FROM t").message
+        error = sql.error(f"SELECT {column} FROM t", wait_end_of_query=1)
+        assert f"column {column} of" in error.message
         assert len(sql.tuples(f"SELECT {column} FROM t WHERE k = 1")) == 1
     minio.put(f"{name}/k=2/f.orc", b"no ORC")
     assert sql.value("SELECT n FROM t WHERE k = 1") == 18263, "other folders are not opened"
