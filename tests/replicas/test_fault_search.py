@@ -1,0 +1,13 @@
+"""A few seeds of `make faults`."""
+
+import pytest
+
+from harness.fault_search.site import Services
+from harness.fault_search.trial import run_trial
+from tests.mongo.conftest import mongo_client, replica_set  # noqa: F401
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_job_ends_done_and_wrong(tmp_path, cluster, minio, replica_set, mongo_client, seed):  # noqa: F811
+    trial = run_trial(Services(tmp_path, cluster, minio, replica_set, mongo_client), seed)
+    assert trial.counts["checks"] or trial.stops, str(trial)
