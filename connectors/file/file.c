@@ -23,7 +23,7 @@ static const char *listing_of(struct file_session *session, const char *pattern)
     return arena_printf(arena,
                         "SELECT " TIDY_PATH
                         ", concat(_size, ' bytes at ', toString(_time, 'UTC')), _size "
-                        "FROM file(%s, One)",
+                        "FROM file(%s, One, 'dummy UInt8', 'none')",
                         sql_string(arena, pattern));
 }
 

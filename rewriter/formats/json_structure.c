@@ -140,7 +140,7 @@ static json_t *parse_skeleton(struct json_structure *structure, const char *skel
     json_t *row = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
     bool repeats_key = !row && (row = json_loads(text, 0, NULL));
     arena_free(scratch);
-    if (row && (is_odd || repeats_key))
+    if (!json_is_object(row) || is_odd || repeats_key)
         bypass_reader(structure);
     if (repeats_key && structure->repeating_patterns.count <= MAX_REPEATING_PATTERNS &&
         !strings_contain(structure->repeating_patterns, pattern)) {

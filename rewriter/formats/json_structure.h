@@ -30,7 +30,7 @@ const char *json_row_sql(struct arena *arena, struct text_encoding encoding, con
  * the row with its values blanked, and a pattern is a hash that such rows share. */
 const char *json_skeletons_sql(struct arena *arena, const char *relation);
 
-/* Sets *changed if the structure grew. A skeleton that is not a JSON object is ignored. */
+/* Sets *changed if the structure grew. A row that is no JSON object becomes a bad record. */
 MUST_CHECK enum status json_structure_add(struct json_structure *structure, const char *skeleton,
                                           const char *pattern, bool *changed, struct error *err);
 bool json_structure_is_empty(const struct json_structure *structure);

@@ -98,22 +98,21 @@ struct scalar scalar_wrap(struct arena *arena, struct scalar scalar, const char 
 #define INEXACT "4"
 
 /* clang-format off */
-/* Works on the digits of the text v, so it is exact at any width. It rounds to nearest. Takes the
- * integer type three times, then the size and digits of each bound, then the scale. */
+/* Works on the digits of the text v, so it is exact at any width. It rounds to nearest. */
 #define READ_DIGITS \
     LET("text", "trim(v)", \
     LET("mantissa", "extract(text, '^[+-]?([0-9.]*)')", \
     LET("digits", "trimLeft(replaceAll(mantissa, '.', ''), '0')", \
     LET("width", "if(empty(digits), 0, length(digits) - length(extract(mantissa, '[.]([0-9]*)')) + " \
-                 "toInt32OrZero(extract(text, '[eE]([+-]?[0-9]+)')) + %d)", \
+                 "toInt32OrZero(extract(text, '[eE]([+-]?[0-9]+)')) + {scale:sql})", \
     LET("whole", "rightPad(digits, toUInt8(least(greatest(width, 0), 80)), '0')", \
     LET("inexact", "length(trimRight(digits, '0')) > width", \
     LET("negative", "startsWith(text, '-') AND notEmpty(digits)", \
-        "(CAST(accurateCastOrDefault(concat(if(negative, '-0', '0'), whole), '%s') + " \
-        "CAST(if(width >= 0 AND substring(digits, width + 1, 1) >= '5', 1 - 2 * negative, 0), '%s'), '%s'), " \
+        "(CAST(accurateCastOrDefault(concat(if(negative, '-0', '0'), whole), {type:string}) + " \
+        "CAST(if(width >= 0 AND substring(digits, width + 1, 1) >= '5', 1 - 2 * negative, 0), {type:string}), {type:string}), " \
         "multiIf(NOT match(text, " NUMBER_PATTERN "), " NO_NUMBER ", " \
-        "negative AND (length(whole), whole, inexact) > (%zu, '%s', 0), " BELOW ", " \
-        "NOT negative AND (length(whole), whole, inexact) > (%zu, '%s', 0), " ABOVE ", " \
+        "negative AND (length(whole), whole, inexact) > (length({min:string}), {min:string}, 0), " BELOW ", " \
+        "NOT negative AND (length(whole), whole, inexact) > (length({max:string}), {max:string}, 0), " ABOVE ", " \
         "inexact, " INEXACT ", " EXACT "))")))))))
 /* clang-format on */
 
@@ -121,10 +120,9 @@ struct scalar scalar_wrap(struct arena *arena, struct scalar scalar, const char 
 static struct scalar read_digits(struct arena *arena, const char *texts, struct grid to,
                                  bool may_round)
 {
-    const char *type = to.integer_type;
-    const char *tuple =
-        arena_printf(arena, "(arrayMap(v -> " READ_DIGITS ", %s)[1])", type, type, type,
-                     strlen(to.min + 1), to.min + 1, strlen(to.max), to.max, to.scale, texts);
+    const char *tuple = SQL_FILL(arena, "(arrayMap(v -> " READ_DIGITS ", {texts:sql})[1])", "texts",
+                                 texts, "type", to.integer_type, "min", to.min + 1, "max", to.max,
+                                 "scale", string_of_integer(arena, to.scale));
     return (struct scalar){
         .value = sql_fill(arena, "$x.1", tuple),
         .invalid = sql_fill(

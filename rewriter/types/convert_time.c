@@ -130,17 +130,19 @@ static struct moment reread(const struct converter *converter, struct moment mom
         moment.tuple ? moment.tuple
                      : arena_printf(arena, "(toInt128(%s), %d, 0)", moment.ticks, moment.is_wall);
     /* clang-format off */
-    const char *tuple = arena_printf(
+    const char *tuple = SQL_FILL(
         arena,
-        LET("m", "%s",
-        LET("given", "toInt64(least(greatest(intDiv(m.1 - positiveModulo(m.1, toInt128(%s)), %s), "
-                     "%s + 86400), %s - 86400))",
-        LET("printed", "toString(" TIME_OF("given") ", %s)",
-        LET("read", SECONDS_OF("printed", "%s"),
-            "(m.1 + toInt128(read - given) * %s * (m.2 = %d), "
-            "m.3 OR (m.2 = %d AND toString(" TIME_OF("read") ", %s) != printed))")))),
-        unit, if_wall, if_wall, sql_string(arena, read_in), sql_string(arena, read_in),
-        sql_string(arena, printed_in), unit, unit, first, end, parts);
+        LET("m", "{parts:sql}",
+        LET("given", "toInt64(least(greatest("
+                     "intDiv(m.1 - positiveModulo(m.1, toInt128({unit:sql})), {unit:sql}), "
+                     "{first:sql} + 86400), {end:sql} - 86400))",
+        LET("printed", "toString(" TIME_OF("given") ", {printed_in:string})",
+        LET("read", SECONDS_OF("printed", "{read_in:string}"),
+            "(m.1 + toInt128(read - given) * {unit:sql} * (m.2 = {if_wall:sql}), "
+            "m.3 OR (m.2 = {if_wall:sql} AND "
+            "toString(" TIME_OF("read") ", {read_in:string}) != printed))")))),
+        "parts", parts, "unit", unit, "first", first, "end", end, "printed_in", printed_in,
+        "read_in", read_in, "if_wall", if_wall ? "1" : "0");
     /* clang-format on */
     return (struct moment){.ticks = sql_fill(arena, "$x.1", tuple),
                            .grid = wide_grid(moment.grid.scale),

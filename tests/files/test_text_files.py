@@ -55,6 +55,16 @@ def test_a_repeated_key_is_a_bad_record(sql, folder, row):
     assert sql.tuples("SELECT id FROM t") == [(1,)]
 
 
+def test_a_row_that_is_not_json_is_a_bad_record(sql, folder):
+    sql.text("CREATE TABLE t (v String) ENGINE = MergeTree ORDER BY ()")
+    folder.write("a.jsonl", '{"v":"a"}\n{"v":"b",}\n')
+    message = sql.error(folder.into()).message
+    assert "a.jsonl, row 2" in message
+    assert "is not one JSON object" in message
+    assert sql.row(folder.into("t WITH (max_bad_records = 1)"))["rejected"] == 1
+    assert sql.tuples("SELECT v FROM t") == [("a",)]
+
+
 def test_keys_that_differ_in_case_stay_apart_line_by_line(sql, folder):
     folder.write("a.jsonl", '{"k":1,"K":2}\nbroken\n')
     sql.text(folder.into("t WITH (max_bad_records = 1)"))
