@@ -119,6 +119,6 @@ def test_a_transaction_larger_than_a_batch_outlasts_a_crash(
         crashes.through(
             lambda: source.insert("t", make_rows(range(200, 2700))), "WAIT JOB t TIMEOUT 100"
         )
-        assert len(crashes.steps) == 2
+        assert any(step.startswith("after INSERT") and "`region`" in step for step in crashes.steps)
         assert_mirrors(crashes.sql, "t", source)
         crashes.gateway.stop()
