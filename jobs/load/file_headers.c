@@ -221,6 +221,7 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
             continue;
         candidate->signature = row->items[1];
         candidate->odd_columns = row->items[3];
+        candidate->leaves = (size_t)integer_of(row->items[4]);
         page->load->scanned_rows += integer_of(row->items[2]);
     }
     return ST_OK;

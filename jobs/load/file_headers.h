@@ -8,8 +8,9 @@ struct candidate {
     const char *head;      /* The first lines, in UTF-8. NULL if they are not needed. */
     struct span start;     /* The first bytes. */
     const char *signature; /* Equal for Parquet files of one schema. */
-    /* JSON: the Parquet type of each column that is a Time, Null or INT96, or has no name. */
+    /* JSON: the Parquet type of each column that is a Time, Null or INT96. */
     const char *odd_columns;
+    size_t leaves; /* Of a Parquet file: its scalar columns, at any depth. */
     int64_t index; /* Of the group; -1 for a file without rows. */
 };
 

@@ -8,16 +8,17 @@ FROM (SELECT file, substring(arrayStringConcat(groupArray({lines:sql})(line), '\
       GROUP BY file)
 
 -- name: parquet_footers
--- Each file's schema as a hash, its rows, and the columns that DESCRIBE misreports.
+-- Each file's schema as a hash, its rows, the columns that DESCRIBE misreports, and its leaves.
 -- GROUP BY gathers the rows, which come one to a block.
 SELECT file,
        hex(sipHash128(columns.path, columns.physical_type, columns.logical_type,
                       columns.max_definition_level, columns.max_repetition_level)),
        num_rows,
        toJSONString(mapFilter(
-           (name, type) -> match(type, '^(Time[(]|Null$|INT96)') OR match(name, '^([.]|$)'),
+           (name, type) -> match(type, '^(Time[(]|Null$|INT96)'),
            mapFromArrays(columns.path,
-                         arrayMap(c -> if(c.physical_type = 'INT96', 'INT96', c.logical_type), columns))))
+                         arrayMap(c -> if(c.physical_type = 'INT96', 'INT96', c.logical_type), columns)))),
+       length(columns)
 FROM (SELECT {file:sql} AS file, any(columns) AS columns, any(num_rows) AS num_rows
       FROM {from:sql}
       GROUP BY file)

@@ -21,7 +21,10 @@ static const char *is_blank(struct arena *arena, const char *sql, const struct t
 
 static const char *is_blank_struct(struct arena *arena, const struct type *type)
 {
-    return type->kind == TYPE_TUPLE && !type->nullable ? is_blank(arena, "$x", type) : NULL;
+    if (type->kind != TYPE_TUPLE)
+        return NULL;
+    const char *blank = is_blank(arena, "$x", type_plain(arena, type));
+    return type->nullable ? sql_and(arena, "isNotNull($x)", blank) : blank;
 }
 
 static bool is_filled(const struct load *load, const char *column)

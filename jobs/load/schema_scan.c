@@ -50,20 +50,23 @@ static struct strings restore_parquet_types(struct arena *arena, const json_t *o
     return int96;
 }
 
+/* JSON, Variant and Dynamic may stand for several leaves, and then the count says nothing. */
+static const struct type *count_leaf(struct arena *arena, const struct type *leaf, void *count)
+{
+    (void)arena;
+    *(size_t *)count += type_is_family(leaf, "JSON Variant Dynamic") ? UINT32_MAX : 1;
+    return leaf;
+}
+
 /* The server leaves such a column out of a file's schema, and has no way to read it. */
-static bool has_unnamed_column(const struct candidate *candidate, json_t *odd_columns,
+static bool has_unnamed_column(struct arena *arena, const struct candidate *candidate,
                                struct fields fields)
 {
-    const char *path;
-    json_t *logical;
-    bool has_dotted_field = false;
-    EACH (field, fields)
-        has_dotted_field |= *field->name == '.';
-    json_object_foreach (odd_columns, path, logical)
-        if (!*path || (*path == '.' && !has_dotted_field))
-            return true;
-    return string_in(candidate->file.format, "Arrow ArrowStream") &&
-           arrow_column_count(candidate->start) > fields.count;
+    size_t leaves = 0;
+    if (string_in(candidate->file.format, "Arrow ArrowStream"))
+        return arrow_column_count(candidate->start) > fields.count;
+    type_map_leaves(arena, type_tuple(arena, fields), count_leaf, &leaves);
+    return candidate->leaves > leaves;
 }
 
 static enum status describe(struct page *page, const struct candidate *candidate,
@@ -91,7 +94,7 @@ static enum status describe(struct page *page, const struct candidate *candidate
 
     json_t *odd_columns = json_owned(
         arena, json_loads(candidate->odd_columns ? candidate->odd_columns : "{}", 0, NULL));
-    if (has_unnamed_column(candidate, odd_columns, fields) &&
+    if (has_unnamed_column(arena, candidate, fields) &&
         !options_flag(options, "ignore_unknown_values", false))
         return error_set(err, CH_INCORRECT_DATA,
                          "The file %s has a column without a name, which the server cannot read. "

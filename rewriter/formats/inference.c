@@ -205,7 +205,8 @@ static const struct type *retype(struct retyping *retyping, const struct type *t
         *result = *type_parse(arena, leaf->has_far_date ? "DateTime64(0)" : "Date32");
     else if (leaf && leaf->form)
         *result = *text_form_type(arena, leaf->form);
-    result->nullable = type->nullable;
+    /* Only some servers read a struct as Nullable, and from only some formats. */
+    result->nullable = type->nullable && (type->kind != TYPE_TUPLE || (wanted && wanted->nullable));
     result->text_kinds = 0;
     if (result->kind == TYPE_TIME && (leaf || result->naive || destination->timezone))
         result->zone = zone_for(destination, wanted);
