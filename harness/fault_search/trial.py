@@ -12,10 +12,10 @@ from harness.gateway import Gateway
 from harness.service import eventually
 from harness.sql import QueryError
 
-ROUNDS = 3
 UNDER_FAULTS_SECONDS = 4
 HEALED_SECONDS = 120
 COUNT_JOBS = "SELECT count() FROM chgate('SHOW JOBS') WHERE state IN ('queued', 'running') AND "
+ALREADY_DONE = "This source was imported into"
 AWAY = (QueryError, OSError, http.client.HTTPException)
 
 
@@ -61,8 +61,9 @@ class Trial:
         except QueryError as error:
             if gateway.sql.value(COUNT_JOBS + f"job_id = '{job}' AND health != 'degraded'"):
                 raise AssertionError(f"a job hangs: {gateway.sql.text('SHOW JOBS')}") from error
-            self.stops.append(f"stopped: {error.message[:400]}")
-            return False
+            if ALREADY_DONE not in error.message:
+                self.stops.append(f"stopped: {error.message[:400].strip()}")
+                return False
         self.workload.check()
         self.counts["checks"] += 1
         return True
@@ -98,7 +99,7 @@ def run_trial(services: Services, seed: int) -> Trial:
         trial = Trial(Site(stack, services, f"search_{seed}", random.Random(seed)))
         stack.callback(trial.faults.heal)
         try:
-            for _ in range(ROUNDS):
+            for _ in range(trial.workload.rounds):
                 trial.play_round()
             trial.counts["ended right" if trial.finish() else "ended stopped"] += 1
         except Exception as error:

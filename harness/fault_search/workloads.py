@@ -11,7 +11,7 @@ Rows = list[tuple[int, int]]
 class Workload(ABC):
     """The table is `t`, and `stored` is the one that holds its rows."""
 
-    is_sync = False
+    rounds = 3
     only_grows = True
     stored = "t"
     key = "id"
@@ -89,8 +89,6 @@ class FileReplace(FileImport):
 
 
 class FileSync(FileImport):
-    is_sync = True
-
     def set_up(self) -> str:
         return f"SYNC TABLE t FROM {self.source()} {self.table_clauses()} WITH ({KEYS})"
 
@@ -99,6 +97,7 @@ class MongoImport(Workload):
     """The collection is filled once, since an import is not a way to add to it."""
 
     key = "_id"
+    rounds = 1
 
     def source(self) -> str:
         self.collection = self.site.services.mongo[self.site.name].c
@@ -111,12 +110,11 @@ class MongoImport(Workload):
         return f"IMPORT FROM {self.source()} INTO t {self.table_clauses()} ASYNC"
 
     def change_source(self) -> None:
-        if not self.model:
-            self.insert(50)
+        self.insert(50)
 
 
 class AppendOnlySync(MongoImport):
-    is_sync = True
+    rounds = 3
 
     def set_up(self) -> str:
         return f"SYNC TABLE t FROM {self.source()} {self.site.on_cluster} ENGINE = MergeTree"
