@@ -38,6 +38,8 @@ SERVER_CONFIG = f"""<path>data/</path><access_control_path>access/</access_contr
 <user_files_path>{tempfile.gettempdir()}/</user_files_path><mlock_executable>0</mlock_executable>
 <logger><level>warning</level><console>1</console></logger>
 <send_crash_reports><enabled>false</enabled></send_crash_reports>
+<http_options_response><header><name>Access-Control-Allow-Origin</name><value>*</value></header>
+</http_options_response>
 <shutdown_wait_unfinished>0</shutdown_wait_unfinished>
 <asynchronous_metrics_update_period_s>3600</asynchronous_metrics_update_period_s>
 <background_schedule_pool_size>32</background_schedule_pool_size>"""

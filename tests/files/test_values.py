@@ -14,7 +14,10 @@ UTC = datetime.UTC
 
 
 def table(sql, columns):
-    sql.text(f"CREATE OR REPLACE TABLE t ({columns}) ENGINE = MergeTree ORDER BY tuple()")
+    sql.text(
+        f"CREATE OR REPLACE TABLE t ({columns}) ENGINE = MergeTree ORDER BY tuple()",
+        enable_time_time64_type=1,
+    )
 
 
 def column(sql, expression="v"):
