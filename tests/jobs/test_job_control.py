@@ -26,7 +26,7 @@ def one_file(folder):
 @pytest.fixture
 def slow_import(folder, sql):
     folder.parquet("slow/a.parquet", {"n": range(50_000)}, row_group_size=10)
-    yield folder.into(ENDLESS, "slow/a.parquet")
+    yield folder.into(f"{ENDLESS}, input_format_parquet_max_block_size = 10", "slow/a.parquet")
     sql.text("CANCEL JOB t")
 
 
