@@ -26,7 +26,7 @@ struct group {
     struct read_plan read_plan;
     struct strings partition_keys;
     int64_t file_count;
-    struct json_structure *json; /* NULL unless the layout comes from it. */
+    struct json_structure *json; /* NULL unless the read plan comes from it. */
     struct inference *inference;
     struct strings ending_in_quote; /* The batch's files whose last row has an open quote. */
 
@@ -121,8 +121,8 @@ MUST_CHECK enum status load_read(struct load *load, struct arena *arena,
 /* Adds the threads that keep many small files from being fetched one or two at a time. */
 struct options load_overlapping(const struct load *load, struct arena *arena,
                                 struct options settings, size_t files, int64_t bytes);
-/* The chunk's rows, with the columns raw_name(i), the layout's checks, HIDDEN_FILE and HIDDEN_ROW.
- * raw_sql is the group's, or empty for the layout's own. spread says that it is the load itself,
+/* The chunk's rows, with the columns raw_name(i), the plan's checks, HIDDEN_FILE and HIDDEN_ROW.
+ * raw_sql is the group's, or empty for the plan's own. spread says that it is the load itself,
  * which throws QUOTE_SUSPECTED if it needs load_scan_quotes first. */
 MUST_CHECK enum status load_relation(struct load *load, struct arena *arena,
                                      const struct chunk *chunk, struct strings raw_sql,

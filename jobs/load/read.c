@@ -51,7 +51,7 @@ static const char *partition_sql(struct arena *arena, const struct chunk *chunk,
         sql_fill(arena, sql, HIDDEN_PREFIX "text"), sql_strings(arena, values), index);
 }
 
-/* The scan of the files takes the place of the layout's guess about open quotes. */
+/* The scan of the files takes the place of the plan's guess about open quotes. */
 static const char *check_sql(struct arena *arena, const struct group *group, size_t index)
 {
     const struct read_plan *read_plan = &group->read_plan;
