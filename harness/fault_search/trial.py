@@ -3,6 +3,7 @@
 import http.client
 import random
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from harness.fault_search.faults import Faults
@@ -14,7 +15,9 @@ from harness.sql import QueryError
 
 UNDER_FAULTS_SECONDS = 4
 HEALED_SECONDS = 120
-COUNT_JOBS = "SELECT count() FROM chgate('SHOW JOBS') WHERE state IN ('queued', 'running') AND "
+# A job that is degraded, or waits for another's unfinished batch, has stopped and says why.
+BUSY_JOBS = """SELECT count() FROM chgate('SHOW JOBS') WHERE state IN ('queued', 'running')
+    AND health != 'degraded' AND error NOT LIKE '%has not finished publishing%' AND """
 ALREADY_DONE = "This source was imported into"
 AWAY = (QueryError, OSError, http.client.HTTPException)
 
@@ -46,24 +49,34 @@ class Trial:
                 gateway.sql.text(f"WAIT JOB {job} TIMEOUT {UNDER_FAULTS_SECONDS}")
         return jobs
 
-    def await_imports(self, gateway: Gateway) -> None:
+    def await_rest(self, gateway: Gateway, is_at_rest: Callable[[], bool]) -> None:
         try:
-            eventually(
-                lambda: not gateway.sql.value(COUNT_JOBS + "kind = 'import'"), HEALED_SECONDS
-            )
+            eventually(is_at_rest, HEALED_SECONDS)
         except TimeoutError:
             raise AssertionError(f"a job hangs: {gateway.sql.text('SHOW JOBS')}") from None
 
+    def await_imports(self, gateway: Gateway) -> None:
+        self.await_rest(gateway, lambda: not gateway.sql.value(BUSY_JOBS + "kind = 'import'"))
+
     def judge(self, gateway: Gateway, job: str) -> bool:
         """Whether the job is done, in which case the tables are checked."""
-        try:
-            gateway.sql.text(f"WAIT JOB {job} TIMEOUT {HEALED_SECONDS}")
-        except QueryError as error:
-            if gateway.sql.value(COUNT_JOBS + f"job_id = '{job}' AND health != 'degraded'"):
-                raise AssertionError(f"a job hangs: {gateway.sql.text('SHOW JOBS')}") from error
-            if ALREADY_DONE not in error.message:
-                self.stops.append(f"stopped: {error.message[:400].strip()}")
-                return False
+        complaint = ""
+
+        def has_answered() -> bool:
+            nonlocal complaint
+            is_busy = gateway.sql.value(BUSY_JOBS + f"job_id = '{job}'")
+            try:
+                gateway.sql.text(f"WAIT JOB {job} TIMEOUT {UNDER_FAULTS_SECONDS}")
+            except QueryError as error:
+                complaint = "" if ALREADY_DONE in error.message else error.message
+                return not is_busy
+            complaint = ""
+            return True
+
+        self.await_rest(gateway, has_answered)
+        if complaint:
+            self.stops.append(f"stopped: {complaint[:400].strip()}")
+            return False
         self.workload.check()
         self.counts["checks"] += 1
         return True
