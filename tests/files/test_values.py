@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pytest
 
-from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES, is_at_least
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES
 
 UTC = datetime.UTC
 
@@ -267,10 +267,7 @@ def test_far_dates_times_of_day_and_null_structs(sql, folder):
         assert FAR_TIME_REFUSAL in sql.error(statement).message
         return
     notes = sql.row(statement)["notes"]
-    if is_at_least("26.12"):
-        assert sql.value("SELECT countIf(s IS NULL) FROM t") == 1
-    else:
-        assert "NULL struct" in notes
+    assert "NULL struct" in notes
     assert sql.tuples(
         "SELECT d, inside, clock, nothing, s.x, toString(exact), hex(bytes) FROM t ORDER BY d"
     ) == [
