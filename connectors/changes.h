@@ -44,6 +44,12 @@ struct source_table {
     struct strings key;      /* The columns that tell rows apart. May be empty. */
     bool has_duplicate_keys; /* Rows may share a key. They are then read side by side. */
     const char *unsyncable;  /* Ends the sentence "<name> is ...", if its changes cannot be had. */
+    bool is_derived;         /* A view: it holds no rows of its own. */
+};
+
+struct source_tables {
+    struct source_table *items;
+    size_t count;
 };
 
 /* What the statement does with a field of the source. */
@@ -68,7 +74,9 @@ struct row_rules {
     struct fields hints;          /* The columns that fields of the same name must go into. */
     struct strings tested;        /* The paths that WHERE reads. */
     struct strings withheld;      /* The names after EXCEPT and REPLACE. */
+    bool withholds_by_pattern;    /* EXCEPT has a regular expression. */
     enum field_role (*role_of)(const void *context, const char *name);
+    bool (*hides)(const void *context, const char *name); /* No message may show its values. */
     const void *context;
 };
 
@@ -77,9 +85,11 @@ struct row_layout {
     struct fields columns;
     struct strings key;  /* Among columns. Empty if rows have none. */
     struct strings seen; /* The source's fields in their order, also those that are not read. */
+    bool gains_fields;   /* A field that no row has had yet becomes a column when it comes. */
 };
 
 struct encoding {
+    const char *table; /* Where the rows are from. May be NULL. */
     struct source_rows rows;
     struct source_rows tombstones; /* They follow the rows. Only their keys count. */
     bool is_settled;               /* The schema cannot widen: store what fits, or fail. */
@@ -177,6 +187,9 @@ struct change_source_ops {
     /* Tables. */
     enum status (*list)(struct source_connection *connection, struct arena *arena,
                         struct strings *names, struct error *err);
+    /* Optional: adds the tables that list leaves out since they are unsyncable. */
+    enum status (*list_unsyncable)(struct source_connection *connection, struct arena *arena,
+                                   struct source_tables *tables, struct error *err);
     bool (*is_internal)(const char *name); /* Optional: it never joins a sync by itself. */
     enum status (*describe)(struct source_connection *connection, struct arena *arena,
                             const char *name, bool must_exist, struct source_table *table,

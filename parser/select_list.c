@@ -87,6 +87,7 @@ static void parse_wildcard(struct arena *arena, const char *sql, struct select_l
             if (name)
                 PUSH(arena, list->withheld, name);
             list->has_pattern |= !name;
+            list->excepts_by_pattern |= !name;
         }
     }
 }
@@ -136,6 +137,21 @@ bool select_list_reads(const struct select_list *list, const char *column)
     return list->reads_all || (list->has_apply && select_list_brings(list, column));
 }
 
+enum status select_list_check_paths(struct arena *arena, const struct select_list *list,
+                                    struct strings columns, struct error *err)
+{
+    EACH (name, list->withheld) {
+        const char *parent = arena_copy(arena, *name, strcspn(*name, "."));
+        if (!strings_contain(columns, *name) && strings_contain(columns, parent) &&
+            select_list_brings(list, parent))
+            return error_set(err, CH_THERE_IS_NO_COLUMN,
+                             "EXCEPT and REPLACE take whole columns, and %s is a field of %s. "
+                             "Leave %s out, and list the fields that you want",
+                             *name, parent, parent);
+    }
+    return ST_OK;
+}
+
 /* The server passes over a name that is no column's, and keeps the column that was meant. */
 static enum status check_withheld(struct arena *arena, const struct select_list *list,
                                   struct strings columns, struct error *err)
@@ -147,12 +163,6 @@ static enum status check_withheld(struct arena *arena, const struct select_list 
     EACH (name, list->withheld) {
         if (strings_contain(columns, *name))
             continue;
-        const char *parent = arena_copy(arena, *name, strcspn(*name, "."));
-        if (strings_contain(columns, parent) && select_list_brings(list, parent))
-            return error_set(err, CH_THERE_IS_NO_COLUMN,
-                             "EXCEPT and REPLACE take whole columns, and %s is a field of %s. "
-                             "Leave %s out, and list the fields that you want",
-                             *name, parent, parent);
         const char *meant = spelling_suggest(arena, string_lower(arena, *name), kept);
         EACH (column, columns)
             if (meant && string_equal_nocase(*column, meant))
@@ -193,6 +203,7 @@ enum status select_list_check(struct arena *arena, const struct select_list *lis
         if (item->alias && !string_equal(item->alias, item->source) &&
             strings_contain(columns, item->alias))
             TRY(check_alias(arena, list, item, err));
+    TRY(select_list_check_paths(arena, list, columns, err));
     return check_withheld(arena, list, columns, err);
 }
 

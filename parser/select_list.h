@@ -26,6 +26,7 @@ struct select_list {
     } items;
     bool has_wildcard;
     bool has_pattern;        /* COLUMNS('...') or EXCEPT '...' picks among the columns. */
+    bool excepts_by_pattern; /* The latter. */
     bool has_apply;          /* APPLY computes with each column of a wildcard. */
     bool reads_all;          /* A function takes *, as cityHash64(*) does. */
     struct strings withheld; /* The names in EXCEPT, and those that REPLACE gives a new value. */
@@ -44,6 +45,9 @@ bool select_list_reads(const struct select_list *list, const char *column);
 /* The list with each wildcard blind to the names that start with prefix. */
 const char *select_list_hiding(struct arena *arena, const char *sql, const char *prefix);
 
+/* Refuses an EXCEPT or REPLACE of a.x while a wildcard brings all of a. */
+MUST_CHECK enum status select_list_check_paths(struct arena *arena, const struct select_list *list,
+                                               struct strings columns, struct error *err);
 /* Refuses a list that the server would accept and then take in another sense than was meant. */
 MUST_CHECK enum status select_list_check(struct arena *arena, const struct select_list *list,
                                          struct strings columns, struct error *err);

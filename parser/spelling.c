@@ -55,6 +55,15 @@ const char *spelling_suggest(struct arena *arena, const char *typed, struct stri
     return nearest;
 }
 
+bool spelling_is_near(struct arena *arena, const char *a, const char *b)
+{
+    size_t a_size = strlen(a), b_size = strlen(b), size = smaller(a_size, b_size);
+    size_t allowed = 1 + size / 12, excess = a_size + b_size - 2 * size;
+    if (size < 3 || size + excess > LONGEST_NAME || excess > allowed)
+        return string_equal_nocase(a, b);
+    return slips_between(string_lower(arena, a), string_lower(arena, b)) <= allowed;
+}
+
 double seconds_in_unit(struct span unit)
 {
     static const struct {

@@ -64,7 +64,13 @@ static void begin(struct block *block, const struct schema *schema, struct findi
 static const char *name_document(struct block *block, struct span document)
 {
     struct element id = member_of(document, "_id");
-    return arena_printf(block->arena, "Document %s", element_describe(block->arena, &id));
+    return arena_printf(block->arena, "Document %s",
+                        schema_describe_value(block->arena, block->schema, "_id", &id));
+}
+
+static const char *show_field(struct block *block, const struct element *field)
+{
+    return schema_describe_value(block->arena, block->schema, field->name.data, field);
 }
 
 static enum status put_key(struct block *block, struct span document, struct error *err)
@@ -112,15 +118,14 @@ static enum status settle_misfit(struct block *block, struct span document,
         return error_set(err, CH_TYPE_MISMATCH,
                          "%s: the value %s does not fit the type of field %s, so WHERE cannot "
                          "test it. Correct the document%s",
-                         name_document(block, document), element_describe(block->arena, field),
-                         field->name.data, kept ? ", or let WHERE decide by _rest" : "");
+                         name_document(block, document), show_field(block, field), field->name.data,
+                         kept ? ", or let WHERE decide by _rest" : "");
     if (kept)
         keep_in_rest(block, field);
     else if (block->lost && role != FIELD_TESTED)
-        return error_set(err, CH_TYPE_MISMATCH,
-                         "%s: the value %s does not fit the type of field %s",
-                         name_document(block, document), element_describe(block->arena, field),
-                         field->name.data);
+        return error_set(
+            err, CH_TYPE_MISMATCH, "%s: the value %s does not fit the type of field %s",
+            name_document(block, document), show_field(block, field), field->name.data);
     return ST_OK;
 }
 
@@ -140,6 +145,9 @@ static enum status put_fields(struct block *block, struct span document, bool se
         block->misjudged = false;
         if (!node) {
             block->needs_widening |= schema_admits(schema, root, field.name);
+            block->misjudged = field.type != BSON_TYPE_NULL && !strchr(field.name.data, '.') &&
+                               !span_is(field.name, "_rest") &&
+                               strings_contain(schema->rules.tested, field.name.data);
         } else if (!block->misfit && node->kind != NODE_SKIPPED) {
             lane_put(block, node, &field);
             seen++;

@@ -137,6 +137,7 @@ const struct change_source_ops mongo_changes = {
     .place = place,
     .connect = new_connection,
     .list = mongo_list,
+    .list_unsyncable = mongo_list_unsyncable,
     .is_internal = collection_is_internal,
     .describe = mongo_describe,
     .sample = mongo_sample,

@@ -69,6 +69,20 @@ enum status collection_list(struct mongo *mongo, struct arena *arena, bool with_
     return ST_OK;
 }
 
+enum status collection_list_views(struct mongo *mongo, struct arena *arena, struct strings *views,
+                                  struct strings *time_series, struct error *err)
+{
+    struct documents entries = {0};
+    TRY(list(mongo, arena, NULL, &entries, err));
+    EACH (entry, entries) {
+        struct span name = member_string(*entry, "name");
+        struct strings *kind = span_is(member_string(*entry, "type"), "view") ? views : time_series;
+        if (is_view(*entry))
+            PUSH(arena, *kind, arena_copy(arena, name.data, name.size));
+    }
+    return ST_OK;
+}
+
 enum status collection_describe(struct mongo *mongo, struct arena *arena, const char *name,
                                 struct collection *collection, struct error *err)
 {
@@ -164,47 +178,17 @@ enum status collection_sample_field(struct mongo *mongo, struct arena *arena, co
     return cursor_collect(cursor_on(mongo, name), arena, command, sample, err);
 }
 
-/* The document's own spelling of the path, or NULL if it has nothing there in any case. */
-static const char *find_spelling(struct arena *arena, struct span document, bool is_array,
-                                 const char *path)
+enum status collection_has_path(struct mongo *mongo, struct arena *arena, const char *name,
+                                const char *path, int64_t searched, bool *found, struct error *err)
 {
-    size_t size = strcspn(path, ".");
-    struct element member;
-    for (struct walk walk = walk_of(document); walk_next(&walk, &member);) {
-        if (!is_array &&
-            (member.name.size != size || strncasecmp(member.name.data, path, size) != 0))
-            continue;
-        if (!is_array && !path[size])
-            return member.name.data;
-        if (member.type != BSON_TYPE_DOCUMENT && member.type != BSON_TYPE_ARRAY)
-            continue;
-        const char *inner = find_spelling(arena, member.value, member.type == BSON_TYPE_ARRAY,
-                                          is_array ? path : path + size + 1);
-        if (inner)
-            return is_array ? inner : arena_printf(arena, "%s.%s", member.name.data, inner);
-    }
-    return NULL;
-}
-
-enum status collection_check_excluded(struct mongo *mongo, struct arena *arena, const char *name,
-                                      struct documents sample, struct error *err)
-{
-    EACH (path, mongo->excluded) {
-        const char *spelling = NULL;
-        struct documents found = {0};
-        for (size_t i = 0; i < sample.count && !spelling; i++)
-            spelling = find_spelling(arena, sample.items[i], false, *path);
-        if (!spelling)
-            continue;
-        bson_t *command = find_command(mongo, name, (struct read_point){0});
-        BCON_APPEND(command, "filter", "{", *path, "{", "$exists", BCON_BOOL(true), "}", "}",
-                    "limit", BCON_INT32(1));
-        TRY(cursor_collect(cursor_on(mongo, name), arena, command, &found, err));
-        if (!found.count)
-            return error_set(err, CH_BAD_ARGUMENTS,
-                             "exclude_fields names %s, but in %s the field is spelled %s", *path,
-                             name, spelling);
-    }
+    struct documents ids = {0};
+    bson_t *command =
+        BCON_NEW("aggregate", BCON_UTF8(name), "pipeline", "[", "{", searched ? "$limit" : "$skip",
+                 BCON_INT64(searched), "}", "{", "$match", "{", path, "{", "$exists",
+                 BCON_BOOL(true), "}", "}", "}", "{", "$limit", BCON_INT32(1), "}", "{", "$project",
+                 "{", "_id", BCON_INT32(1), "}", "}", "]", "cursor", "{", "}");
+    TRY(cursor_collect(cursor_on(mongo, name), arena, command, &ids, err));
+    *found = ids.count > 0;
     return ST_OK;
 }
 

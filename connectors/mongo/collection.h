@@ -54,6 +54,9 @@ struct scan {
 bool collection_is_internal(const char *name); /* MongoDB's own, or one that it is still filling. */
 MUST_CHECK enum status collection_list(struct mongo *mongo, struct arena *arena, bool with_views,
                                        struct strings *names, struct error *err);
+MUST_CHECK enum status collection_list_views(struct mongo *mongo, struct arena *arena,
+                                             struct strings *views, struct strings *time_series,
+                                             struct error *err);
 MUST_CHECK enum status collection_describe(struct mongo *mongo, struct arena *arena,
                                            const char *name, struct collection *collection,
                                            struct error *err);
@@ -65,10 +68,10 @@ MUST_CHECK enum status collection_require(struct mongo *mongo, struct arena *are
 MUST_CHECK enum status collection_sample(struct mongo *mongo, struct arena *arena,
                                          const struct collection *collection,
                                          struct documents *sample, struct error *err);
-/* Fails if exclude_fields names no field, but would name one of the sample in another case. */
-MUST_CHECK enum status collection_check_excluded(struct mongo *mongo, struct arena *arena,
-                                                 const char *name, struct documents sample,
-                                                 struct error *err);
+/* Whether a document has that path. Only so many are searched, or all for 0. */
+MUST_CHECK enum status collection_has_path(struct mongo *mongo, struct arena *arena,
+                                           const char *name, const char *path, int64_t searched,
+                                           bool *found, struct error *err);
 /* Adds a document that has this top-level field, if there is one. It may read them all. */
 MUST_CHECK enum status collection_sample_field(struct mongo *mongo, struct arena *arena,
                                                const char *name, const char *field,

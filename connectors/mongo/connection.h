@@ -26,6 +26,7 @@ static inline struct documents documents_of(struct source_rows rows)
 
 #define DECLARE(name) __typeof__(*((struct change_source_ops *)0)->name) mongo_##name
 DECLARE(list);
+DECLARE(list_unsyncable);
 DECLARE(describe);
 DECLARE(sample);
 DECLARE(split);

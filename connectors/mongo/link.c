@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/mongo/collection.h"
+#include "connectors/mongo/excluded.h"
 #include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
 #include "connectors/mongo/link.sql.h"
@@ -215,6 +215,7 @@ static enum status sample_fields(struct view *view, const struct source *source,
                              *path);
     TRY(collection_require(mongo, arena, mongo->place.collection, &collection, err));
     TRY(collection_sample(mongo, arena, &collection, &view->sample, err));
+    TRY(excluded_check(mongo, arena, collection.name, view->sample, NULL, err));
     struct schema_rules rules = {.foreign = true,
                                  .zone = options_text(source->options, "timezone", NULL)};
     struct schema *schema = schema_new(arena, rules, view->sample.count ? KEY_NONE : KEY_TEXT);

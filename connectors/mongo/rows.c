@@ -1,7 +1,7 @@
 /* Documents as rows: their schema, their keys and their encoding. */
 #include "base/error.h"
 #include "connectors/mongo/connection.h"
-#include "connectors/mongo/extended_json.h"
+#include "connectors/mongo/excluded.h"
 #include "connectors/mongo/key.h"
 #include "parser/options.h"
 #include "rewriter/tables/widen.h"
@@ -16,6 +16,7 @@ static struct schema_rules rules_of(const struct row_rules *rules)
                                  .hints = rules->hints,
                                  .tested = rules->tested,
                                  .role_of = rules->role_of,
+                                 .hides = rules->hides,
                                  .context = rules->context};
 }
 
@@ -62,9 +63,13 @@ enum status mongo_infer(struct source_connection *connection, struct arena *aren
                              "With layout = 'document', COLUMNS sees only _id and doc, and cannot "
                              "take %s out of doc. Name it in exclude_fields",
                              *name);
+    if (tree->rules.whole_document && rules->withholds_by_pattern)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "With layout = 'document', a pattern in EXCEPT cannot take fields out of "
+                         "doc. Name them in exclude_fields");
     schema_learn(tree, documents);
-    return collection_check_excluded(connection->mongo, connection->scratch, table->name, documents,
-                                     err);
+    return excluded_check(connection->mongo, connection->scratch, table->name, documents, NULL,
+                          err);
 }
 
 enum status mongo_search_field(struct source_connection *connection, struct arena *arena,
@@ -90,7 +95,8 @@ struct row_schema *mongo_load_schema(struct arena *arena, const struct row_rules
 
 struct row_layout mongo_layout(struct arena *arena, const struct row_schema *schema)
 {
-    struct row_layout layout = {.columns = schema_fields(arena, schema->tree)};
+    struct row_layout layout = {.columns = schema_fields(arena, schema->tree),
+                                .gains_fields = !schema->tree->rules.whole_document};
     if (schema->tree->key) {
         PUSH(arena, layout.key, "_id");
         PUSH(arena, layout.seen, "_id");
@@ -122,6 +128,9 @@ enum status mongo_encode(struct source_connection *connection, const struct row_
         PUSH(connection->scratch, tombstones, key_document(connection->scratch, *row));
     TRY(block_convert(connection->block, schema->tree, encoding->is_settled,
                       documents_of(encoding->rows), tombstones, block, findings, err));
+    if (encoding->table)
+        TRY(excluded_check(connection->mongo, connection->scratch, encoding->table,
+                           findings->unlearnt, &schema->tree->root, err));
     bool clamps = string_equal(schema->tree->rules.out_of_range, "clamp");
     encoding->needs_widening = findings->unlearnt.count || findings->needs_rest;
     encoding->counters[0] = (struct row_counter){"values kept in _rest", findings->kept_in_rest};
@@ -168,6 +177,5 @@ const char *mongo_key_describe(struct arena *arena, const struct row_schema *sch
                                struct span row)
 {
     struct element id = member_of(row, "_id");
-    (void)schema;
-    return element_describe(arena, &id);
+    return schema_describe_value(arena, schema->tree, "_id", &id);
 }

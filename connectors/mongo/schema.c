@@ -1,6 +1,7 @@
 #include "connectors/mongo/schema.h"
 
 #include "base/text.h"
+#include "connectors/mongo/extended_json.h"
 #include "connectors/mongo/key.h"
 #include "rewriter/tables/projection.h"
 
@@ -31,6 +32,20 @@ struct node *schema_add_node(struct schema *schema, struct node *parent, struct 
 enum field_role schema_role(const struct schema *schema, const char *name)
 {
     return schema->rules.role_of ? schema->rules.role_of(schema->rules.context, name) : FIELD_KEPT;
+}
+
+const char *schema_describe_value(struct arena *arena, const struct schema *schema,
+                                  const char *field, const struct element *value)
+{
+    static const char *const kinds[NODE_KINDS] = {
+        [NODE_BOOL] = "Boolean",  [NODE_INTEGER] = "integer",    [NODE_BIG_INTEGER] = "integer",
+        [NODE_DOUBLE] = "double", [NODE_DECIMAL] = "Decimal128", [NODE_STRING] = "string",
+        [NODE_DATE] = "date",     [NODE_OBJECT_ID] = "ObjectId", [NODE_ARRAY] = "array",
+        [NODE_TUPLE] = "document"};
+    if (!schema->rules.hides || !schema->rules.hides(schema->rules.context, field))
+        return element_describe(arena, value);
+    const char *kind = kinds[node_kind_of(value)];
+    return kind ? arena_printf(arena, "(a hidden %s)", kind) : "(hidden)";
 }
 
 /* A dot would read as a path, and ClickHouse uses the other two names for parts of a column. */

@@ -72,6 +72,7 @@ struct schema_rules {
     struct fields hints;      /* The columns that fields of the same name must go into. */
     struct strings tested;    /* The paths that WHERE reads. */
     enum field_role (*role_of)(const void *context, const char *name); /* NULL keeps all. */
+    bool (*hides)(const void *context, const char *name);              /* NULL shows all. */
     const void *context;
 };
 
@@ -96,6 +97,10 @@ bool schema_learn(struct schema *schema, struct documents documents);
 /* The columns that documents become: _id, the fields or doc, and _rest. */
 struct fields schema_fields(struct arena *arena, const struct schema *schema);
 struct strings schema_skipped(struct arena *arena, const struct schema *schema);
+
+/* For a message. It gives only the type of a value that the statement masks. */
+const char *schema_describe_value(struct arena *arena, const struct schema *schema,
+                                  const char *field, const struct element *value);
 
 /* The rest is for learn.c and block.c. */
 void schema_index(struct schema *schema);

@@ -6,6 +6,7 @@
 #include "parser/options.h"
 
 #define FIRST_WIRE_VERSION_WITH_SNAPSHOTS 13 /* MongoDB 5.0 */
+#define UNREPORTED ", whose changes MongoDB does not report"
 
 struct row_scan {
     struct scan *scan;
@@ -30,6 +31,21 @@ enum status mongo_list(struct source_connection *connection, struct arena *arena
     return collection_list(connection->mongo, arena, false, names, err);
 }
 
+enum status mongo_list_unsyncable(struct source_connection *connection, struct arena *arena,
+                                  struct source_tables *tables, struct error *err)
+{
+    struct strings views = {0}, time_series = {0};
+    TRY(collection_list_views(connection->mongo, arena, &views, &time_series, err));
+    EACH (name, views)
+        PUSH(arena, *tables,
+             (struct source_table){*name, true, .unsyncable = "a view" UNREPORTED,
+                                   .is_derived = true});
+    EACH (name, time_series)
+        PUSH(arena, *tables,
+             (struct source_table){*name, true, .unsyncable = "a time series" UNREPORTED});
+    return ST_OK;
+}
+
 enum status mongo_describe(struct source_connection *connection, struct arena *arena,
                            const char *name, bool must_exist, struct source_table *table,
                            struct error *err)
@@ -42,7 +58,7 @@ enum status mongo_describe(struct source_connection *connection, struct arena *a
                                    .has_duplicate_keys =
                                        connection->server.deployment == DEPLOYMENT_SHARDED};
     if (collection.is_view)
-        table->unsyncable = "a view or a time series, whose changes MongoDB does not report";
+        table->unsyncable = "a view or a time series" UNREPORTED;
     else
         PUSH(arena, table->key, "_id");
     return ST_OK;

@@ -8,6 +8,7 @@
 #include "jobs/sync/phase.h"
 #include "jobs/sync/table.h"
 #include "jobs/sync/upsert.h"
+#include "jobs/sync/views.h"
 
 struct delivery {
     struct synced_member *member;
@@ -133,5 +134,6 @@ enum status sync_check(struct sync *sync, struct worker *worker, struct error *e
         arena_reset(worker->scratch);
         TRY(st);
     }
-    return ST_OK;
+    TRY(sync_list_unsyncable(sync, worker, err));
+    return sync_check_views(sync, worker, true, err);
 }

@@ -195,6 +195,7 @@ static enum status provision(struct attempt *attempt, struct error *err)
         TRY(sync->ops->list(source, sync->arena, &names, err));
     EACH (name, names)
         sync_discover(sync, *name);
+    TRY(sync_list_unsyncable(sync, attempt->workers[0], err));
 
     struct subscription subscription = sync_subscription(sync, sync->arena);
     struct position from = sync->position;

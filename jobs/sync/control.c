@@ -68,6 +68,7 @@ static enum status drop_table(struct sync *sync, const char *name, struct error 
         if (json_object_size(members))
             continue;
         TRY(target_drop_shadow(member->target, job->clickhouse, job->arena, err));
+        job_clear_behind(job, member->target->name.table, NULL);
         json_object_del(tables, member->target->name.table);
     }
     return ST_OK;

@@ -5,6 +5,7 @@
 #include "jobs/runtime/members.h"
 #include "jobs/sync/phase.h"
 #include "parser/options.h"
+#include "parser/quote.h"
 #include "rewriter/tables/versioned.h"
 
 enum status sync_require(struct sync *sync, struct worker *worker, const char *name,
@@ -104,4 +105,33 @@ void sync_discover(struct sync *sync, const char *name)
     pthread_mutex_lock(&sync->mutex);
     json_object_set_new(sync_section(sync, "left_out"), name, json_string(err.message));
     pthread_mutex_unlock(&sync->mutex);
+}
+
+enum status sync_list_unsyncable(struct sync *sync, struct worker *worker, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    struct source_tables tables = {0};
+    bool has_news = false;
+    pthread_mutex_lock(&sync->mutex);
+    bool is_open = sync_is_open(sync);
+    pthread_mutex_unlock(&sync->mutex);
+    if (is_open && sync->ops->list_unsyncable)
+        TRY(sync->ops->list_unsyncable(worker->source, arena, &tables, err));
+    EACH (table, tables) {
+        if (!sync_admits(sync, table->name))
+            continue;
+        const char *reason = arena_printf(arena, "It is %s. Use IMPORT", table->unsyncable);
+        if (!table->is_derived)
+            reason = arena_printf(arena, "%s, and ALTER JOB %s DROP TABLE %s", reason,
+                                  sync->job->id, plain_name(arena, table->name));
+        pthread_mutex_lock(&sync->mutex);
+        json_t *listed = sync_section(sync, table->is_derived ? "source_views" : "left_out");
+        bool is_new = !json_object_get(listed, table->name);
+        json_object_set_new(listed, table->name, json_string(reason));
+        pthread_mutex_unlock(&sync->mutex);
+        if (is_new && table->is_derived)
+            job_event(sync->job, table->name, EVENT_INFO, "left out", "%s", reason);
+        has_news |= is_new;
+    }
+    return has_news ? sync_save(sync, err) : ST_OK;
 }

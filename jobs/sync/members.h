@@ -13,4 +13,8 @@ MUST_CHECK enum status sync_join(struct sync *sync, const char *name, struct err
 bool sync_admits(struct sync *sync, const char *name);
 /* Joins a table that nobody named, if it is admitted. A refusal is only recorded. */
 void sync_discover(struct sync *sync, const char *name);
+/* Says which tables would join if the source reported their changes. Any but a view degrades the
+ * job. */
+MUST_CHECK enum status sync_list_unsyncable(struct sync *sync, struct worker *worker,
+                                            struct error *err);
 #endif

@@ -10,6 +10,7 @@
 #include "jobs/sync/rows/insert.h"
 #include "jobs/sync/table.h"
 #include "jobs/sync/upsert.h"
+#include "jobs/sync/views.h"
 
 #define IDLE_SECONDS 0.02
 #define PURGE_TICKS 10
@@ -218,7 +219,7 @@ static enum status copy_all(struct snapshotter *snapshotter, struct error *err)
     return st;
 }
 
-static enum status purge_all(struct sync *sync, struct worker *worker, struct error *err)
+static enum status maintain_all(struct sync *sync, struct worker *worker, struct error *err)
 {
     struct targets targets = sync_targets(sync);
     EACH (target, targets) {
@@ -226,7 +227,7 @@ static enum status purge_all(struct sync *sync, struct worker *worker, struct er
             TRY(target_purge(*target, worker, err));
         arena_reset(worker->scratch);
     }
-    return ST_OK;
+    return sync_check_views(sync, worker, false, err);
 }
 
 enum status snapshotter_run(struct sync *sync, size_t first_worker, struct error *err)
@@ -241,7 +242,7 @@ enum status snapshotter_run(struct sync *sync, size_t first_worker, struct error
             st = copy_all(&snapshotter, err);
         else
             st = tick % PURGE_TICKS ? stop_sleep(&sync->halt, IDLE_SECONDS, err)
-                                    : purge_all(sync, purger, err);
+                                    : maintain_all(sync, purger, err);
     }
     arena_free(arena);
     return st;

@@ -8,6 +8,7 @@
  *   workers      how many query ids the last attempt used
  *   open         new tables join
  *   tables       {name: target, with members: {name: member}}
+ *   source_views {name: why it is not synced}
  *   left_out     {name: why it cannot join, or "" after DROP TABLE} */
 #include "jobs/sync/state.h"
 

@@ -89,6 +89,7 @@ struct target {
     atomic_bool written;       /* Since the last purge. */
     bool was_replaced;         /* By a table with its own comment, in this attempt. */
     double inspected_at;
+    double views_checked_at;
 };
 
 struct targets {

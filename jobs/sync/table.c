@@ -7,6 +7,7 @@
 #include "jobs/sync/drift.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/phase.h"
+#include "jobs/sync/views.h"
 #include "jobs/target/tables.h"
 #include "parser/quote.h"
 #include "rewriter/tables/widen.h"
@@ -58,14 +59,17 @@ static enum status save_writer(void *owner, struct error *err)
     struct target *target = owner;
     bool is_stale = target->writer->computes_otherwise;
     target_set_saved(target, "columns", NULL); /* They are about to change. */
+    if (target->writer->has_wider_numbers && !target->writer->foreign)
+        target_doubt_views(target);
     if (is_stale) {
         target->fault = TARGET_ROWS_STALE;
         target_set_saved(target, "fault", json_integer(TARGET_ROWS_STALE));
     }
     target_set_saved(target, "sink", writer_save(target->writer));
     TRY(sync_save(target->sync, err));
-    return is_stale ? error_set(err, CH_INCORRECT_DATA, "A field that COLUMNS reads has widened")
-                    : ST_OK;
+    return is_stale
+               ? error_set(err, CH_INCORRECT_DATA, "A field that the statement reads has widened")
+               : ST_OK;
 }
 
 void target_new_writer(struct target *target)
@@ -155,6 +159,8 @@ enum status target_swap(struct target *target, struct worker *worker, struct err
         TRY(clickhouse_execute(ch, versioned_view_sql(arena, &view, table.columns), err));
     }
     TRY(target_drop_shadow(target, ch, arena, err));
+    if (target->phase == PHASE_REPLACING)
+        target_doubt_views(target);
     target_transition(target, TARGET_SWAPPED);
     TRY(target_open_writer(target, worker, err));
     return sync_save(target->sync, err);

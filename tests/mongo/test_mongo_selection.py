@@ -1,5 +1,7 @@
 """What COLUMNS, WHERE and exclude_fields let through, and what they must not lose."""
 
+from datetime import UTC, datetime
+
 import pytest
 from bson import Decimal128
 
@@ -115,3 +117,106 @@ def test_an_append_types_the_fields_that_were_blank(sql, source):
         (1, None, [], "x", ""),
         (2, 4, [1], None, '{"s":{"$numberInt":"5"}}'),
     ]
+
+
+@pytest.mark.parametrize(
+    ("rest", "reason"),
+    [
+        ("WITH (exclude_fields = ['pasword'])", "spelled password"),
+        ("WITH (exclude_fields = ['porfile.ssn'])", "spelled profile.ssn"),
+        ("WITH (exclude_fields = ['profile.sns'], layout = 'document')", "spelled profile.ssn"),
+        ("WITH (exclude_fields = ['ssn'])", "spelled profile.ssn"),
+        ("WITH (exclude_fields = ['cards.0.number'])", "one element of an array"),
+        ("COLUMNS (* EXCEPT (`profile.ssn`))", "ssn is a field of profile"),
+        ('COLUMNS (* EXCEPT ("profile.ssn"))', "ssn is a field of profile"),
+        ("COLUMNS (* EXCEPT ('^pass')) WITH (layout = 'document')", "exclude_fields"),
+    ],
+)
+def test_a_name_that_would_miss_its_field_is_refused(sql, source, rest, reason):
+    source.c.insert_one({"password": "x", "profile": {"ssn": "1"}, "cards": [{"number": "2"}]})
+    assert reason in sql.error(f"IMPORT FROM {source('c')} INTO t {rest}").message
+    assert reason in sql.error(f"SYNC TABLE t FROM {source('c')} {rest}").message
+    assert sql.value("EXISTS TABLE t") == 0
+
+
+@pytest.mark.parametrize(
+    ("rest", "reason"),
+    [
+        ("WITH (exclude_fields = ['profile.sns'])", "spelled profile.ssn"),
+        ("COLUMNS (* EXCEPT (`profile.ssn`))", "ssn is a field of profile"),
+        ("COLUMNS (* EXCEPT (porfile))", "Did you mean profile"),
+        ("WHERE porfile IS NULL", "Did you mean profile"),
+    ],
+)
+def test_so_it_is_when_the_field_comes_later(sql, source, rest, reason):
+    source.c.insert_one({"_id": 1})
+    sql.text(f"SYNC TABLE t FROM {source('c')} {rest}")
+    sql.text("WAIT JOB t TIMEOUT 60")
+    source.c.insert_one({"_id": 2, "profile": {"ssn": "secret"}})
+    assert reason in until_failed(sql, "t")
+    assert sql.tuples("SELECT * FROM t") == [(1, "")]
+
+
+def test_an_excluded_field_may_be_another_collections(sql, source):
+    source.a.insert_one({"_id": 1, "card": "4111"})
+    source.b.insert_one({"_id": 1, "cart": 5})
+    sql.text(f"IMPORT FROM {source()} INTO DATABASE {sql.database} WITH (exclude_fields = 'card')")
+    assert sql.tuples("SELECT * FROM a") == [(1, "")]
+    assert sql.tuples("SELECT * FROM b") == [(1, 5, "")]
+
+
+def test_quotes_around_a_name_change_nothing(sql, source):
+    source.c.insert_many({"_id": n, "a": n, "b": "x", "c": "y", "p": {"q": n}} for n in (1, 2))
+    shape = "COLUMNS (* EXCEPT (~c~, ~p~) REPLACE (upper(~b~) AS ~b~), ~p~.~q~ AS ~r~) "
+    shape += "WHERE ~a~ > 1 AND ~gone~ IS NULL"
+    for n, mark in enumerate(["", "`", '"']):
+        sql.text(f"IMPORT FROM {source('c')} INTO t{n} {shape.replace('~', mark)}")
+        assert sql.rows(f"SELECT * FROM t{n}") == [
+            {"_id": 2, "a": 2, "b": "X", "_rest": "", "r": 2}
+        ]
+        assert sql.types(f"t{n}") == sql.types("t0")
+
+
+def test_a_masked_value_is_never_shown(new_gateway, source, tmp_path):
+    gateway = new_gateway()
+    emails = enumerate(["secret-1", "secret-2", ["secret-3"]], 1)
+    source.c.insert_many({"_id": n, "email": email, "born": "secret-4"} for n, email in emails)
+    source.d.insert_one({"_id": "secret-5", "l": 1})
+    source.d.insert_one({"_id": "secret-6", "l": [1]})
+    for collection, shape, reason in [
+        (
+            "c",
+            "(* REPLACE (hex(SHA256(email)) AS email))",
+            "Document 3: the value (a hidden array)",
+        ),
+        ("c", "(_id, hex(SHA256(email || 'salt')) AS digest)", "field email"),
+        ("c", "(* EXCEPT (email)) WHERE email != ''", "WHERE cannot test it"),
+        ("c", "(_id, toYear(toDate(assumeNotNull(born))) AS year)", "may quote born"),
+        ("c", "(_id, if(born IS NULL, NULL, toInt64(assumeNotNull(born))) AS n)", "may quote born"),
+        ("d", "(hex(SHA256(_id)) AS digest, abs(l) AS size)", "Document (a hidden string)"),
+    ]:
+        error = gateway.sql.error(f"IMPORT FROM {source(collection)} INTO t COLUMNS {shape}")
+        assert reason in error.message
+        assert "secret-" not in error.message
+    gateway.stop()
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert files
+    assert [path for path in files if b"secret-" in path.read_bytes()] == []
+
+
+def test_where_may_test_a_field_that_no_document_has_yet(sql, source):
+    source.c.insert_many({"_id": n, "name": "x"} for n in (1, 2))
+    where = "WHERE deleted_at IS NULL OR deleted_at > now()"
+    assert "had: deleted_at" in sql.row(f"IMPORT FROM {source('c')} INTO u {where}")["notes"]
+    assert sql.tuples("SELECT * FROM u") == [(1, "x", ""), (2, "x", "")]
+    sql.text(f"SYNC TABLE t FROM {source('c')} {where}")
+    sql.text("WAIT JOB t TIMEOUT 60")
+    source.c.update_one({"_id": 1}, {"$set": {"deleted_at": datetime(2020, 1, 1, tzinfo=UTC)}})
+    assert sql.row("WAIT JOB t TIMEOUT 60")["notes"] == ""
+    assert sql.tuples("SELECT _id FROM t") == [(2,)]
+    assert differences(sql, "t") == (0, 0, 0)
+    for rest, reason in [
+        ("WHERE deletd_at IS NULL", "Did you mean deleted_at"),
+        ("WHERE deleted_at IS NULL WITH (layout = 'document')", "deleted_at"),
+    ]:
+        assert reason in sql.error(f"IMPORT FROM {source('c')} INTO v {rest}").message

@@ -9,6 +9,7 @@
 #include "jobs/sync/rows/blanks.h"
 #include "jobs/sync/rows/insert.h"
 #include "jobs/target/tables.h"
+#include "jobs/target/views.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 
@@ -20,6 +21,23 @@ static enum status save_schema(void *owner, struct error *err)
     struct import *import = owner;
     json_object_set_new(import->job->checkpoint, IMPORT_WRITER_KEY, writer_save(import->writer));
     return job_save(import->job, err);
+}
+
+/* The wider schema is saved only together with the undoing of the rows. */
+static enum status save_wider_schema(void *owner, struct error *err)
+{
+    struct import *import = owner;
+    if (import->writer->computes_otherwise)
+        return error_set(err, CH_INCORRECT_DATA, "A field that the statement reads has widened");
+    if (import->writer->has_wider_numbers)
+        json_object_set_new(import->job->checkpoint, "widened", json_true());
+    return save_schema(import, err);
+}
+
+static bool can_drop_target(const struct import *import)
+{
+    return json_object_get(import->job->checkpoint, "created") &&
+           !import->job->statement.clauses.cluster;
 }
 
 /* The checkpoint's "created" is the table's identity, or true until that is known. */
@@ -63,7 +81,7 @@ static enum status write_chunk(void *context, struct worker *worker, struct sour
                                struct error *err)
 {
     struct import *import = context;
-    struct insert insert = {.rows = rows};
+    struct insert insert = {.rows = rows, .source_table = import->source_table};
     if (import->max_rows)
         insert.max_rows = import->max_rows - import->staged_rows;
     return writer_insert(import->writer, worker, insert, err);
@@ -97,19 +115,26 @@ static enum status fill_staging(struct import *import, struct error *err)
     struct copy *copy = &import->copy;
     if (import->max_rows)
         return fill_sample(import, err);
-    /* What replaces rows is published whole, and a last short round is not worth its cost. */
+    const struct selection *selection = &import->writer->selection;
+    /* What replaces rows is published whole. So are rows that a wider field might change, where
+     * they could not be taken back. A last short round is not worth its cost. */
+    bool is_whole = import->mode != PUBLISH_APPEND ||
+                    ((selection_computes(selection) || import->writer->plan.unseen) &&
+                     !can_drop_target(import));
     do
         TRY(copy_round(copy, copy_round_seconds(copy), err));
-    while (!copy->done &&
-           (import->mode != PUBLISH_APPEND || (import->live.rows > copy->plan.table.rows / 3 * 2 &&
-                                               import->live.rows < copy->plan.table.rows)));
+    while (!copy->done && (is_whole || (import->live.rows > copy->plan.table.rows / 3 * 2 &&
+                                        import->live.rows < copy->plan.table.rows)));
     return ST_OK;
 }
 
-/* Drops the table that this job made. The hint for the next try stays in the checkpoint. */
-static enum status start_over(struct import *import, const char *hint, struct error *err)
+/* Drops the table that this job made. The hint for the next try stays in the checkpoint, which
+ * takes its reference. */
+static enum status start_over(struct import *import, const char *key, json_t *hint,
+                              struct error *err)
 {
     struct job *job = import->job;
+    json_owned(import->arena, hint);
     TRY(staging_discard(job, err));
     TRY(catalog_table(job->clickhouse, import->arena, job->statement.target, &import->target, err));
     if (made_target(import))
@@ -121,7 +146,7 @@ static enum status start_over(struct import *import, const char *hint, struct er
     json_object_clear(job->checkpoint);
     json_object_update_new(job->checkpoint, hints);
     json_object_clear(job->notes);
-    json_object_set_new(job->checkpoint, hint, json_true());
+    json_object_set(job->checkpoint, key, hint);
     job->counts = (struct job_counts){0};
     import->must_restage = true;
     return job_save(job, err);
@@ -153,7 +178,7 @@ static enum status copy_all(struct import *import, struct error *err)
     import->copy.plan.ranges = ranges;
     TRY(copy_begin(&import->copy, import->arena, err));
     if (import->copy.plan.started_over)
-        return start_over(import, "by_id", err);
+        return start_over(import, "by_id", json_true(), err);
     if (import->target.exists && import->mode != PUBLISH_REPLACE)
         TRY(writer_open(import->writer, worker, import->target.name, err));
     do {
@@ -188,7 +213,7 @@ static enum status begin(struct import *import, struct job *job, struct arena *a
     TRY(publisher_open(&import->publisher, err)); /* The workers share its replica. */
     import->writer = writer_new(
         arena, job->clickhouse, &job->source, job->statement.clauses,
-        (struct writer_hooks){import, .save = save_schema, .alter = import_alter_tables});
+        (struct writer_hooks){import, .save = save_wider_schema, .alter = import_alter_tables});
     import->source_table = import->writer->ops->place(arena, &job->source).table;
     import->copy = (struct copy){.writer = import->writer,
                                  .write = write_chunk,
@@ -216,23 +241,52 @@ static enum status refuse_unsafe(struct import *import, struct error *err)
     return ST_OK;
 }
 
+static enum status compute_anew(struct import *import, struct error *err)
+{
+    if (can_drop_target(import))
+        return start_over(import, IMPORT_WRITER_KEY, writer_save(import->writer), err);
+    if (json_object_get(import->job->checkpoint, "ranges"))
+        return error_set(err, CH_INCORRECT_DATA,
+                         "A field that the statement reads has changed its type, and rows that "
+                         "were read with the former one are in %s already. Remove them, and import "
+                         "again with mode = 'replace' or into a new table",
+                         plain_table(import->arena, import->target.name));
+    json_object_set_new(import->job->checkpoint, "widened", json_true());
+    import->must_restage = true;
+    return save_schema(import, err);
+}
+
+static enum status report_views(struct import *import, struct error *err)
+{
+    struct job *job = import->job;
+    const char *advice = NULL;
+    if (json_object_get(job->checkpoint, "widened") && !import->writer->foreign)
+        TRY(views_find_truncating(job->clickhouse, import->arena, job->statement.target, &advice,
+                                  err));
+    if (!advice)
+        return ST_OK;
+    job_leave_behind(job, NULL, "views", "%s", advice);
+    return job_save(job, err);
+}
+
 static enum status attempt(struct import *import, struct error *err)
 {
     struct job *job = import->job;
     json_t *ranges = json_object_get(job->checkpoint, "ranges");
     if (ranges && !json_array_size(ranges))
-        return ST_OK;
+        return report_views(import, err);
     if (ranges && !(json_object_get(job->checkpoint, "created") ? made_target(import)
                                                                 : import->target.exists))
         return error_set(err, CH_UNKNOWN_TABLE, "Table %s was dropped during the import",
                          plain_table(import->arena, import->target.name));
     TRY(refuse_unsafe(import, err));
     enum status st = copy_all(import, err);
+    if (st == ST_OK && !import->must_restage)
+        return report_views(import, err);
     /* ClickHouse cannot change the type of a key. */
-    if (st == ST_FAILED && err->cause == CAUSE_KEY_TYPE && !job->statement.clauses.cluster &&
-        json_object_get(job->checkpoint, "created"))
-        return start_over(import, "text_key", err);
-    return st;
+    if (st == ST_FAILED && err->cause == CAUSE_KEY_TYPE && can_drop_target(import))
+        return start_over(import, "text_key", json_true(), err);
+    return st != ST_STOPPED && import->writer->computes_otherwise ? compute_anew(import, err) : st;
 }
 
 static enum status run(struct job *job, struct error *err)

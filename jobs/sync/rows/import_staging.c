@@ -27,6 +27,8 @@ enum status import_alter_tables(void *owner, struct worker *worker, const char *
     struct import *import = owner;
     const struct table *open = &import->writer->table, *target = &import->target;
     const char *cluster = import->job->statement.clauses.cluster;
+    if (string_equal(open->name.table, target->name.table) && strstr(clauses, "MODIFY COLUMN"))
+        json_object_set_new(import->job->checkpoint, "widened", json_true());
     if (string_equal(open->name.table, target->name.table))
         return alter_table(import, worker, open, cluster, clauses, err);
     /* Staging must stay like the target. Where that takes more than this, it is made anew. */

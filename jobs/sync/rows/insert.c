@@ -58,6 +58,34 @@ static enum status name_bad_value(const struct row_writer *writer, struct worker
                      check->column, cell[3] ? cell[3] : "NULL", check->reason);
 }
 
+/* A function that fails on a value quotes it. To tell such an error from the table's, the
+ * expressions are run by themselves. */
+static enum status hide_masked_values(const struct row_writer *writer, struct worker *worker,
+                                      enum status st, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    struct projection projection = writer->plan.projection;
+    struct strings hidden = {0};
+    struct error again;
+    if (st != ST_FAILED || err->origin != ORIGIN_CLICKHOUSE || err->code == CH_ACCESS_DENIED ||
+        err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO || err->cause == CAUSE_LOGIN ||
+        err->cause == CAUSE_LIMIT)
+        return st;
+    EACH (input, projection.inputs)
+        if (selection_hides(&writer->selection, input->name))
+            PUSH(arena, hidden, input->name);
+    projection.arena = arena;
+    if (!hidden.count ||
+        worker_query_data(worker, projection_select(&projection, DATA_TABLE, GUARD_SKIPPING),
+                          writer->plan.inputs, NULL, &again) == ST_OK)
+        return st;
+    snprintf(err->message, sizeof err->message,
+             "COLUMNS or WHERE fails on a %s's value. The server's message is hidden, since it may "
+             "quote %s",
+             writer->ops->row_noun, strings_join(arena, hidden, " or "));
+    return st;
+}
+
 static bool check_failed(enum status st, const struct error *err)
 {
     return st == ST_FAILED && err->code == CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO &&
@@ -186,39 +214,39 @@ static enum status insert_some(struct row_writer *writer, struct worker *worker,
     if (encoding->needs_widening)
         return ST_OK;
     encode_bookkeeping(writer, &part, scratch, worker->block);
-    TRY(insert_block(writer, worker, &part, err));
+    TRY(hide_masked_values(writer, worker, insert_block(writer, worker, &part, err), err));
     for (size_t i = 0; i < MAX_ROW_COUNTERS; i++)
         worker_count(worker, encoding->counters[i].what, encoding->counters[i].count);
     *insert = rest;
     return ST_OK;
 }
 
-static bool computes_otherwise(const struct row_writer *writer, struct arena *arena)
+static void compare_inputs(struct row_writer *writer, struct arena *arena)
 {
     struct fields now = writer->ops->layout(arena, writer->schema).columns;
+    writer->computes_otherwise |=
+        selection_is_affected(&writer->selection, arena, writer->plan.inputs, now);
     EACH (input, writer->plan.inputs) {
         const struct field *field = fields_find_exact(now, input->name);
-        if (field &&
-            (writer->selection.is_opaque ||
-             strings_contain(writer->selection.computed, input->name)) &&
-            type_changes_numbers(arena, input->type, field->type))
-            return true;
+        writer->has_wider_numbers |= field && type_changes_numbers(arena, input->type, field->type);
     }
-    return false;
 }
 
-static enum status widen(struct row_writer *writer, struct worker *worker, bool *is_settled,
-                         struct error *err)
+static enum status widen(struct row_writer *writer, struct worker *worker, const char *table,
+                         bool *is_settled, struct error *err)
 {
     if (writer->hooks.before_widening)
         TRY(writer->hooks.before_widening(writer->hooks.owner, worker, err));
+    struct strings known = writer->ops->layout(worker->scratch, writer->schema).seen;
     if (!writer->ops->widen(worker->source, writer->schema)) {
         *is_settled = true;
         return ST_OK;
     }
     writer->plans++;
-    writer->computes_otherwise |= computes_otherwise(writer, worker->scratch);
     writer->plan.projection.values.count = 0;
+    if (table)
+        TRY(writer_refuse_near_names(writer, worker, table, known, err));
+    compare_inputs(writer, worker->scratch);
     if (writer->hooks.save)
         TRY(writer->hooks.save(writer->hooks.owner, err));
     return writer_open(writer, worker, writer->table.name, err);
@@ -229,7 +257,7 @@ enum status writer_insert(struct row_writer *writer, struct worker *worker, stru
 {
     bool is_fixed = writer->frozen && !writer->foreign, is_settled = is_fixed;
     while (insert.rows.count || insert.tombstones.count) {
-        struct encoding encoding = {.is_settled = is_settled};
+        struct encoding encoding = {.table = insert.source_table, .is_settled = is_settled};
         pthread_rwlock_rdlock(&writer->lock);
         uint64_t plans = writer->plans;
         enum status st = insert_some(writer, worker, &insert, &encoding, err);
@@ -241,7 +269,7 @@ enum status writer_insert(struct row_writer *writer, struct worker *worker, stru
         }
         pthread_rwlock_wrlock(&writer->lock);
         if (plans == writer->plans) /* Otherwise another thread may have widened it enough. */
-            st = widen(writer, worker, &is_settled, err);
+            st = widen(writer, worker, insert.source_table, &is_settled, err);
         pthread_rwlock_unlock(&writer->lock);
         TRY(st);
     }

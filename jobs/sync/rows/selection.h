@@ -12,6 +12,8 @@ struct selection {
     struct strings computed; /* The names in expressions. */
     struct strings tested;   /* The names in WHERE. */
     struct strings paths;    /* The same, with what follows their dots. */
+    struct strings optional; /* Those that WHERE tests for NULL, which no row needs to have. */
+    struct name_uses reads;  /* Of the expressions in COLUMNS. */
     /* The columns of a user's table. The wildcard brings only the fields that it has. */
     const struct columns *accepted;
 };
@@ -26,4 +28,13 @@ enum field_role selection_role(const void *context, const char *name);
 
 /* Whether the field is left out and REPLACE fills its column without reading it. */
 bool selection_masks(const struct selection *selection, const char *name);
+
+/* For row_rules: whether the statement may be there to keep the field's values from being seen. */
+bool selection_hides(const void *context, const char *name);
+
+/* Whether COLUMNS computes with any field. */
+bool selection_computes(const struct selection *selection);
+/* Whether a row could give other values, or pass WHERE otherwise, now that its fields are wider. */
+bool selection_is_affected(const struct selection *selection, struct arena *arena,
+                           struct fields before, struct fields after);
 #endif

@@ -7,6 +7,7 @@
 #include "jobs/sync/rows/blanks.h"
 #include "parser/options.h"
 #include "parser/quote.h"
+#include "parser/spelling.h"
 #include "rewriter/tables/widen.h"
 
 #define MAX_SKIPPED_NAMES 20
@@ -56,7 +57,9 @@ static struct row_rules make_rules(struct row_writer *writer, const struct table
                                             strings_contain(selection->listed, REST_COLUMN),
                               .tested = selection->paths,
                               .withheld = selection->list.withheld,
+                              .withholds_by_pattern = selection->list.excepts_by_pattern,
                               .role_of = selection_role,
+                              .hides = selection_hides,
                               .context = selection};
     struct columns *columns = ARENA_NEW(arena, struct columns);
     selection->accepted = writer->foreign ? columns : NULL;
@@ -115,8 +118,8 @@ static struct fields with_bookkeeping(const struct row_writer *writer, struct ar
 }
 
 /* What EXCEPT or REPLACE was meant to keep out must not get in for want of a column to act on. */
-static enum status check_withheld(const struct row_writer *writer, const struct row_layout *layout,
-                                  struct error *err)
+static enum status check_withheld(const struct row_writer *writer, struct arena *arena,
+                                  const struct row_layout *layout, struct error *err)
 {
     struct strings withheld = writer->selection.list.withheld;
     EACH (name, withheld) {
@@ -130,7 +133,7 @@ static enum status check_withheld(const struct row_writer *writer, const struct 
             return error_classify(err, ST_FAILED, ORIGIN_GATEWAY, CAUSE_UNKNOWN_COLUMN);
         }
     }
-    return ST_OK;
+    return select_list_check_paths(arena, &writer->selection.list, layout->seen, err);
 }
 
 /* REPLACE needs a column to replace, also where the field is never read. */
@@ -154,6 +157,11 @@ static void add_inputs(const struct row_writer *writer, const struct row_layout 
              field ? (struct input){*name, field->type, .sql = sql_name(arena, *name)}
                    : (struct input){*name, type_parse(arena, "Nullable(Nothing)"), .sql = "NULL"});
     }
+    EACH (name, writer->selection.optional)
+        if (layout->gains_fields && !strings_contain(names, *name))
+            PUSH(arena, projection->inputs,
+                 (struct input){*name, type_parse(arena, "Nullable(Nothing)"), .sql = "NULL",
+                                .incidental = !strings_contain(writer->selection.listed, *name)});
 }
 
 /* The server's own words for a name that comes out twice do not say which it is. */
@@ -180,7 +188,7 @@ static enum status describe(struct row_writer *writer, struct worker *worker, st
     struct fields described = {0}, carried = with_bookkeeping(writer, arena, (struct fields){0});
     *projection = (struct projection){
         .arena = arena, .columns = writer->clauses.columns, .where = writer->clauses.where};
-    TRY(check_withheld(writer, &layout, err));
+    TRY(check_withheld(writer, arena, &layout, err));
     add_inputs(writer, &layout, projection);
     const char *probe = projection_probe(projection);
     enum status st = probe ? catalog_describe(worker->clickhouse, arena, probe, (struct options){0},
@@ -255,6 +263,45 @@ static enum status refuse_misspelling(struct row_writer *writer, struct worker *
     return check_select_list(writer, worker->scratch, err);
 }
 
+/* What EXCEPT, REPLACE or a test for NULL names, though no row has had it. */
+static struct strings unseen_names(const struct row_writer *writer, const struct row_layout *layout,
+                                   struct arena *arena)
+{
+    struct strings names = {0};
+    EACH (name, writer->selection.list.withheld)
+        if (!was_seen(layout, *name))
+            PUSH(arena, names, *name);
+    EACH (name, writer->selection.optional)
+        if (!was_seen(layout, *name) && !strings_contain(names, *name))
+            PUSH(arena, names, *name);
+    return names;
+}
+
+enum status writer_refuse_near_names(struct row_writer *writer, struct worker *worker,
+                                     const char *table, struct strings known, struct error *err)
+{
+    const struct selection *selection = &writer->selection;
+    struct arena *arena = worker->scratch;
+    struct row_layout layout = writer->ops->layout(arena, writer->schema);
+    struct strings names = unseen_names(writer, &layout, arena);
+    EACH (name, names) {
+        EACH (seen, layout.seen) {
+            bool found, matters = strings_contain(selection->optional, *name) ||
+                                  select_list_brings(&selection->list, *seen);
+            if (!matters || !spelling_is_near(arena, *name, *seen) || strings_contain(known, *seen))
+                continue;
+            TRY(search_field(writer, worker, table, *name, &found, err));
+            struct row_layout now = writer->ops->layout(arena, writer->schema);
+            if (was_seen(&now, *name))
+                break;
+            return error_set(err, CH_UNKNOWN_IDENTIFIER,
+                             "No %s of %s has the field %s. Did you mean %s?",
+                             writer->ops->row_noun, table, *name, *seen);
+        }
+    }
+    return ST_OK;
+}
+
 enum status writer_infer(struct row_writer *writer, struct worker *worker,
                          const struct source_table *table, struct source_rows sample,
                          const struct table *existing, struct error *err)
@@ -265,6 +312,7 @@ enum status writer_infer(struct row_writer *writer, struct worker *worker,
                            err));
     writer->key = writer->ops->layout(writer->arena, writer->schema).key;
     TRY(refuse_misspelling(writer, worker, table->name, err));
+    TRY(writer_refuse_near_names(writer, worker, table->name, (struct strings){0}, err));
     for (bool found = true;;) {
         struct fields outputs;
         enum status st = writer_outputs(writer, worker, &outputs, err);
@@ -298,11 +346,8 @@ static const char *name_skipped(const struct row_writer *writer, const struct ro
 static const char *name_unseen(const struct row_writer *writer, const struct row_layout *layout,
                                struct arena *arena)
 {
-    struct strings names = {0};
-    EACH (name, writer->selection.list.withheld)
-        if (!was_seen(layout, *name))
-            PUSH(arena, names, *name);
-    return names.count ? arena_printf(arena, "EXCEPT or REPLACE names what no %s has had: %s",
+    struct strings names = unseen_names(writer, layout, arena);
+    return names.count ? arena_printf(arena, "the statement names what no %s has had: %s",
                                       writer->ops->row_noun, strings_join(arena, names, ", "))
                        : NULL;
 }

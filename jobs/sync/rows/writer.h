@@ -71,7 +71,8 @@ struct row_writer {
     struct table table;
     struct insert_plan plan;
     uint64_t plans;
-    bool computes_otherwise; /* A number that COLUMNS computes with has changed its type. */
+    bool computes_otherwise; /* The rows written so far would come out otherwise now. */
+    bool has_wider_numbers;  /* Than when it was made. */
     atomic_bool expects_changed_values;
 };
 
@@ -88,6 +89,11 @@ const char *own_comment(struct arena *arena, const struct source *source, const 
 MUST_CHECK enum status writer_infer(struct row_writer *writer, struct worker *worker,
                                     const struct source_table *table, struct source_rows sample,
                                     const struct table *existing, struct error *err);
+/* Fails if the statement names a field that no row of the table has, and that nearly spells one of
+ * the schema's. Those in known were checked before. */
+MUST_CHECK enum status writer_refuse_near_names(struct row_writer *writer, struct worker *worker,
+                                                const char *table, struct strings known,
+                                                struct error *err);
 json_t *writer_save(const struct row_writer *writer); /* A new reference. */
 void writer_load(struct row_writer *writer, const json_t *saved, const struct table *existing);
 

@@ -1,0 +1,12 @@
+/* connectors/mongo/excluded.h: MongoDB passes over a path of exclude_fields that matches nothing,
+ * and sends the field that was meant. So the documents that it sent are searched for that field. */
+#ifndef CONNECTORS_MONGO_EXCLUDED_H
+#define CONNECTORS_MONGO_EXCLUDED_H
+#include "connectors/mongo/collection.h"
+#include "connectors/mongo/schema.h"
+
+/* The fields that known has were checked before. It may be NULL. */
+MUST_CHECK enum status excluded_check(struct mongo *mongo, struct arena *arena,
+                                      const char *collection, struct documents documents,
+                                      const struct node *known, struct error *err);
+#endif
