@@ -1,5 +1,5 @@
-/* jobs/load/compressed_ends.h: finds zstd and lz4 files that were cut short. Only a walk from the
- * start can tell, so the server sends their compressed bytes here. */
+/* jobs/load/compressed_ends.h: finds zstd and lz4 files that were cut short. The server sends the
+ * tail of a large zstd file. Of any other, or if the tail proves nothing, it sends all bytes. */
 #ifndef JOBS_LOAD_COMPRESSED_ENDS_H
 #define JOBS_LOAD_COMPRESSED_ENDS_H
 #include "jobs/load/load.h"

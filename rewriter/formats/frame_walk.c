@@ -4,13 +4,21 @@
 #include "base/error.h"
 #include "base/text.h"
 
+#include <string.h>
+
 #define ZSTD_MAGIC 0xFD2FB528
 #define LZ4_MAGIC 0x184D2204
 #define SKIPPABLE_MAGIC 0x184D2A50 /* And the 15 that follow it. */
 #define CHECKSUM_SIZE 4
 #define HAS_CHECKSUM 0x04 /* The same flag in both. */
 #define ZSTD_SINGLE_SEGMENT 0x20
+#define ZSTD_RESERVED_FLAG 0x08
 #define ZSTD_RUN_BLOCK 1
+#define ZSTD_RESERVED_BLOCK 3
+#define ZSTD_MAX_BLOCK (1 << 17)
+/* From one block's header to the next, with a checksum and the next frame's headers between. */
+#define ZSTD_MAX_STRIDE (ZSTD_MAX_BLOCK + 1024)
+#define MAX_GUESSED_BLOCKS (1 << 22)
 #define LZ4_HAS_DICTIONARY 0x01
 #define LZ4_HAS_CONTENT_SIZE 0x08
 #define LZ4_HAS_BLOCK_CHECKSUMS 0x10
@@ -61,6 +69,10 @@ static enum frame_field read_field(struct frame_walk *walk, uint32_t value)
         walk->skip = zstd_header_rest(walk->flags);
         return FIELD_ZSTD_BLOCK;
     case FIELD_ZSTD_BLOCK: /* A bit for the last block, two for the kind, and the size. */
+        walk->blocks++;
+        if (walk->is_guess &&
+            (value >> 3 > ZSTD_MAX_BLOCK || (value >> 1 & 3) == ZSTD_RESERVED_BLOCK))
+            return FIELD_UNKNOWN;
         walk->skip = (value >> 1 & 3) == ZSTD_RUN_BLOCK ? 1 : value >> 3;
         return value & 1 ? end_frame(walk) : FIELD_ZSTD_BLOCK;
     case FIELD_LZ4_FLAGS:
@@ -107,4 +119,37 @@ enum status frame_walk_finish(const struct frame_walk *walk, const char *path, s
                "The file %s is cut short: its compressed data has no end", path);
     err->names_file = true;
     return ST_FAILED;
+}
+
+void zstd_frames_note(struct zstd_frames *frames, struct span bytes)
+{
+    const char *end = bytes.data + bytes.size;
+    for (const char *at = bytes.data;
+         (at = memmem(at, (size_t)(end - at), "\x28\xB5\x2F\xFD", 4));) {
+        at += 4;
+        if (at < end && !(*at & ZSTD_RESERVED_FLAG))
+            *(*at & HAS_CHECKSUM ? &frames->some_have_checksum : &frames->some_have_none) = true;
+    }
+}
+
+/* One of the first offsets is a block's header, so a walk starts from each. In a cut stream, the
+ * true one runs past the end. The false ones meet an impossible header within a few blocks. */
+bool zstd_tail_is_whole(struct span tail, struct zstd_frames frames)
+{
+    bool is_whole = false;
+    uint64_t blocks = 0;
+    for (uint8_t flags = 0; flags <= HAS_CHECKSUM; flags += HAS_CHECKSUM) {
+        if (!(flags ? frames.some_have_checksum : frames.some_have_none))
+            continue;
+        for (uint64_t offset = 0; offset < ZSTD_MAX_STRIDE; offset++) {
+            struct frame_walk walk = {
+                .skip = offset, .field = FIELD_ZSTD_BLOCK, .flags = flags, .is_guess = true};
+            frame_walk_feed(&walk, tail);
+            blocks += walk.blocks;
+            if (frame_walk_is_cut(&walk) || blocks > MAX_GUESSED_BLOCKS)
+                return false;
+            is_whole |= walk.field == FIELD_MAGIC;
+        }
+    }
+    return is_whole;
 }

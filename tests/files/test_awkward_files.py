@@ -131,6 +131,33 @@ def test_a_compressed_file_that_is_cut_short(sql, folder, minio, name, rows):
             assert job["rows"] == rows
 
 
+def test_a_large_zstd_file_is_checked_by_its_tail(clickhouse, sql, folder, minio, name):
+    draw = random.Random(1)
+    content = b"v\n" + b"".join(b"x%x\n" % draw.getrandbits(4096) for _ in range(8000))
+    *forms, _ = (whole for _, whole in compressed_forms(content))
+
+    def put(number, data):
+        folder.write(f"{number}.csv.zst", data)
+        minio.put(f"{name}/{number}.csv.zst", data)
+
+    for number, whole in enumerate(forms):
+        put(number, whole)
+    statements = [folder.into(), f"IMPORT FROM s3 '{minio.url(name)}/*' INTO u WITH ({KEYS})"]
+    for statement in statements:
+        job = sql.row(statement)
+        assert job["rows"] == 3 * 8000
+        clickhouse.sql.text("SYSTEM FLUSH LOGS")
+        sent = sql.value(
+            "SELECT sum(result_bytes) FROM system.query_log "
+            f"WHERE query_id = '{job['job_id']}' AND query LIKE '%hex(line)%'"
+        )
+        assert 0 < sent < sum(map(len, forms))  # As hex, all bytes would be twice that.
+    for lost in (4, 300_000):
+        put(3, forms[1][:-lost])
+        for error in map(sql.error, statements):
+            assert "3.csv.zst is cut short" in error.message or "_DECODER_FAILED" in error.message
+
+
 def test_arrow_dates(sql, folder):
     days = [datetime.date(1, 1, 1), datetime.date(1950, 1, 1), datetime.date(9999, 12, 31), None]
     columns = {"long": pa.array(days, pa.date64()), "short": pa.array(days, pa.date32())}

@@ -69,8 +69,48 @@ static void a_stream_cut_at_any_byte_is_found(void **state)
     }
 }
 
+static bool tail_is_whole(const char *stream, size_t size)
+{
+    struct zstd_frames frames = {0};
+    zstd_frames_note(&frames, (struct span){stream, size});
+    return zstd_tail_is_whole((struct span){stream + size - ZSTD_TAIL_BYTES, ZSTD_TAIL_BYTES},
+                              frames);
+}
+
+/* Of two frames, with and without checksums. The tail starts in the second. */
+static void the_tail_of_a_cut_stream_proves_nothing(void **state)
+{
+    size_t plain_size = 3 * (size_t)ZSTD_TAIL_BYTES, room = 2 * plain_size;
+    char *plain = arena_alloc(*state, plain_size), *stream = arena_alloc(*state, room);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < plain_size; i++) {
+        seed = seed * 6364136223846793005U + 1;
+        plain[i] = (char)(seed >> (i / (200 * KIB) % 2 ? 56 : 60));
+    }
+    for (int checksums = 0; checksums < 4; checksums++) {
+        ZSTD_CCtx *zstd = ZSTD_createCCtx();
+        ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, checksums & 1);
+        size_t size = ZSTD_compress2(zstd, stream, room, plain, 100);
+        ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, checksums >> 1);
+        size += ZSTD_compress2(zstd, stream + size, room - size, plain, plain_size);
+        ZSTD_freeCCtx(zstd);
+        /* In the remaining case, the last frame could have lost its checksum. */
+        assert_int_equal(tail_is_whole(stream, size), checksums != 1);
+        for (size_t lost = 1; lost < 500 * KIB; lost += lost < 6 ? 1 : 2 * lost)
+            assert_false(tail_is_whole(stream, size - lost));
+
+        struct frame_walk walk = {0};
+        for (size_t at = 0; at < size - 8; at++) {
+            frame_walk_feed(&walk, (struct span){stream + at, 1});
+            if (at > size - 300 * KIB && !walk.skip && !walk.filled) /* Between two blocks. */
+                assert_false(tail_is_whole(stream, at + 1));
+        }
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {UNIT(bucket_names), UNIT(a_stream_cut_at_any_byte_is_found)};
+    const struct CMUnitTest tests[] = {UNIT(bucket_names), UNIT(a_stream_cut_at_any_byte_is_found),
+                                       UNIT(the_tail_of_a_cut_stream_proves_nothing)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
