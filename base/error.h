@@ -1,4 +1,5 @@
-/* base/error.h: errors in ClickHouse's codes and shape. Whoever ends a request or job logs them. */
+/* base/error.h: errors with ClickHouse's codes and wording. The code that ends a request or job
+ * logs them. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 #include "base/base.h"
@@ -26,6 +27,7 @@
     X(FILE_DOESNT_EXIST, 107, 500)                   \
     X(UNKNOWN_SETTING, 115, 404)                     \
     X(INCORRECT_DATA, 117, 400)                      \
+    X(INCOMPATIBLE_COLUMNS, 122, 500)                \
     X(TIMEOUT_EXCEEDED, 159, 408)                    \
     X(READONLY, 164, 500)                            \
     X(REQUIRED_PASSWORD, 194, 401)                   \
@@ -33,6 +35,7 @@
     X(NETWORK_ERROR, 210, 500)                       \
     X(ABORTED, 236, 500)                             \
     X(LIMIT_EXCEEDED, 290, 500)                      \
+    X(UNFINISHED, 341, 500)                          \
     X(AMBIGUOUS_COLUMN_NAME, 352, 500)               \
     X(QUERY_WAS_CANCELLED, 394, 500)                 \
     X(FUNCTION_THROW_IF_VALUE_IS_NON_ZERO, 395, 500) \
@@ -41,7 +44,9 @@
     X(BAD_QUERY_PARAMETER, 457, 500)                 \
     X(ACCESS_DENIED, 497, 403)                       \
     X(AUTHENTICATION_FAILED, 516, 403)               \
-    X(ALTER_OF_COLUMN_IS_FORBIDDEN, 524, 500)
+    X(ALTER_OF_COLUMN_IS_FORBIDDEN, 524, 500)        \
+    X(POCO_EXCEPTION, 1000, 500)                     \
+    X(STD_EXCEPTION, 1001, 500)
 
 enum error_code {
 #define X(name, code, http_status) CH_##name = (code),

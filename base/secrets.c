@@ -6,7 +6,7 @@
 
 #define MIN_HIDDEN_SIZE 4
 
-/* The start of a secret that the end of an error's buffer has cut off. */
+/* An error's buffer may end in the middle of a secret. Marks the part that is left. */
 static void mark_cut_secret(const char *text, const char *secret, bool *hidden)
 {
     for (const char *cut = text; (cut = strstr(cut, ERROR_CUT_MARK)); cut++) {
@@ -30,7 +30,7 @@ static const char *escaped_for_sql(struct arena *arena, const char *secret)
     return string_replace(arena, secret, "\n", "\\n");
 }
 
-/* All are found before any is replaced, since one secret may hold another. */
+/* Marks all secrets before replacing any, since one secret may contain another. */
 const char *secrets_hide(struct arena *arena, const char *text, struct strings secrets)
 {
     bool *hidden = ARENA_ARRAY(arena, bool, strlen(text) + 1);

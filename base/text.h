@@ -37,7 +37,7 @@ const char *strings_join(struct arena *arena, struct strings strings, const char
 bool strings_contain(struct strings strings, const char *string);
 const char *string_of_integer(struct arena *arena, int64_t number);
 int64_t integer_of(const char *string); /* For numbers that a program wrote. NULL is 0. */
-int64_t span_count(struct span span);   /* Its leading digits, of which 18 count. */
+int64_t span_count(struct span span);   /* Parses up to 18 leading digits. */
 /* Digits only, and no overflow. */
 bool string_to_count(const char *string, int64_t *count);
 
@@ -64,7 +64,7 @@ static inline bool spans_equal(struct span a, struct span b)
                      a.data[size - 1] == b.data[size - 1]);
 }
 
-uint64_t span_hash(struct span span); /* Names of tables hold it, so it must not change. */
+uint64_t span_hash(struct span span); /* Used in table names, so it must not change. */
 
 static inline bool span_is_nocase(struct span span, const char *string)
 {

@@ -31,7 +31,7 @@ bool host_port_parse(const char *text, struct host_port *parsed);
 /* The URL with its password and the values of secret-looking parameters replaced. Those are
  * added to secrets, if given. Text that is no URL comes back as it is. */
 const char *url_mask(struct arena *arena, const char *url, struct strings *secrets);
-/* The same, but for these parameters, with spaces between. */
+/* As url_mask, but shows the parameters in public_names, a list with spaces between. */
 const char *url_mask_except(struct arena *arena, const char *url, const char *public_names,
                             struct strings *secrets);
 /* As url_mask, and any value or lone user name that is long enough to be a token. */

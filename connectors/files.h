@@ -70,8 +70,8 @@ struct read_request {
     bool stays_compressed;
 };
 
-/* Up to here the server goes straight to the keys in `_path IN (...)`, and a missing one is an
- * error. Past it, it lists the whole glob and a missing one passes silently. */
+/* Up to this many, the server fetches the keys in `_path IN (...)` directly, and a missing one is
+ * an error. With more, it lists the whole glob and silently skips a missing one. */
 #define MAX_PATHS_PER_READ 1000
 
 /* A table with the structure's columns, _path and _row_number. */
@@ -92,8 +92,8 @@ struct file_reader readers_unite(struct arena *arena, struct file_readers reader
 
 /* A request's body, as it arrives. */
 struct upload {
-    int fd;               /* Blocking. Ends when the body does, */
-    atomic_bool complete; /* and this is set before that unless it was cut. */
+    int fd;               /* Blocking. Reaches its end when the body does. */
+    atomic_bool complete; /* Set before fd ends, unless the body was cut short. */
     const char *encoding;
 };
 
@@ -116,11 +116,12 @@ struct file_source_ops {
     enum status (*read)(struct file_session *session, struct arena *arena,
                         const struct read_request *request, struct file_reader *reader,
                         struct error *err);
-    /* Optional: for a format that only the source knows, leaves the layout's format set. */
+    /* Optional: plans the reading of a format that only the source knows, and then sets the plan's
+     * format. */
     enum status (*read_plan)(struct file_session *session, struct arena *arena,
                              const struct source_file *file, struct read_plan *read_plan,
                              struct error *err);
-    /* Optional: mends the layout that a typed file's own schema gave. */
+    /* Optional: adjusts the read plan that a typed file's own schema gave. */
     void (*adjust)(struct file_session *session, struct arena *arena, struct read_plan *read_plan);
     /* May refuse the staged rows, before they take the place of their partitions. */
     enum status (*approve_replacing)(struct file_session *session, struct table_name staged,
@@ -144,12 +145,13 @@ MUST_CHECK enum status glob_check_size(const char *pattern, struct error *err);
 bool glob_expand(struct arena *arena, const char *pattern, struct strings *expanded);
 /* A pattern that matches this path and next to nothing else. */
 const char *glob_for_path(struct arena *arena, const char *path);
-/* The same for use inside a glob, where the server takes $ and ^ for a regular expression's. */
+/* As glob_for_path, for use inside a glob, where the server takes $ and ^ for anchors. */
 const char *glob_for_part(struct arena *arena, const char *path);
-/* The user's pattern, loosened for the same reason, and where the server takes two stars and a
- * slash for at least one folder. files_add_listed takes the original. */
+/* The user's pattern, widened where the server would match too little: at $ and ^, and where it
+ * takes two stars and a slash for at least one folder. files_add_listed takes the original. */
 const char *glob_for_listing(const struct file_session *session, const char *pattern);
-/* A condition on the SQL path that undoes the latter. NULL if there is nothing to undo. */
+/* A condition on path that rejects the extra matches of the widened two stars. NULL if there can be
+ * none. */
 MUST_CHECK enum status glob_filter(const struct file_session *session, const char *pattern,
                                    const char *path, const char **filter, struct error *err);
 /* A pattern for all that is below a folder, which ends in a slash. */
@@ -161,6 +163,7 @@ const char *paths_filter(struct arena *arena, struct strings paths);
 /* A query for the (path, version, size) of what a glob matches. The glob is written as paths are.
  */
 typedef const char *listing_sql_fn(struct file_session *session, const char *glob);
+#define LISTING_COLUMNS 3
 
 /* Adds the files that the pattern matches, with their key=value folders as
  * columns. It leaves out empty files, and those such as _SUCCESS or .crc that the pattern, which

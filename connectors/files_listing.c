@@ -134,11 +134,11 @@ enum status files_add_listed(struct file_session *session, listing_sql_fn *listi
             return error_set(err, CH_SYSTEM_ERROR, "Out of memory");
         listing.stray_names = &names;
     }
-    enum status st =
-        clickhouse_run(session->clickhouse,
-                       &(struct clickhouse_query){
-                           .sql = sql, .columns = 3, .on_row = add_row, .context = &listing},
-                       err);
+    enum status st = clickhouse_run(
+        session->clickhouse,
+        &(struct clickhouse_query){
+            .sql = sql, .columns = LISTING_COLUMNS, .on_row = add_row, .context = &listing},
+        err);
     if (listing.stray_names)
         regfree(&names);
     if (listing.stray_count > MAX_NAMED_STRAYS)

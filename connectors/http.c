@@ -217,7 +217,7 @@ static enum status check_silence(struct transfer *transfer)
     if (request->is_probe)
         limit /= 4;
     double silence = now - transfer->last_sign;
-    /* Giving up takes a recent "no", and then one more look at the connection. */
+    /* Give up only if is_alive has just said no, and the connection is still silent after that. */
     bool was_asked = now - transfer->last_question < limit / 8;
     if (request->is_alive && !was_asked && silence > limit / 3) {
         bool is_alive = request->is_alive(request->context);

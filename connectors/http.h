@@ -12,15 +12,15 @@ struct http_request {
     const char *method; /* NULL means POST. */
     const char *url;
     struct strings headers; /* "Name: value" */
-    struct span body[2];    /* Sent one after the other, */
-    FILE *body_file;        /* and then this, from its start. */
+    struct span body[2];    /* Sent one after the other. */
+    FILE *body_file;        /* Sent after body, from its start. */
     /* libcurl sends a request again if a reused connection dies before the first byte of the
      * answer. This takes a new connection, so that it is sent at most once. */
     bool once;
     bool direct;          /* Ignore the proxy variables of the environment. */
     bool to_upstream;     /* Direct, and with the upstream's trust. */
-    long timeout_seconds; /* 0: wait until the peer has been silent for the operator's limit, */
-    bool is_probe;        /* or for a quarter of it. */
+    long timeout_seconds; /* 0: give up after the operator's limit on silence. */
+    bool is_probe;        /* Give up after a quarter of that limit. */
     const struct stop *stop;
     bool defers_stop; /* A stop only shortens the limit on silence, to a few seconds. */
     /* Optional: signs it for S3. It then needs an x-amz-content-sha256 header. */

@@ -1,4 +1,4 @@
-/* parser/expression.h: ClickHouse expressions as runs of tokens. The server judges what they
+/* parser/expression.h: ClickHouse expressions as runs of tokens. The server checks what they
  * mean; chgate only needs to know where one ends and which names it mentions. */
 #ifndef PARSER_EXPRESSION_H
 #define PARSER_EXPRESSION_H

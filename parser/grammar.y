@@ -1,6 +1,6 @@
 // The statements of docs/statements.md. Actions only fill the tree.
 //
-// parse.c asks grammar_accepts() before it hands over a token. So a keyword is a plain NAME
+// parse.c asks grammar_accepts() before it passes on a token. So a keyword is a plain NAME
 // wherever the keyword would not fit, an EXPRESSION is scanned exactly where one is due, and this
 // parser never meets a token that it cannot take.
 %name grammar
@@ -80,8 +80,8 @@ transfer ::= SYNC or_replace TABLE table FROM source clauses with. { TREE->kind 
 transfer ::= SYNC or_replace database FROM source tables clauses with. {
     TREE->kind = STATEMENT_SYNC;
 }
-transfer ::= LINK TABLE table FROM source link_shape with. { TREE->kind = STATEMENT_LINK; }
-transfer ::= EXPORT TABLE table TO source export_shape with async. {
+transfer ::= LINK TABLE table FROM source link_clauses with. { TREE->kind = STATEMENT_LINK; }
+transfer ::= EXPORT TABLE table TO source export_clauses with async. {
     TREE->kind = STATEMENT_EXPORT;
 }
 
@@ -106,10 +106,10 @@ clauses ::= clauses ORDER BY EXPRESSION(E). {
     builder_once(builder, &builder->clauses->order_by, "ORDER BY", E);
 }
 clauses ::= clauses TTL EXPRESSION(E). { builder_once(builder, &builder->clauses->ttl, "TTL", E); }
-link_shape ::= .
-link_shape ::= cluster.
-export_shape ::= .
-export_shape ::= export_shape export_clause.
+link_clauses ::= .
+link_clauses ::= cluster.
+export_clauses ::= .
+export_clauses ::= export_clauses export_clause.
 cluster ::= ON CLUSTER name_or_string(C). {
     builder_once(builder, &builder->clauses->cluster, "ON CLUSTER", C);
 }

@@ -250,7 +250,7 @@ static enum status parse_call(struct arena *arena, const char *start, struct spa
     return st;
 }
 
-/* If the query is just SELECT * FROM chgate(...), hands the statement the query's SETTINGS
+/* If the query is just SELECT * FROM chgate(...), gives the statement the query's SETTINGS
  * and FORMAT. */
 static bool adopt_whole_query(struct arena *arena, struct span text,
                               const struct options *parameters, struct call *call)

@@ -41,7 +41,7 @@ void channel_secure(struct channel *channel, SSL *tls)
     SSL_set_fd(tls, channel->fd);
 }
 
-/* may_go_on is the flag to clear if it would block. */
+/* may_go_on is the readiness flag to clear if the call would block. */
 static enum io tls_outcome(struct channel *channel, int result, bool *may_go_on)
 {
     if (result == 1)
@@ -54,7 +54,7 @@ static enum io tls_outcome(struct channel *channel, int result, bool *may_go_on)
     return IO_BLOCKED;
 }
 
-enum io channel_shake_hands(struct channel *channel)
+enum io channel_handshake(struct channel *channel)
 {
     return tls_outcome(channel, SSL_do_handshake(channel->tls), &channel->readable);
 }
@@ -197,7 +197,7 @@ void flow_cut(struct flow *flow, size_t size)
     flow_skip(flow, size);
 }
 
-void flow_rest(struct flow *flow)
+void flow_release_idle(struct flow *flow)
 {
     if (!flow->prefix.size)
         buffer_free(&flow->prefix);

@@ -30,7 +30,7 @@ void channel_open(struct channel *channel, struct loop *loop, int fd, void (*on_
                   void *owner);
 /* Takes tls, which is set to accept or to connect. Reads and writes then do the handshake. */
 void channel_secure(struct channel *channel, struct ssl_st *tls);
-enum io channel_shake_hands(struct channel *channel);
+enum io channel_handshake(struct channel *channel);
 void channel_close(struct channel *channel); /* Safe to repeat. */
 void channel_reset(struct channel *channel); /* Closes so that the peer sees an error. */
 void channel_end_writing(struct channel *channel);
@@ -70,7 +70,7 @@ enum io flow_fill(struct flow *flow, struct channel *from);
 enum io flow_flush(struct flow *flow, struct channel *to);
 void flow_skip(struct flow *flow, size_t size); /* Drops input[sent, ready + size). */
 void flow_cut(struct flow *flow, size_t size);  /* Drops only input[ready, ready + size). */
-void flow_rest(struct flow *flow);              /* Frees the buffers that hold nothing. */
+void flow_release_idle(struct flow *flow);      /* Frees the buffers that hold nothing. */
 void flow_free(struct flow *flow);
 /* For a flow that lives for one request: it starts and ends with the loop's spare buffers. */
 void flow_borrow(struct flow *flow, struct loop *loop);

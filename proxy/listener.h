@@ -4,7 +4,8 @@
 #include "proxy/address.h"
 #include "proxy/channel.h"
 
-/* Runs on the loop's thread and takes the socket. Given a refusal, it only passes that on. */
+/* Runs on the loop's thread and takes the socket. If there is a refusal, it only sends that to the
+ * client. */
 typedef void serve_fn(struct loop *loop, int fd, const union address *peer,
                       const struct error *refusal);
 

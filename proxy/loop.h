@@ -9,8 +9,8 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-/* Something that a loop visits once a second. That is all the timers there are, so a request
- * pays for none. The callback may remove its own entry and no other. */
+/* A callback that the loop runs once a second. There are no other timers, so a request costs no
+ * timer operations. The callback may remove its own entry and no other. */
 struct ticker {
     LIST_ENTRY(ticker) link;
     void (*tick)(struct ticker *ticker);

@@ -34,7 +34,7 @@ struct network {
     struct upstream_trust trust;
 };
 
-/* previous, which may be NULL, hands on the upstream in use, their health and the sessions. */
+/* previous, which may be NULL, supplies the upstream in use, their health and the sessions. */
 MUST_CHECK enum status network_open(struct arena *arena, const struct settings *settings,
                                     const struct network *previous, struct network **out,
                                     struct error *err);

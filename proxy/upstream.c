@@ -8,8 +8,8 @@
 
 #define CONNECT_SECONDS 10
 #define PARTING_SECONDS 10
-/* A request sent just as the server closes could not be retried, so the pool lets go first. The
- * loop's clock may be a second behind at either end. */
+/* The pool drops a connection before the server does, because a request sent just as the server
+ * closes could not be retried. The loop's clock may lag a second at either end. */
 #define RETIRE_EARLY_SECONDS 2
 
 /* Returns errno, or 0 if an attempt is under way. */
@@ -66,11 +66,11 @@ static enum io reach(struct upstream_link *link, const char **problem)
     return IO_BROKEN;
 }
 
-static enum io shake_hands(struct upstream_link *link, const char **problem)
+static enum io handshake(struct upstream_link *link, const char **problem)
 {
     if (!link->channel.tls)
         channel_secure(&link->channel, tls_new_client(link->endpoint->tls, link->endpoint->host));
-    enum io io = channel_shake_hands(&link->channel);
+    enum io io = channel_handshake(&link->channel);
     long verdict = SSL_get_verify_result(link->channel.tls);
     *problem =
         verdict == X509_V_OK ? "the TLS handshake failed" : X509_verify_cert_error_string(verdict);
@@ -82,7 +82,7 @@ enum io upstream_connect(struct upstream_link *link, struct error *err)
     const char *problem = "";
     enum io io = link->channel.tls ? IO_MOVED : reach(link, &problem);
     if (io == IO_MOVED && link->endpoint->tls)
-        io = shake_hands(link, &problem);
+        io = handshake(link, &problem);
     link->connected = io == IO_MOVED;
     if (io == IO_BROKEN) {
         counter(&link->loop->counters, COUNTER_UPSTREAM_ERRORS);
@@ -105,7 +105,7 @@ static void evict(struct upstream_link *link)
     upstream_close(link);
 }
 
-/* An idle connection has nothing to say but goodbye. */
+/* Any event on an idle connection means that the server has closed it. */
 static void on_idle_event(void *owner)
 {
     struct upstream_link *link = owner;
@@ -153,7 +153,7 @@ static void on_parting_event(void *owner)
         evict(link);
 }
 
-void upstream_part(struct upstream_link *link)
+void upstream_close_gently(struct upstream_link *link)
 {
     if (!link || !link->connected) {
         upstream_close(link);

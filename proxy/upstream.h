@@ -30,6 +30,6 @@ void upstream_give_back(struct upstream_link *link, int keep_alive_seconds);
 void upstream_close(struct upstream_link *link); /* Accepts NULL. */
 /* The same, once the server has closed its side. Closing with unread input would reset the
  * connection, and the embedded server aborts when that happens between native queries. */
-void upstream_part(struct upstream_link *link);
+void upstream_close_gently(struct upstream_link *link);
 void upstream_retire_idle(struct loop *loop);
 #endif

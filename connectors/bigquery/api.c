@@ -14,7 +14,8 @@
 #define FIRST_DELAY_SECONDS 0.1
 #define LONGEST_DELAY_SECONDS 16.0
 #define PATIENCE_SECONDS 60.0
-/* After these the job's own retries take over, and they know a mistyped host from an outage. */
+/* After this many, the job's own retries take over. They can tell a mistyped host from an outage.
+ */
 #define UNANSWERED_TRIES 3
 #define TOKEN_RENEWALS 2
 #define PASSING_REASONS "backendError internalError badGateway rateLimitExceeded"
@@ -70,8 +71,9 @@ enum status bigquery_failure(const json_t *error, const char *permission, struct
     return string_in(reason, NEW_JOB_REASONS) ? ST_RETRY : ST_FAILED;
 }
 
-/* The reason decides: a rate limit is a 403, as a denial is. */
-static enum status judge(struct arena *arena, const struct bigquery_call *call, struct error *err)
+/* Goes by the error's reason, since a rate limit and a denial are both a 403. */
+static enum status check_reply(struct arena *arena, const struct bigquery_call *call,
+                               struct error *err)
 {
     if (call->status == 200 && json_is_object(call->reply))
         return ST_OK;
@@ -117,7 +119,7 @@ static enum status send_once(struct bigquery *api, struct arena *arena, struct b
     call->status = response.status;
     call->reply =
         json_owned(arena, json_loadb(response.body.data, response.body.size, JSON_ALLOW_NUL, NULL));
-    return judge(arena, call, err);
+    return check_reply(arena, call, err);
 }
 
 enum status bigquery_send(struct bigquery *api, struct arena *arena, struct bigquery_call *call,
@@ -135,7 +137,7 @@ enum status bigquery_send(struct bigquery *api, struct arena *arena, struct bigq
         if (st != ST_RETRY || clock_steady() > deadline ||
             (!call->status && ++unanswered == UNANSWERED_TRIES))
             return st;
-        /* The clock's last digits keep jobs that were refused together from returning together. */
+        /* Jitter from the clock, so that jobs refused together do not retry together. */
         TRY(stop_sleep(api->stop, delay * (0.5 + fmod(clock_steady() * 1000, 1)), err));
         delay = fmin(2 * delay, LONGEST_DELAY_SECONDS);
     }

@@ -23,7 +23,7 @@ struct google_auth {
     } tokens[GOOGLE_SCOPES];
 };
 
-/* Checks the text of a key. It names no file and no command, whatever it says. */
+/* Checks the text of a key. Never reads a file or runs a command that the key names. */
 MUST_CHECK enum status google_key_parse(struct arena *arena, const char *text, const json_t **key,
                                         struct error *err);
 

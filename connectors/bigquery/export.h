@@ -74,7 +74,7 @@ MUST_CHECK enum status export_finish(struct bigquery_export *export, struct erro
 /* table.c */
 MUST_CHECK enum status export_fetch_table(struct bigquery_export *export, json_t **table,
                                           struct error *err);
-/* Sets fields, layout and why_query from table and selection, and the session's schema. */
+/* Sets fields, read_plan and why_query from table and selection, and the session's schema. */
 MUST_CHECK enum status export_adopt_table(struct bigquery_export *export, struct error *err);
 
 /* select.c */

@@ -63,7 +63,8 @@ enum status export_reserve(struct bigquery_export *export, struct error *err)
         return ST_OK;
     json_int_t number = json_integer_at(session->memory, "exports") + 1,
                now = (json_int_t)clock_wall();
-    /* The time keeps a state folder that was restored from a backup from meeting its own past. */
+    /* The id includes the time, so that a state folder restored from a backup does not reuse one.
+     */
     const char *id =
         arena_printf(export->arena, "chgate_%s_%lld_%lld", session->job_id, number, now);
     export->saved = json_pack("{sI sO ss ss}", "began", now, "table", export->table, "job", id,

@@ -4,7 +4,8 @@
 #include "base/buffer.h"
 #include "connectors/bigquery/schema.h"
 
-/* row is {"f": [{"v": ...}]}, with timestamps in microseconds. layout is the fields' own. */
+/* row is {"f": [{"v": ...}]}, with timestamps in microseconds. The read plan must be that of these
+ * fields. */
 MUST_CHECK enum status bigquery_row_encode(struct bigquery_fields fields,
                                            const struct read_plan *read_plan, const json_t *row,
                                            struct buffer *out, struct error *err);

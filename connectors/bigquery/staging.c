@@ -41,7 +41,7 @@ static const char *destination(const struct bigquery_export *export)
     return arena_printf(export->arena, "gs://%s/%s", bucket.name, bucket.key);
 }
 
-/* A query holds its token to the end, so each asks for one with time to spare. */
+/* A running query cannot renew its token, so each one starts with a token that has time left. */
 static enum status authorize(struct bigquery_export *export, struct bucket *bucket,
                              struct error *err)
 {
@@ -61,6 +61,7 @@ static enum status list_files(struct bigquery_export *export, struct error *err)
         export->session->clickhouse, arena,
         (struct clickhouse_query){
             .sql = bucket_listing_sql(arena, export->session, &bucket, bucket.key),
+            .columns = LISTING_COLUMNS,
             .settings = options_with(arena, (struct options){0}, "s3_skip_empty_files", "0")},
         &rows, err);
     if (st != ST_OK) {
@@ -96,7 +97,7 @@ enum status staged_explain(struct bigquery_export *export, const char *bill, str
              : arena_printf(arena, "-- BigQuery runs a free extract job, which writes %s. %s", uri,
                             bill));
     TRY(list_files(export, err));
-    /* No such file exists, so it must not pass for Parquet whose footer can be read. */
+    /* This path is a placeholder, so it must not be marked as Parquet: its footer would be read. */
     PUSH(arena, export->files,
          (struct source_file){string_replace(arena, uri + strlen("gs://"), "*", "000000000000"), "",
                               1, "Native", NULL});

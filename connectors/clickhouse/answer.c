@@ -43,6 +43,11 @@ static enum status damaged(struct error *err, const char *how)
     return error_classify(err, ST_RETRY, ORIGIN_CLICKHOUSE, CAUSE_UNAVAILABLE);
 }
 
+enum status answer_is_implausible(struct error *err)
+{
+    return damaged(err, "has a value that its query cannot give");
+}
+
 static void read_counters(struct answer_reader *reader, struct span text, bool is_summary)
 {
     struct clickhouse_query *query = reader->query;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/answer.h"
 #include "connectors/clickhouse/catalog.sql.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -19,7 +20,7 @@ static enum status read_columns(struct clickhouse *ch, struct arena *arena, stru
                                        "ORDER BY position",
                                        sql_string(arena, table->name.database),
                                        sql_string(arena, table->name.table)),
-                          &rows, err));
+                          4, &rows, err));
     EACH (row, rows) {
         const char **cell = row->items;
         struct column column = {.name = cell[0],
@@ -79,7 +80,7 @@ static enum status read_tables(struct clickhouse *ch, struct arena *arena, struc
                           SQL_FILL(arena, TABLES_SQL, "uuid", TABLE_UUID_SQL, "database_engine",
                                    database_engine, "databases", sql_strings(arena, databases),
                                    "names", sql_strings(arena, plain)),
-                          &rows, err));
+                          15, &rows, err));
     EACH (row, rows) {
         const char **cell = row->items;
         for (struct table *table = tables; table < tables + names.count; table++) {
@@ -131,6 +132,8 @@ enum status catalog_describe(struct clickhouse *ch, struct arena *arena, const c
     struct rows rows;
     TRY(clickhouse_collect(ch, arena, query, &rows, err));
     *columns = (struct fields){0};
+    if (rows.count && rows.items[0].count < 2) /* The other columns vary with the settings. */
+        return answer_is_implausible(err);
     EACH (row, rows)
         PUSH(arena, *columns, (struct field){row->items[0], type_parse(arena, row->items[1])});
     return ST_OK;

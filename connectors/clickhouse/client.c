@@ -42,9 +42,10 @@ enum status clickhouse_collect(struct clickhouse *ch, struct arena *arena,
 }
 
 enum status clickhouse_select(struct clickhouse *ch, struct arena *arena, const char *sql,
-                              struct rows *rows, struct error *err)
+                              size_t columns, struct rows *rows, struct error *err)
 {
-    return clickhouse_collect(ch, arena, (struct clickhouse_query){.sql = sql}, rows, err);
+    return clickhouse_collect(ch, arena, (struct clickhouse_query){.sql = sql, .columns = columns},
+                              rows, err);
 }
 
 enum status clickhouse_row(struct clickhouse *ch, struct arena *arena,
@@ -65,7 +66,7 @@ enum status clickhouse_value(struct clickhouse *ch, struct arena *arena, const c
                              const char **value, struct error *err)
 {
     struct rows rows;
-    TRY(clickhouse_select(ch, arena, sql, &rows, err));
+    TRY(clickhouse_collect(ch, arena, (struct clickhouse_query){.sql = sql}, &rows, err));
     *value = rows.count ? rows.items[0].items[0] : NULL;
     return ST_OK;
 }

@@ -10,9 +10,10 @@ MUST_CHECK enum status clickhouse_run(struct clickhouse *ch, struct clickhouse_q
                                       struct error *err);
 MUST_CHECK enum status clickhouse_execute(struct clickhouse *ch, const char *sql,
                                           struct error *err);
-/* For small results. */
+/* For small results. Every row has that many cells, and only a Nullable one can be NULL. */
 MUST_CHECK enum status clickhouse_select(struct clickhouse *ch, struct arena *arena,
-                                         const char *sql, struct rows *rows, struct error *err);
+                                         const char *sql, size_t columns, struct rows *rows,
+                                         struct error *err);
 MUST_CHECK enum status clickhouse_collect(struct clickhouse *ch, struct arena *arena,
                                           struct clickhouse_query query, struct rows *rows,
                                           struct error *err);

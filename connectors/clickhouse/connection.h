@@ -7,7 +7,7 @@
 /* The server's default. A longer query must raise max_query_size. */
 #define DEFAULT_MAX_QUERY_SIZE (256 * KIB)
 
-/* Credentials as the client sent them. chgate replays them and never judges them. */
+/* Credentials as the client sent them. chgate replays them, and only the server checks them. */
 struct login {
     struct strings headers;    /* "Name: value" */
     struct strings parameters; /* "name=value", percent-encoded. */
@@ -18,12 +18,12 @@ struct clickhouse {
     struct login login;
     struct options settings; /* Sent with every query. */
     const struct stop *stop; /* Abandons the wait; the query itself runs on. See clickhouse_end. */
-    bool defers_stop;        /* Then a stop abandons only a query that shows no sign of life. */
+    bool defers_stop;        /* Ignore stop while the query shows signs of life. */
     struct http_client *http;
     struct arena *arena;
-    bool is_plain; /* Its settings go as they are. Otherwise see server.h, for: */
-    const struct known_server *known; /* what the server has, */
-    struct rows constraints; /* and what the user's profile forbids, once that has mattered. */
+    bool is_plain;                    /* Skip fitting the settings to the server. See server.h. */
+    const struct known_server *known; /* The server's settings and features. */
+    struct rows constraints;          /* The user's, read after the server refuses a setting. */
     /* Empty, or a serverUUID(): then a load balancer cannot send a query to another replica. */
     char server[40];
     int alter_sync;   /* If set, DDL waits as that setting says, and for no replica that is down. */
@@ -47,7 +47,7 @@ struct sending {
     struct options settings;
     bool in_session;
     bool opens_session;
-    /* As in http_request. A request without them is a probe, which has little patience. */
+    /* As in http_request. A request without them is a probe, which times out sooner. */
     enum status (*on_wait)(void *context, struct error *err);
     bool (*is_alive)(void *context);
     void *context;

@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 
-#define POCO_EXCEPTION 1000
 #define POCO_MARK "Poco::Exception. Code: 1000, e.code() = "
 #define FILE_MARK ": (in file/uri "
 #define ROW_MARK ": (at row "
@@ -37,11 +36,11 @@ static const struct {
     {"UNKNOWN_IDENTIFIER", {ORIGIN_CLICKHOUSE, CAUSE_UNKNOWN_COLUMN}},
 };
 
-/* Errors that stand for whatever went wrong in a call to another system, */
+/* Errors that wrap any failure of a call to another system. */
 #define REMOTE_ERRORS                                                                        \
     "S3_ERROR POCO_EXCEPTION RECEIVED_ERROR_FROM_REMOTE_IO_SERVER HDFS_ERROR NETWORK_ERROR " \
     "RECEIVED_ERROR_TOO_MANY_REQUESTS CANNOT_OPEN_FILE CANNOT_SEEK_THROUGH_FILE ACCESS_DENIED"
-/* and those in which the readers of file formats wrap them. These may also quote the data. */
+/* Errors in which the readers of file formats wrap such failures. These may also quote the data. */
 #define READER_ERRORS                                                                \
     "CANNOT_EXTRACT_TABLE_STRUCTURE STD_EXCEPTION UNKNOWN_EXCEPTION INCORRECT_DATA " \
     "BAD_ARGUMENTS CANNOT_READ_ALL_DATA ATTEMPT_TO_READ_AFTER_EOF CANNOT_DETECT_FORMAT"
@@ -115,7 +114,7 @@ static bool poco_is_transient(const char *rest)
     return false;
 }
 
-static bool judge_by_phrase(const char *name, const char *message, struct verdict *verdict)
+static bool classify_by_phrase(const char *name, const char *message, struct verdict *verdict)
 {
     const struct phrase *found = NULL;
     const char *first = message + strlen(message);
@@ -136,10 +135,10 @@ static bool judge_by_phrase(const char *name, const char *message, struct verdic
     return true;
 }
 
-static struct verdict judge(const char *name, const char *message)
+static struct verdict classify(const char *name, const char *message)
 {
     struct verdict verdict = {ORIGIN_CLICKHOUSE, CAUSE_OTHER};
-    if (judge_by_phrase(name, message, &verdict))
+    if (classify_by_phrase(name, message, &verdict))
         return verdict;
     for (size_t i = 0; i < COUNT_OF(by_name); i++)
         if (string_in(name, by_name[i].names))
@@ -240,8 +239,6 @@ static void take_name(char *text, struct error *err)
     if (size && name[3 + size] == ')') {
         snprintf(err->name, sizeof err->name, "%.*s", (int)size, name + 3);
         *name = '\0';
-    } else if (err->code == POCO_EXCEPTION) {
-        snprintf(err->name, sizeof err->name, "POCO_EXCEPTION");
     }
 }
 
@@ -259,7 +256,7 @@ enum status exception_parse(char *body, long http_status, struct error *err)
     take_name(start, err);
     drop_query_echo(start);
     drop_stack_frames(start);
-    struct verdict verdict = judge(err->name, body);
+    struct verdict verdict = classify(err->name, body);
     err->origin = verdict.origin;
     err->cause = verdict.cause;
 

@@ -14,13 +14,13 @@ struct clickhouse_progress {
 
 struct clickhouse_query {
     const char *sql;
-    struct options settings;  /* Over the client's. */
+    struct options settings;  /* They override the client's. */
     const char *id;           /* Replaces a query of this id and user on the same replica. */
     bool once;                /* Running it twice would be wrong. */
-    size_t columns;           /* Optional: how many the answer must have. */
-    struct span data;         /* Follows "INSERT ... FORMAT f", */
-    FILE *file;               /* or this does, */
-    const char *encoding;     /* in this Content-Encoding. */
+    size_t columns;           /* The answer's width. Set it if you index a row. */
+    struct span data;         /* The rows of an "INSERT ... FORMAT f". */
+    FILE *file;               /* Sent in place of data. */
+    const char *encoding;     /* The Content-Encoding of data or file. */
     const char *content_type; /* Of the whole body. Optional. */
 
     /* Each is optional. row and its cells are valid during the call only. */

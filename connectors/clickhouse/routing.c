@@ -64,9 +64,9 @@ enum status routing_send(struct clickhouse *ch, struct clickhouse_query *query,
 }
 
 enum status routing_select(struct clickhouse *ch, struct arena *arena, const char *sql,
-                           struct rows *rows, struct error *err)
+                           size_t columns, struct rows *rows, struct error *err)
 {
-    struct clickhouse_query query = {.sql = sql};
+    struct clickhouse_query query = {.sql = sql, .columns = columns};
     answer_collect(&query, arena, rows);
     return routing_send(ch, &query, connection_settings(arena, ch, &query), err);
 }

@@ -7,5 +7,5 @@
 MUST_CHECK enum status routing_send(struct clickhouse *ch, struct clickhouse_query *query,
                                     struct options settings, struct error *err);
 MUST_CHECK enum status routing_select(struct clickhouse *ch, struct arena *arena, const char *sql,
-                                      struct rows *rows, struct error *err);
+                                      size_t columns, struct rows *rows, struct error *err);
 #endif

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 #define OLDEST_VERSION "25.8"
-/* How long a version is believed. An upgrade takes a restart, which takes longer. */
+/* How long a version is cached. An upgrade needs a restart, which takes longer than this. */
 #define VERSION_SECONDS 10.0
 
 /* Never changed or freed, so clients use it without the lock. */
@@ -118,7 +118,7 @@ static enum status ask(struct clickhouse *ch, struct arena *arena, const char *s
                        const char **value, struct error *err)
 {
     struct rows rows;
-    TRY(routing_select(ch, arena, sql, &rows, err));
+    TRY(routing_select(ch, arena, sql, 1, &rows, err));
     *value = rows.count ? rows.items[0].items[0] : NULL;
     return *value ? ST_OK
                   : error_transient(err, CH_NETWORK_ERROR, "ClickHouse gave no answer to %s", sql);
@@ -231,7 +231,7 @@ bool server_learn_constraints(struct clickhouse *ch, struct options refused)
     if (routing_select(&plain, ch->arena,
                        "SELECT name, readonly, ifNull(min, ''), ifNull(max, '') FROM "
                        "system.settings WHERE readonly OR min IS NOT NULL OR max IS NOT NULL",
-                       &constraints, &ignored) == ST_OK)
+                       4, &constraints, &ignored) == ST_OK)
         ch->constraints = constraints;
     return server_fit(ch->arena, ch, refused).count < sent;
 }

@@ -5,8 +5,8 @@
 #include "connectors/clickhouse/connection.h"
 #include "rewriter/sql/features.h"
 
-/* Tells the version that a query has just brought along, which spares asking for it. Fails if that
- * is older than any that chgate supports. */
+/* Records a version that another query has returned, which saves asking for it. Fails if chgate
+ * does not support a version so old. */
 MUST_CHECK enum status server_seen(const char *url, const char *version, struct error *err);
 
 /* Sets ch->known, with no query while the version was seen a moment ago. clickhouse_run calls it.

@@ -6,7 +6,7 @@
 #include "parser/options.h"
 #include "parser/quote.h"
 
-/* A load balancer sends each to a replica of its own choice. */
+/* A load balancer may send a probe to another replica, so several must miss the query. */
 #define PROBES_IN_A_ROW 8
 #define FIRST_REPORT_SECONDS 0.2
 #define LONGEST_REPORT_SECONDS 2.0
@@ -41,7 +41,8 @@ static bool is_running(void *context)
     struct error err;
     for (int i = 0; i < PROBES_IN_A_ROW; i++)
         if (ask(watch, probe, watch->id, &err) != ST_OK)
-            /* The last two are checked first, and then nothing shows that the query has ended. */
+            /* The server raises the last two before it checks the id, so the query may be running.
+             */
             return string_in(err.name, "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING SESSION_IS_LOCKED "
                                        "TOO_MANY_SIMULTANEOUS_QUERIES");
     return false;

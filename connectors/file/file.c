@@ -66,8 +66,7 @@ static enum status list(struct file_session *session, struct error *err)
         if (is_missing(st, err))
             return ST_OK;
         TRY(st);
-        const char *name = strrchr(pattern, '/');
-        is_folder = !first || !string_equal(strrchr(first, '/') + 1, name ? name + 1 : pattern);
+        is_folder = !first || !string_equal(basename(first), basename(pattern));
     }
     if (is_folder)
         TRY(glob_for_tree(

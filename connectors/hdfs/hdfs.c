@@ -9,7 +9,8 @@
 #include "connectors/link.h"
 #include "parser/options.h"
 
-/* HDFS knows the server by its account's name, which SQL cannot ask for. This is its packages'. */
+/* HDFS identifies the server by its account name, which SQL cannot ask for. ClickHouse's packages
+ * use this one. */
 #define USUAL_SERVER_USER "clickhouse"
 
 static enum status check_stored(struct arena *arena, struct options options, struct error *err)
@@ -44,9 +45,10 @@ static enum status is_file(struct file_session *session, const char *path, bool 
                            struct error *err)
 {
     struct rows rows = {0};
-    enum status st = clickhouse_select(
-        session->clickhouse, session->arena,
-        hdfs_listing_sql(session->arena, session, session->state, path), &rows, err);
+    enum status st =
+        clickhouse_select(session->clickhouse, session->arena,
+                          hdfs_listing_sql(session->arena, session, session->state, path),
+                          LISTING_COLUMNS, &rows, err);
     *found = st == ST_OK && rows.count && integer_of(rows.items[0].items[2]) > 0;
     return st == ST_FAILED && err->cause == CAUSE_NO_SUCH_FILE ? ST_OK : st;
 }

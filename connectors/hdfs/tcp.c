@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #define CONNECT_SECONDS 10L
-/* What Hive's own client allows a Metastore. */
+/* The timeout that Hive's own client gives a Metastore. */
 #define SILENCE_SECONDS 600
 #define POLL_MILLISECONDS 50
 

@@ -85,12 +85,12 @@ static enum status add_folder(struct hive *hive, const struct hive_folder *folde
     struct hive_files *files = hive->files;
     struct placed_folder placed = {.folder = folder};
     TRY(place(hive, folder->location, &placed, err));
-    const json_t *twin = json_object_get(files->by_path, placed.path);
-    if (twin)
+    const json_t *earlier = json_object_get(files->by_path, placed.path);
+    if (earlier)
         return error_set(err, CH_NOT_IMPLEMENTED,
                          "The partitions %s and %s both have the folder %s. Import them one at a "
                          "time with WHERE and mode = 'append'",
-                         files->folders.items[json_integer_value(twin)].folder->partition,
+                         files->folders.items[json_integer_value(earlier)].folder->partition,
                          folder->partition, placed.path);
     json_object_set_new_nocheck(files->by_path, placed.path,
                                 json_integer((json_int_t)files->folders.count));
@@ -144,9 +144,9 @@ static enum status add_row(void *context, struct strings row, struct error *err)
     if (!*name) /* The server's answer for a glob under a file. */
         return error_set(err, CH_NOT_IMPLEMENTED, "The location %s is a file, not a folder",
                          owner->folder->location);
-    /* The same file in another partition is other rows. */
-    const char *version =
-        arena_printf(listing->scratch, "%s %s", row.items[1], partition ? partition : "");
+    /* A file that moves to another partition gives other rows, so the version includes it. */
+    const char *version = arena_printf(listing->scratch, "%s %s", row.items[1] ? row.items[1] : "",
+                                       partition ? partition : "");
     listing->count++;
     return session->add_file(session,
                              &(struct source_file){path, version, integer_of(row.items[2]),
@@ -197,6 +197,7 @@ static enum status list_host(struct listing *listing, struct error *err)
         struct strings some = {queries.items + first,
                                left < FOLDERS_PER_QUERY ? left : FOLDERS_PER_QUERY};
         struct clickhouse_query query = {.sql = strings_join(hive->arena, some, " UNION ALL "),
+                                         .columns = LISTING_COLUMNS,
                                          .on_row = add_row,
                                          .context = listing};
         TRY(clickhouse_run(hive->session->clickhouse, &query, err));

@@ -27,8 +27,8 @@ struct hive {
     struct hive_table table;
     struct fields columns;
     struct fields keys;
-    struct strings pruned;        /* The names of the partitions that WHERE leaves out, */
-    struct strings choosing_keys; /* and the keys by which it does. */
+    struct strings pruned;        /* The names of the partitions that WHERE leaves out. */
+    struct strings choosing_keys; /* The partition keys that WHERE tests. */
     struct {
         struct read_plan *items;
         size_t count;

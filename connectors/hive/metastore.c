@@ -12,7 +12,8 @@
 #define UNKNOWN_METHOD 1
 #define SASL_START_UNKNOWN "\x01\0\0\0\x04NONE"
 #define SASL_BAD 3
-/* A client that does not claim this gets no description of such a table, to refuse it by. */
+/* The Metastore describes an insert-only ACID table only to a client that claims this capability.
+ * chgate needs the description to refuse the table clearly. */
 #define KNOWS_INSERT_ONLY_TABLES 2
 
 struct metastore {
@@ -76,7 +77,8 @@ static void put_name(struct text *call, struct table_name name)
         thrift_put_string_field(call, 2, name.table);
 }
 
-/* Such a server may hang up on a plain call without a word, but it does turn down a mechanism. */
+/* A server that demands SASL may silently close a plain call, but it answers an offer of a
+ * mechanism. */
 static bool demands_sasl(const struct metastore *metastore)
 {
     struct tcp *tcp;

@@ -1,10 +1,11 @@
-/* Chooses partitions by the parts of WHERE that speak of nothing else. The server judges those, so
- * any of its functions will do. */
+/* Prunes partitions by the parts of WHERE that use only partition keys. The server evaluates those
+ * parts, so they may call any of its functions. */
 #include "connectors/hive/hive.h"
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/clickhouse/answer.h"
 #include "parser/expression.h"
 #include "parser/options.h"
 #include "parser/quote.h"
@@ -12,7 +13,7 @@
 #define NUMBER HIDDEN_PREFIX "number"
 #define CHOSEN HIDDEN_PREFIX "chosen"
 
-/* The parts between the ANDs that bind last. Where something else does, the whole is one part. */
+/* Splits at the top-level ANDs. If another operator binds more loosely, the whole is one part. */
 static struct strings split_conjunction(struct arena *arena, const char *where)
 {
     struct strings parts = {0};
@@ -146,14 +147,17 @@ enum status hive_prune(struct hive *hive, struct strings *names, struct error *e
     TRY(partitions_sql(hive, *names, condition, &partitions, err));
     enum status st = clickhouse_select(
         hive->session->clickhouse, arena,
-        arena_printf(arena, "SELECT " NUMBER ", toUInt8(" CHOSEN ") FROM %s", partitions), &rows,
+        arena_printf(arena, "SELECT " NUMBER ", toUInt8(" CHOSEN ") FROM %s", partitions), 2, &rows,
         err);
     if (st == ST_FAILED)
         explain_where_error(hive, err);
     TRY(st);
     EACH (row, rows) {
+        size_t number = (size_t)integer_of(row->items[0]);
+        if (number >= names->count)
+            return answer_is_implausible(err);
         struct strings *side = integer_of(row->items[1]) ? &chosen : &hive->pruned;
-        PUSH(arena, *side, names->items[integer_of(row->items[0])]);
+        PUSH(arena, *side, names->items[number]);
     }
     *names = chosen;
     return ST_OK;

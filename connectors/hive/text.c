@@ -1,5 +1,5 @@
-/* Escaped characters are hidden before a line is split, each as a line feed and a letter, since no
- * line holds a line feed. Each value gets its own back. */
+/* Before a line is split, each escaped character is replaced by a line feed and a letter. No line
+ * holds a line feed, so the replacement can be undone in each value. */
 #include "connectors/hive/text.h"
 
 #include "base/error.h"

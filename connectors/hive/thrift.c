@@ -3,7 +3,7 @@
 #include "base/error.h"
 
 #define VERSION_1 0x8001
-/* A string's memory is taken as its bytes come, not on the word of its size. */
+/* A string grows as its bytes arrive, so a false length cannot allocate much memory. */
 #define STRING_STEP (64 * KIB)
 
 enum message_type { MESSAGE_CALL = 1, MESSAGE_REPLY = 2, MESSAGE_EXCEPTION = 3 };

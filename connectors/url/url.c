@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "connectors/link.h"
+#include "connectors/url/url.sql.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 
 #include <openssl/evp.h>
 
@@ -46,7 +48,8 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
     return check_url(arena, source->location, &url, err);
 }
 
-/* The server's errors quote the URL, password and all, and it logs them. A header it masks. */
+/* The server quotes a URL with its password in errors and logs, but masks headers. So the login
+ * goes in a header. */
 static struct site site_of(struct arena *arena, const struct url_parts *url)
 {
     struct site site = {.url = arena_printf(arena, "%s://%s%s", url->scheme, url->host, url->path),
@@ -97,7 +100,8 @@ static const char *naming_query(struct arena *arena, const struct site *site, co
 
 /* Asks the pages that have no version yet for their version, size and perhaps path. */
 static enum status ask_pages(struct file_session *session, size_t first, const char *columns,
-                             const struct read_request *request, struct error *err)
+                             size_t column_count, const struct read_request *request,
+                             struct error *err)
 {
     struct arena *arena = session->arena;
     struct site *site = session->state;
@@ -109,7 +113,7 @@ static enum status ask_pages(struct file_session *session, size_t first, const c
                       url_function(arena, session, site->items[i].url, request));
     if (!sql.size)
         return ST_OK;
-    TRY(clickhouse_select(session->clickhouse, arena, sql.data, &rows, err));
+    TRY(clickhouse_select(session->clickhouse, arena, sql.data, 1 + column_count, &rows, err));
     EACH (row, rows) {
         size_t index = (size_t)integer_of(row->items[0]);
         if (index >= site->count)
@@ -123,22 +127,16 @@ static enum status ask_pages(struct file_session *session, size_t first, const c
     return ST_OK;
 }
 
-/* The server passes on only the size and time from a HEAD, and none of its failures. Without those
- * it takes a GET. Where that says nothing of the content, no two looks at it count as the same. */
+/* A HEAD gives only the size and time, and the server hides its failures. If those are missing,
+ * this tries a GET. If that gives no version either, the file gets one that is unique to this job.
+ */
 static enum status find_versions(struct file_session *session, size_t first, struct error *err)
 {
     TRY(ask_pages(session, first,
-                  "concat(_size, ' bytes at ', toString(_time, 'UTC')), _size, _path",
+                  "concat(_size, ' bytes at ', toString(_time, 'UTC')), _size, _path", 3,
                   &(struct read_request){.format = "One", .structure = "dummy UInt8"}, err));
-    /* No other virtual column may go with _headers: 26.7 mixes them up, and can crash. */
-    const char *columns =
-        arena_printf(session->arena,
-                     "coalesce(nullIf((mapApply((k, v) -> (lower(k), v), CAST(_headers, "
-                     "'Map(String, String)')) AS headers)['etag'], ''), "
-                     "concat(toUInt64OrNull(headers['content-length']) AS size, ' bytes at ', "
-                     "nullIf(headers['last-modified'], '')), concat('unknown to ', %s)), size",
-                     sql_string(session->arena, session->job_id));
-    return ask_pages(session, first, columns,
+    const char *columns = SQL_FILL(session->arena, VERSION_AND_SIZE_SQL, "job", session->job_id);
+    return ask_pages(session, first, columns, 2,
                      &(struct read_request){
                          .format = "RowBinary", .structure = "b UInt8", .stays_compressed = true},
                      err);

@@ -27,8 +27,8 @@ struct caller {
     struct upload *upload;
     struct options parameters; /* The values for {name:Type}. */
 
-    struct stop left;      /* The client is gone: stop waiting. A job runs on, */
-    atomic_bool cancelled; /* unless this was set first. */
+    struct stop left;      /* The client is gone: stop waiting for its job. */
+    atomic_bool cancelled; /* Set before left, to cancel the job as well. */
     /* Optional. Called on gateway_execute's thread, a few times a second while it waits. */
     void (*on_progress)(struct caller *caller, const struct progress *progress);
 };

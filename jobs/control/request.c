@@ -27,11 +27,12 @@ static enum status ask_identity(struct clickhouse *ch, struct arena *arena, stru
         "arrayJoin(emptyArrayToSingle(currentRoles())), version() WHERE NOT " REFUSE_ROLE_NONE;
     ch->is_plain = true;
     ch->settings = answer_settings(arena);
-    enum status st = clickhouse_select(ch, arena, sql, rows, err);
+    enum status st =
+        clickhouse_collect(ch, arena, (struct clickhouse_query){.sql = sql}, rows, err);
     if (st != ST_FAILED || !string_in(err->name, "READONLY SETTING_CONSTRAINT_VIOLATION"))
         return st;
     ch->settings = (struct options){0};
-    return clickhouse_select(ch, arena, sql, rows, err);
+    return clickhouse_collect(ch, arena, (struct clickhouse_query){.sql = sql}, rows, err);
 }
 
 enum status request_identify(struct request *request, struct error *err)

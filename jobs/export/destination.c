@@ -35,7 +35,7 @@ static enum status add_row(void *context, struct strings row, struct error *err)
     struct contents *contents = listing->contents;
     const char *path = arena_strdup(arena, row.items[0]);
     int64_t size = integer_of(row.items[1]);
-    if (string_equal(path + strlen(listing->exporter->folder), SUCCESS_FILE)) {
+    if (string_equal(path + strnlen(path, strlen(listing->exporter->folder)), SUCCESS_FILE)) {
         contents->has_success = true;
     } else if (string_starts_with(basename(path), listing->own_start)) {
         PUSH(arena, contents->own, path);
@@ -61,6 +61,7 @@ enum status export_list(struct exporter *exporter, struct contents *contents, st
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "SELECT _path, _size FROM %s", function),
         .settings = settings_of(arena, exporter->destination->settings),
+        .columns = 2,
         .on_row = add_row,
         .context = &listing};
     return clickhouse_run(exporter->job->clickhouse, &query, err);

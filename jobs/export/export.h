@@ -51,8 +51,8 @@ const char *export_table_ddl(struct exporter *exporter);
 
 /* destination.c */
 struct contents {
-    struct strings own;    /* The paths of this job's files, */
-    struct strings others; /* and of other data files. */
+    struct strings own;    /* The paths of this job's files. */
+    struct strings others; /* The paths of other data files. */
     int64_t own_bytes;
     int64_t largest_own;
     bool has_success;

@@ -57,7 +57,7 @@ static enum status split_folder(struct exporter *exporter, struct piece folder,
                           SQL_FILL(arena, FILE_RANGES_SQL, "table", export_staged_table(exporter),
                                    "folder", folder.filter, "file_size",
                                    string_of_integer(arena, exporter->max_file_size)),
-                          &ranges, err));
+                          3, &ranges, err));
     EACH (range, ranges)
         PUSH(arena, *pieces,
              (struct piece){folder.below,
@@ -78,7 +78,7 @@ enum status export_plan_pieces(struct exporter *exporter, struct pieces *pieces,
                                    export_staged_table(exporter), "keys",
                                    export_each_key(exporter, "$x"), "limit",
                                    string_of_integer(arena, MAX_FOLDERS + 1)),
-                          &folders, err));
+                          exporter->keys.count + 2, &folders, err));
     if (folders.count > MAX_FOLDERS)
         return error_set(err, CH_LIMIT_EXCEEDED, "PARTITION BY gives more than %d folders",
                          MAX_FOLDERS);

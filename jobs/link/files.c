@@ -40,13 +40,6 @@ static const struct type *roomy(struct arena *arena, const struct type *type)
     return wide;
 }
 
-static const struct type *text_for_nothing(struct arena *arena, const struct type *leaf,
-                                           void *context)
-{
-    (void)context;
-    return leaf->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : leaf;
-}
-
 static struct read_plan unite_schemas(struct load *load, struct typed_files *typed)
 {
     struct arena *arena = load->arena;
@@ -62,7 +55,7 @@ static struct read_plan unite_schemas(struct load *load, struct typed_files *typ
         all = fields_union(arena, all, own);
     }
     EACH (field, all)
-        field->type = type_map_leaves(arena, field->type, text_for_nothing, NULL);
+        field->type = type_map_leaves(arena, field->type, read_plan_text_for_nothing, NULL);
     struct read_plan read_plan =
         read_plan_of_typed(arena, load->groups.items[0]->read_plan.format, all);
     static const char *const formats[] = {"parquet", "orc", "arrow"};
@@ -177,9 +170,9 @@ static enum status header_check(struct load *load, const char **check, struct er
     struct options settings =
         options_merge(arena, read_plan->settings,
                       settings_of(arena, "input_format_parallel_parsing=0 max_threads=1"));
-    TRY(clickhouse_collect(load->job->clickhouse, arena,
-                           (struct clickhouse_query){.sql = sql, .settings = settings}, &rows,
-                           err));
+    TRY(clickhouse_collect(
+        load->job->clickhouse, arena,
+        (struct clickhouse_query){.sql = sql, .settings = settings, .columns = 3}, &rows, err));
     for (size_t i = 0; i < rows.count && !integer_of(rows.items[i].items[2]); i++) {
         const char **cell = rows.items[i].items;
         bool is_blank = !cell[1][strspn(cell[1], "2C")];
@@ -278,7 +271,7 @@ static enum status plan(struct load *load, struct link *link, struct error *err)
         EACH (check, group->projection.input_checks)
             if (string_equal(check->column, input->name))
                 flawed = sql_or(arena, flawed, check->condition);
-        const struct type *type = text_for_nothing(arena, input->type, NULL);
+        const struct type *type = read_plan_text_for_nothing(arena, input->type, NULL);
         text_item(&list, ", ", "%s AS %s",
                   guarded_value(arena, input->sql, type, flawed,
                                 link_misfit_message(arena, link, input->name, type, FILES_ADVICE)),

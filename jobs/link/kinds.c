@@ -167,22 +167,22 @@ static enum status read_guarded(struct load *load, const struct link *link, stru
     const char *format = load->groups.items[0]->read_plan.format,
                *sql = sql_name(arena, field.name);
     const char *message = link_misfit_message(arena, link, field.name, field.type, FILES_ADVICE);
-    const char *twin = twin_name(arena, field.name);
-    if (string_in(format, "Native") || fields_find_exact(all, twin)) {
+    const char *respelled = respelled_name(arena, field.name);
+    if (string_in(format, "Native") || fields_find_exact(all, respelled)) {
         const struct type *text = type_map_leaves(arena, field.type, number_as_text, NULL);
         PUSH(arena, *structure, (struct field){field.name, text});
         return guarded_conversion(arena, field.name, sql, text, field.type, message, value, err);
     }
-    const char *misfit = sql_any_leaf(arena, sql_name(arena, twin), field.type, is_misfit);
+    const char *misfit = sql_any_leaf(arena, sql_name(arena, respelled), field.type, is_misfit);
     if (string_in(format, "ORC") && !has_integers)
         misfit = sql_or(arena, misfit,
-                        sql_any_leaf(arena, sql_name(arena, twin), field.type, may_be_date));
+                        sql_any_leaf(arena, sql_name(arena, respelled), field.type, may_be_date));
     if (string_in(format, "ORC"))
-        misfit = sql_or(arena, misfit, orc_dates_check(dates, field, twin));
+        misfit = sql_or(arena, misfit, orc_dates_check(dates, field, respelled));
     PUSH(arena, *structure, field);
     if (misfit)
         PUSH(arena, *structure,
-             (struct field){twin, type_map_leaves(arena, field.type, dynamic, NULL)});
+             (struct field){respelled, type_map_leaves(arena, field.type, dynamic, NULL)});
     *value = guarded_value(arena, sql, field.type, misfit, message);
     return ST_OK;
 }

@@ -51,17 +51,17 @@ static const char *is_other_kind(struct arena *arena, const char *number, const 
     return any;
 }
 
-const char *orc_dates_check(struct orc_dates *dates, struct field field, const char *twin)
+const char *orc_dates_check(struct orc_dates *dates, struct field field, const char *respelled)
 {
     struct arena *arena = dates->arena;
-    const char *condition =
-        is_other_kind(arena, sql_name(arena, field.name), sql_name(arena, twin), field.type, 0);
+    const char *condition = is_other_kind(arena, sql_name(arena, field.name),
+                                          sql_name(arena, respelled), field.type, 0);
     if (!condition)
         return NULL;
     const char *flag = arena_printf(arena, HIDDEN_PREFIX "other%zu", dates->flags.count);
     PUSH(arena, dates->structure, field);
     PUSH(arena, dates->structure,
-         (struct field){twin, type_map_leaves(arena, field.type, as_time, NULL)});
+         (struct field){respelled, type_map_leaves(arena, field.type, as_time, NULL)});
     PUSH(arena, dates->flags, arena_printf(arena, "max(%s) AS %s", condition, flag));
     return flag;
 }

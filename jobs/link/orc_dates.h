@@ -12,8 +12,8 @@ struct orc_dates {
 };
 
 /* A condition on the joined table: this row's file has the other kind in that field. NULL if the
- * field holds neither. twin is another spelling of its name. */
-const char *orc_dates_check(struct orc_dates *dates, struct field field, const char *twin);
+ * field holds neither. respelled is another spelling of its name. */
+const char *orc_dates_check(struct orc_dates *dates, struct field field, const char *respelled);
 /* Plans the link's table of schemas from its engine, and joins it to table. */
 const char *orc_dates_join(const struct orc_dates *dates, struct link *link, const char *engine,
                            const char *table, const char *visible);

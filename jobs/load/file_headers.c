@@ -22,28 +22,20 @@ static struct candidate *find_candidate(const struct page *page, const char *pat
     return index ? &page->items[json_integer_value(index)] : NULL;
 }
 
-static enum status collect(struct page *page, const char *sql, struct options settings,
-                           size_t files, struct rows *rows, struct error *err)
+static enum status collect(struct page *page, const char *sql, size_t columns,
+                           struct options settings, size_t files, struct rows *rows,
+                           struct error *err)
 {
     settings = load_overlapping(page->load, page->arena, settings, files, 0);
-    return clickhouse_collect(page->load->job->clickhouse, page->arena,
-                              (struct clickhouse_query){.sql = sql, .settings = settings}, rows,
-                              err);
+    return clickhouse_collect(
+        page->load->job->clickhouse, page->arena,
+        (struct clickhouse_query){.sql = sql, .settings = settings, .columns = columns}, rows, err);
 }
 
 /* Of the files that one query reads, only the server can tell apart the rows. */
 static const char *path_sql(struct arena *arena, struct strings paths)
 {
     return paths.count == 1 ? sql_string(arena, paths.items[0]) : "_path";
-}
-
-static struct span bytes_of_hex(struct arena *arena, const char *hex)
-{
-    size_t size = strlen(hex) / 2;
-    char *bytes = arena_alloc(arena, size + 1);
-    for (size_t i = 0; i < size; i++)
-        bytes[i] = (char)(16 * hex_digit_value(hex[2 * i]) + hex_digit_value(hex[2 * i + 1]));
-    return (struct span){bytes, size};
 }
 
 static enum status read_heads(struct page *page, struct strings paths, bool small,
@@ -79,14 +71,14 @@ static enum status read_heads(struct page *page, struct strings paths, bool smal
     }
     struct rows rows = {0};
     if (paths.count)
-        TRY(collect(page, sql.data, settings, paths.count, &rows, err));
+        TRY(collect(page, sql.data, 3, settings, paths.count, &rows, err));
     EACH (row, rows) {
         struct candidate *candidate = find_candidate(page, row->items[0]);
         if (!candidate)
             return error_set(err, CH_INCORRECT_DATA, "The server read %s, which it had not listed",
                              row->items[0]);
         candidate->head = row->items[1];
-        candidate->start = bytes_of_hex(arena, row->items[2]);
+        candidate->start = span_from_hex(arena, row->items[2]);
     }
     return ST_OK;
 }
@@ -212,7 +204,7 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
     TRY(load_read(page->load, arena, &request, &from, err));
     const char *sql =
         SQL_FILL(arena, PARQUET_FOOTERS_SQL, "file", path_sql(arena, request.paths), "from", from);
-    enum status st = collect(page, sql, request.settings, request.paths.count, &rows, err);
+    enum status st = collect(page, sql, 5, request.settings, request.paths.count, &rows, err);
     if (st != ST_OK) /* Its error does not name the file at fault; describing each one does. */
         return st == ST_FAILED ? ST_OK : st;
     EACH (row, rows) {

@@ -78,6 +78,7 @@ static enum status read_skeletons(struct load *load, struct arena *arena, const 
                        &(struct clickhouse_query){.sql = json_skeletons_sql(arena, relation),
                                                   .settings = request.settings,
                                                   .id = load->job->id,
+                                                  .columns = 2,
                                                   .on_row = add_skeleton,
                                                   .context = pass},
                        err);
@@ -115,6 +116,7 @@ static enum status note_outliers(struct load *load, struct arena *arena, const s
         TRY(sound_rows(load, arena, &chunk, 0, &relation, err));
         struct clickhouse_query query = {
             .sql = inference_outlier_sql(arena, group->inference, i, relation),
+            .columns = 2,
             .settings = group->read_plan.settings,
             .id = load->job->id};
         TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
@@ -140,6 +142,7 @@ static enum status read_traits(struct load *load, struct arena *arena, const str
     TRY(sound_rows(load, arena, &chunk, pass->is_sample ? SAMPLED_ROWS : 0, &relation, err));
     for (bool again = true; again;) {
         struct clickhouse_query query = {.sql = write_sql(arena, inference, relation),
+                                         .columns = INFERENCE_TRAIT_COLUMNS,
                                          .settings = chunk.group->read_plan.settings,
                                          .id = load->job->id};
         struct rows rows = {0};
@@ -266,6 +269,7 @@ static enum status prove_points(struct load *load, struct arena *arena, const st
     TRY(load_relation(load, arena, chunk, (struct strings){0}, 0, false, &relation, err));
     struct clickhouse_query query = {
         .sql = inference_unproven_points_sql(arena, group->inference, relation, is_one_file),
+        .columns = 2,
         .settings = group->read_plan.settings,
         .id = load->job->id};
     TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/answer.h"
 #include "jobs/load/file_column.h"
 #include "jobs/load/null_structs.h"
 #include "parser/options.h"
@@ -109,7 +110,7 @@ struct examining {
 };
 
 static enum status refuse(const struct examining *examining, const struct reject *reject,
-                          bool is_told, struct error *err)
+                          bool describes_itself, struct error *err)
 {
     struct arena *arena = examining->arena;
     const char *ambiguity =
@@ -117,12 +118,12 @@ static enum status refuse(const struct examining *examining, const struct reject
                       : NULL;
     error_fill(err, CH_INCORRECT_DATA, "File %s", reject->file);
     if (reject->row)
-        error_append(err, ", %s %lld", is_told ? "line" : "row", (long long)reject->row);
-    if (*reject->column && is_told && !reject->value)
+        error_append(err, ", %s %lld", describes_itself ? "line" : "row", (long long)reject->row);
+    if (*reject->column && describes_itself && !reject->value)
         error_append(err, ", field %s: the value %s", reject->column, reject->reason);
     else if (*reject->column)
-        error_append(err, ", %s %s: the value %s %s", is_told ? "field" : "column", reject->column,
-                     sql_string(arena, reject->value), reject->reason);
+        error_append(err, ", %s %s: the value %s %s", describes_itself ? "field" : "column",
+                     reject->column, sql_string(arena, reject->value), reject->reason);
     else
         error_append(err, ": the row %s%s%s", reject->value ? sql_string(arena, reject->value) : "",
                      reject->value ? " " : "", reject->reason);
@@ -135,9 +136,9 @@ static enum status refuse(const struct examining *examining, const struct reject
     return ST_FAILED;
 }
 
-static void read_told(struct arena *arena, struct reject *reject)
+static void parse_described_flaw(struct arena *arena, struct reject *reject)
 {
-    char *rest = arena_strdup(arena, reject->value);
+    char *rest = arena_strdup(arena, reject->value ? reject->value : "");
     reject->column = strsep(&rest, "\n");
     reject->reason = rest ? strsep(&rest, "\n") : "is wrong";
     reject->value = rest && *rest ? rest : NULL;
@@ -150,6 +151,8 @@ static enum status take_reject(void *context, struct strings row, struct error *
     struct outcome *outcome = examining->outcome;
     const struct projection *projection = &examining->group->projection;
     size_t index = (size_t)integer_of(row.items[2]);
+    if (index >= projection->checks.count)
+        return answer_is_implausible(err);
     const struct check *check = &projection->checks.items[index];
     if (index < projection->input_checks.count &&
         strings_contain(examining->group->united, check->column)) {
@@ -158,13 +161,13 @@ static enum status take_reject(void *context, struct strings row, struct error *
     }
     struct reject reject = {row.items[0], integer_of(row.items[1]), check->column, row.items[3],
                             check->reason};
-    bool is_refused = ++outcome->rejected > examining->allowed, is_told = !*check->reason;
+    bool is_refused = ++outcome->rejected > examining->allowed, describes_itself = !*check->reason;
     if (!is_refused && examining->load->job->counts.rejected + outcome->rejected > MAX_KEPT_REJECTS)
         return ST_OK;
-    if (is_told)
-        read_told(arena, &reject);
+    if (describes_itself)
+        parse_described_flaw(arena, &reject);
     if (is_refused)
-        return refuse(examining, &reject, is_told, err);
+        return refuse(examining, &reject, describes_itself, err);
     reject.file = arena_strdup(arena, reject.file);
     reject.value = arena_strdup(arena, reject.value);
     PUSH(arena, outcome->rejects, reject);
@@ -186,12 +189,14 @@ static enum status examine_chunk(struct load *load, struct arena *arena, const s
                                examining->allowed - examining->outcome->rejected + 1),
         .settings = chunk->group->read_plan.settings,
         .id = load->job->id,
+        .columns = 4,
         .on_row = take_reject,
         .context = examining};
     TRY(clickhouse_run(load->job->clickhouse, &query, err));
 
     struct rows counts = {0};
     query.sql = projection_tally(&projection, relation);
+    query.columns = projection.checks.count;
     if (query.sql)
         TRY(clickhouse_collect(load->job->clickhouse, arena, query, &counts, err));
     json_t *tallies = examining->outcome->tallies;

@@ -4,12 +4,10 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define STD_EXCEPTION 1001
-
 /* The Avro library's errors come as either, by the server's version and the query. */
 static bool is_from_avro(const struct error *err)
 {
-    return err->code == STD_EXCEPTION || string_equal(err->name, "AVRO_EXCEPTION");
+    return err->code == CH_STD_EXCEPTION || string_equal(err->name, "AVRO_EXCEPTION");
 }
 
 bool error_is_about_data(const struct error *err)

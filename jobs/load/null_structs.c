@@ -54,7 +54,8 @@ enum status load_note_null_structs(struct load *load, struct table_name staged, 
     struct strings found;
     const char *sql =
         arena_printf(arena, "SELECT count()%s FROM %s", tests.data, sql_table(arena, staged));
-    TRY(clickhouse_row(load->job->clickhouse, arena, (struct clickhouse_query){.sql = sql}, &found,
+    TRY(clickhouse_row(load->job->clickhouse, arena,
+                       (struct clickhouse_query){.sql = sql, .columns = 1 + names.count}, &found,
                        err));
     /* Rows that only pass through to views cannot be looked at. */
     bool sees_all = integer_of(found.items[0]) == rows;

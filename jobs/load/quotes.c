@@ -21,6 +21,7 @@ static enum status scan_chunk(struct load *load, struct arena *arena, const stru
     TRY(clickhouse_collect(
         load->job->clickhouse, arena,
         (struct clickhouse_query){.sql = open_quote_scan_sql(arena, &group->read_plan, lines),
+                                  .columns = 3,
                                   .id = load->job->id},
         &rows, err));
     EACH (row, rows) {

@@ -36,7 +36,7 @@ enum status poll_resolve_target(struct poll *poll, struct fields columns, struct
         const struct field *field = fields_find(columns, *name);
         PUSH(arena, poll->key, field ? field->name : *name);
     }
-    *clauses = synced_shape(arena, *clauses, poll->key);
+    *clauses = synced_clauses(arena, *clauses, poll->key);
     /* A row that stops meeting the WHERE must hide its older versions. */
     clauses->columns = arena_printf(
         arena, "%s, %s AS _version, toUInt8(NOT ifNull((%s), 0)) AS _deleted",

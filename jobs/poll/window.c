@@ -69,10 +69,12 @@ static enum status run(struct poll *poll, const char *sql, struct error *err)
     return clickhouse_run(poll->job->clickhouse, &query, err);
 }
 
-static enum status select_row(struct poll *poll, const char *sql, struct strings *row,
-                              struct error *err)
+static enum status select_row(struct poll *poll, const char *sql, size_t columns,
+                              struct strings *row, struct error *err)
 {
-    return clickhouse_row(poll->job->clickhouse, poll->arena, query_of(poll, sql), row, err);
+    struct clickhouse_query query = query_of(poll, sql);
+    query.columns = columns;
+    return clickhouse_row(poll->job->clickhouse, poll->arena, query, row, err);
 }
 
 struct counts {
@@ -85,7 +87,7 @@ static enum status count(struct poll *poll, const json_t *window, struct counts 
                          struct error *err)
 {
     struct strings row;
-    TRY(select_row(poll, fill(poll, window, WINDOW_COUNTS_SQL, (struct strings){0}), &row, err));
+    TRY(select_row(poll, fill(poll, window, WINDOW_COUNTS_SQL, (struct strings){0}), 3, &row, err));
     *counts = (struct counts){integer_of(row.items[0]), integer_of(row.items[1]),
                               integer_of(row.items[2])};
     return ST_OK;
@@ -248,7 +250,7 @@ enum status window_compare_fetched(struct poll *poll, struct differences *found,
                  "SELECT count(), minOrNull(_chgate_tick), maxOrNull(_chgate_tick) FROM ($x)",
                  arena_printf(arena, "SELECT %s AS _chgate_tick FROM %s",
                               cursor_ticks_sql(arena, &poll->cursor), fetched)),
-        &row, err));
+        3, &row, err));
     found->added = integer_of(row.items[0]);
     found->lowest_fetched = row.items[1];
     found->highest_fetched = row.items[2];
@@ -272,7 +274,7 @@ enum status window_compare_fetched(struct poll *poll, struct differences *found,
             fill(poll, poll->window, FIND_LOADED_SQL,
                  STRINGS("loaded", poll->loaded_rows, "hash", hash, "fetched", fetched)),
             err));
-    TRY(select_row(poll, arena_printf(arena, "SELECT count() FROM %s", poll->loaded_rows), &row,
+    TRY(select_row(poll, arena_printf(arena, "SELECT count() FROM %s", poll->loaded_rows), 1, &row,
                    err));
     found->added -= integer_of(row.items[0]);
     found->removed -= integer_of(row.items[0]);
@@ -301,7 +303,7 @@ enum status window_compare_old(struct poll *poll, struct differences *found, str
         poll->job->clickhouse, arena,
         fill(poll, poll->window, BUCKET_SUMS_SQL,
              STRINGS("checksum", sql_fill(arena, CURSOR_CHECKSUM_SQL, "tick"), "old", old)),
-        &known, err));
+        3, &known, err));
     EACH (sums, known) {
         size_t bucket = (size_t)integer_of(sums->items[0]) % CURSOR_BUCKETS;
         summary->buckets[bucket].rows -= integer_of(sums->items[1]);
@@ -321,7 +323,7 @@ enum status window_compare_old(struct poll *poll, struct differences *found, str
         arena_printf(arena,
                      "SELECT sumIf(copies, copies > 0), -sumIf(copies, copies < 0) FROM (%s)",
                      found->corrections),
-        &row, err));
+        2, &row, err));
     found->late = integer_of(row.items[0]) > uncounted ? integer_of(row.items[0]) - uncounted : 0;
     found->removed_old = integer_of(row.items[1]);
     return ST_OK;
@@ -396,8 +398,8 @@ enum status window_drop_earlier(struct poll *poll, struct error *err)
     struct rows parts;
     poll->window = poll->next;
     TRY(clickhouse_select(poll->job->clickhouse, arena,
-                          fill(poll, poll->window, EARLIER_PARTS_SQL, (struct strings){0}), &parts,
-                          err));
+                          fill(poll, poll->window, EARLIER_PARTS_SQL, (struct strings){0}), 1,
+                          &parts, err));
     EACH (part, parts)
         TRY(clickhouse_run(
             poll->job->clickhouse,

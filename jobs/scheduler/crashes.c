@@ -46,7 +46,7 @@ static void forget_job(void *own_stack)
         sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
 
-void crashes_blame(struct arena *arena, const char *job)
+void crashes_attribute_to(struct arena *arena, const char *job)
 {
     /* After a stack overflow, the handler needs a stack of its own. A sanitizer has set one. */
     stack_t stack;

@@ -12,5 +12,5 @@ MUST_CHECK enum status crashes_review(struct gateway *gateway, struct arena *are
                                       struct error *err);
 
 /* Until arena is freed, which this thread must do, a crash on this thread is that job's. */
-void crashes_blame(struct arena *arena, const char *job);
+void crashes_attribute_to(struct arena *arena, const char *job);
 #endif

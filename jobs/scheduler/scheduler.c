@@ -30,7 +30,7 @@ static void *job_thread(void *argument)
     struct gateway *gateway = active->gateway;
     struct activity *activity = gateway->activity;
     pthread_setname_np(pthread_self(), active->id + strlen("job_")); /* For top and debuggers. */
-    crashes_blame(active->arena, active->id);
+    crashes_attribute_to(active->arena, active->id);
     attempt_until_settled(active);
 
     pthread_mutex_lock(&activity->mutex);

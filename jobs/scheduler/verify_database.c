@@ -19,7 +19,7 @@ static enum status list_members(struct job *job, struct members *members, struct
         job->clickhouse, job->arena,
         arena_printf(job->arena, "SELECT name FROM system.tables WHERE database = %s ORDER BY name",
                      sql_string(job->arena, database)),
-        &tables, err));
+        1, &tables, err));
     EACH (row, tables) {
         struct origin_filter filter = {.table = {database, row->items[0]}, .owner = job->owner};
         struct job_record origin;

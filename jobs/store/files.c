@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "jobs/store/files.sql.h"
+#include "jobs/store/sqlite.h"
 
 #include <stdio.h>
 

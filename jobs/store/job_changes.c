@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "jobs/store/jobs.h"
 #include "jobs/store/jobs.sql.h"
+#include "jobs/store/sqlite.h"
 #include "parser/quote.h"
 
 #include <inttypes.h>

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "jobs/store/jobs.sql.h"
+#include "jobs/store/sqlite.h"
 
 #include <stdlib.h>
 

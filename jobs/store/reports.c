@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "jobs/store/reports.sql.h"
+#include "jobs/store/sqlite.h"
 
 #include <inttypes.h>
 #include <stdio.h>

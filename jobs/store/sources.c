@@ -1,5 +1,7 @@
 #include "jobs/store/sources.h"
 
+#include "jobs/store/sqlite.h"
+
 #define SOURCES "SELECT name, owner, sealed_statement FROM source "
 
 static struct source_record read_record(const struct strings *row)

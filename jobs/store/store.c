@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "jobs/store/schema.sql.h"
+#include "jobs/store/sqlite.h"
 
 #include <errno.h>
 #include <fcntl.h>

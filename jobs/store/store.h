@@ -10,15 +10,6 @@ struct store;
 MUST_CHECK enum status store_open(struct arena *arena, const char *folder, struct store **out,
                                   struct error *err);
 
-/* values bind ?1, ?2, ... as text, which numeric columns convert. NULL binds NULL. */
-MUST_CHECK enum status store_run(struct store *store, const char *sql, struct strings values,
-                                 struct error *err);
-MUST_CHECK enum status store_select(struct store *store, struct arena *arena, const char *sql,
-                                    struct strings values, struct rows *rows, struct error *err);
-/* The first cell, or NULL if there are no rows. */
-MUST_CHECK enum status store_value(struct store *store, struct arena *arena, const char *sql,
-                                   struct strings values, const char **value, struct error *err);
-
 /* All of work's changes or none, on disk before it returns. Every other user of the store waits
  * meanwhile, so work must not touch the network. */
 typedef enum status store_work_fn(void *context, struct error *err);

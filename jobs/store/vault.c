@@ -102,10 +102,8 @@ enum status vault_unseal(const struct vault *vault, struct arena *arena, const c
                          const char *sealed, const char **plain, struct error *err)
 {
     size_t size = strlen(sealed) / 2;
-    unsigned char *box = arena_alloc(arena, size + 1);
-    for (size_t i = 0; i < size; i++)
-        box[i] = (unsigned char)(hex_digit_value(sealed[2 * i]) * 16 +
-                                 hex_digit_value(sealed[2 * i + 1]));
+    unsigned char *box =
+        (unsigned char *)span_from_hex(arena, sealed).data; /* A copy of our own. */
     if (size < NONCE_SIZE + TAG_SIZE ||
         !run_cipher(vault, owner, box, size - NONCE_SIZE - TAG_SIZE, false))
         return error_set(err, CH_SYSTEM_ERROR,

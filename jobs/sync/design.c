@@ -111,7 +111,7 @@ static enum status design_columns(struct target *target, struct worker *worker,
     TRY(writer_outputs(target->writer, worker, &outputs, err));
     design->clauses = target->writer->clauses;
     if (target->storage.columns.versioned)
-        design->clauses = synced_shape(arena, design->clauses, target_key(target, arena, key));
+        design->clauses = synced_clauses(arena, design->clauses, target_key(target, arena, key));
     else if (!design->clauses.order_by)
         design->clauses.order_by = sql_names(arena, key);
     design->columns = table_design(arena, outputs, &design->clauses, &(struct table_hints){0});

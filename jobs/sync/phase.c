@@ -25,7 +25,8 @@ static void reset_member(struct synced_member *member)
 
 /* The saved schema is preferred: a new sample might lack what it has learnt, and the copy would
  * then fail in the same way for ever. */
-static enum table_phase phase_after_setback(const struct target *target, enum table_event event)
+static enum table_phase phase_after_invalidation(const struct target *target,
+                                                 enum table_event event)
 {
     if (event == TARGET_REDEFINED || target->blank || target->phase == PHASE_NEW)
         return PHASE_NEW;
@@ -43,7 +44,7 @@ void target_transition(struct target *target, enum table_event event)
     case TARGET_ROWS_STALE:
     case TARGET_KEY_OUTGROWN:
     case TARGET_REDEFINED:
-        target->phase = phase_after_setback(target, event);
+        target->phase = phase_after_invalidation(target, event);
         target->fault = TARGET_NO_EVENT;
         EACH (member, target->members)
             reset_member(*member);

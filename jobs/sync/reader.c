@@ -178,8 +178,7 @@ struct batch_of_changes *reader_take(struct reader *reader)
     return batch;
 }
 
-static enum status hand_over(struct reader *reader, struct batch_of_changes *batch,
-                             struct error *err)
+static enum status deliver(struct reader *reader, struct batch_of_changes *batch, struct error *err)
 {
     enum status st = ST_OK;
     pthread_mutex_lock(&reader->mutex);
@@ -224,7 +223,7 @@ enum status reader_run(struct reader *reader, struct error *err)
         double began = clock_steady();
         TRY(gather(reader, err));
         bool has_more = reader->batch->read.has_more;
-        TRY(hand_over(reader, finish(reader), err));
+        TRY(deliver(reader, finish(reader), err));
         TRY(rest(reader, began, has_more ? 0 : interval, err));
     }
 }

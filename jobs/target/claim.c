@@ -21,15 +21,16 @@ static const char *query_id_of(const struct ledger *ledger, int64_t epoch)
                         ledger_digest(ledger->arena, ledger->table), (long long)epoch);
 }
 
-/* A query on another replica cannot be ended from here. An empty mutation returns once every
- * replica has the claim, and the insert that had just passed its fence gets time to finish. */
+/* A query on another replica cannot be ended from here. So this waits, with an empty mutation,
+ * until every replica has the claim, and then gives an insert that had just passed its fence time
+ * to finish. */
 static enum status await_other_replicas(const struct ledger *ledger, struct error *err)
 {
     struct clickhouse_query query = {
         .sql = arena_printf(ledger->arena, "ALTER TABLE %s DELETE WHERE 0",
                             sql_table(ledger->arena, ledger->name)),
         .settings = settings_of(ledger->arena, "mutations_sync=2 max_execution_time=10")};
-    /* It fails if a replica is down, and that one runs no insert. */
+    /* A failure means that a replica is down, and that one runs no insert. */
     if (clickhouse_run(ledger->ch, &query, err) == ST_STOPPED)
         return ST_STOPPED;
     return stop_sleep(ledger->ch->stop, GRACE_SECONDS, err);
@@ -60,7 +61,7 @@ enum status claim_table(struct job *job, struct clickhouse *ch, struct arena *ar
                                  .detail =
                                      json_owned(arena, json_pack("{ss}", "server", ch->server))};
 
-    /* The last holder may have crashed before it ended the query of the one before. */
+    /* The last holder may have crashed before it ended its own predecessor's query. */
     if (last > 1)
         TRY(clickhouse_end(ch, query_id_of(&ledger, last - 1), err));
     TRY(ledger_seal(&ledger, job->gateway->store, &batch, err));

@@ -22,9 +22,10 @@ static bool is_import(const struct job *job)
     return job->statement.kind == STATEMENT_IMPORT;
 }
 
-/* Without the grant, an IMPORT is taken for the user's word that no part is detached. */
-static enum status look_for_detached(struct proof *proof, struct clickhouse *ch,
-                                     const struct table *table, struct error *err)
+/* Without the grant, detached parts cannot be seen. A user who runs IMPORT is trusted to have none;
+ * a sync is not. */
+static enum status check_detached_parts(struct proof *proof, struct clickhouse *ch,
+                                        const struct table *table, struct error *err)
 {
     int64_t parts;
     TRY(catalog_detached_parts(ch, proof->history->arena, table->name, &parts, err));
@@ -36,7 +37,8 @@ static enum status look_for_detached(struct proof *proof, struct clickhouse *ch,
     return ST_OK;
 }
 
-/* Parts may be detached or attached between two queries, so the count stands between two looks. */
+/* Parts may be detached or attached between queries, so this checks for them both before and after
+ * it counts the rows. */
 static enum status examine(struct proof *proof, struct clickhouse *ch, const struct table *known,
                            struct error *err)
 {
@@ -45,13 +47,13 @@ static enum status examine(struct proof *proof, struct clickhouse *ch, const str
     bool in_step;
     TRY(replicas_catch_up(ch, known, &in_step, err));
     if (engine.kind == ENGINE_MERGE_TREE)
-        TRY(look_for_detached(proof, ch, known, err));
+        TRY(check_detached_parts(proof, ch, known, err));
     TRY(catalog_table(ch, proof->history->arena, known->name, &table, err));
     proof->has_rows |= !string_equal(table.identity, known->identity) || table.rows != 0;
     if (proof->has_rows || proof->is_new)
         return ST_OK;
     if (engine.kind == ENGINE_MERGE_TREE)
-        TRY(look_for_detached(proof, ch, known, err));
+        TRY(check_detached_parts(proof, ch, known, err));
     if (table_has_ttl(&table))
         proof->doubt = "its TTL may have removed the rows";
     else if (engine.cancels_rows && table.views.count)
@@ -70,8 +72,8 @@ static bool was_made_anew(const struct history *history)
            !string_equal(now, then);
 }
 
-enum status history_judge_emptied(struct history *history, const struct table *target,
-                                  bool was_missing, struct error *err)
+enum status history_detect_emptied(struct history *history, const struct table *target,
+                                   bool was_missing, struct error *err)
 {
     struct job *job = history->job;
     struct engine engine = engine_of(target->engine);

@@ -5,6 +5,6 @@
 
 /* Sets history->is_emptied if that is proven, and notes why not if the table seems empty. Call it
  * after the ledger is read. was_missing says that the job has just made the table. */
-MUST_CHECK enum status history_judge_emptied(struct history *history, const struct table *target,
-                                             bool was_missing, struct error *err);
+MUST_CHECK enum status history_detect_emptied(struct history *history, const struct table *target,
+                                              bool was_missing, struct error *err);
 #endif

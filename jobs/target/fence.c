@@ -14,17 +14,17 @@ static enum status find(const struct plan *plan, struct step *step, int64_t *epo
                         struct error *err)
 {
     struct arena *arena = plan->arena;
-    const char *first_name = json_text_at(step->notes, "stage");
+    const char *first_name = json_text_at(step->record, "stage");
     struct rows names;
     TRY(clickhouse_select(
         step->ch, arena,
         arena_printf(arena,
                      "SELECT name FROM system.tables WHERE database = %s AND startsWith(name, %s)",
                      sql_string(arena, step->stage.database), sql_string(arena, first_name)),
-        &names, err));
+        1, &names, err));
     *epoch = EPOCH_MISSING;
     EACH (name, names) {
-        const char *suffix = name->items[0] + strlen(first_name);
+        const char *suffix = name->items[0] + strnlen(name->items[0], strlen(first_name));
         int64_t found = string_equal(suffix, VOID_MARK) ? EPOCH_VOID : 0;
         if (!*suffix || found == EPOCH_VOID ||
             (string_starts_with(suffix, EPOCH_MARK) &&
@@ -42,7 +42,7 @@ static enum status rename_stage(const struct plan *plan, struct step *step, cons
     struct arena *arena = plan->arena;
     struct table_name name = {
         step->stage.database,
-        arena_printf(arena, "%s%s", json_text_at(step->notes, "stage"), suffix)};
+        arena_printf(arena, "%s%s", json_text_at(step->record, "stage"), suffix)};
     struct clickhouse_query query = {.sql = arena_printf(arena, "RENAME TABLE %s TO %s",
                                                          sql_table(arena, step->stage),
                                                          sql_table(arena, name)),
@@ -80,7 +80,7 @@ enum status fence_take(struct plan *plan, bool *is_void, struct error *err)
     return ST_OK;
 }
 
-/* A successor takes the first table first, so its name decides. */
+/* A successor renames the first staging table first, so whoever renames that one owns the batch. */
 enum status fence_void(struct plan *plan, struct error *err)
 {
     EACH (step, plan->steps)

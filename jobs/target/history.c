@@ -29,7 +29,7 @@ enum status history_open(struct history *history, const struct table *target, st
     struct job *job = history->job;
     TRY(ledger_locate(job->clickhouse, history->arena, target, &history->ledger, err));
     history->is_emptied = false;
-    if (history->ledger.node) /* An earlier release went by the Distributed table's own identity. */
+    if (history->ledger.node) /* Earlier releases used the Distributed table's identity. */
         TRY(store_history_rename(store_of(history), target->identity, history->ledger.identity,
                                  err));
     TRY(store_entries_clear(store_of(history), job->id, err));
@@ -132,7 +132,8 @@ static enum status apply_from(struct history *history, bool rewinds, struct erro
             applying = (struct applying){.history = history, .rewinds = rewinds};
         else if (history->ledger.replicates &&
                  !string_equal(json_text_at(batch->detail, "after"), last))
-            return ledger_is_incomplete(&history->ledger, err); /* Parts come in any order. */
+            return ledger_is_incomplete(&history->ledger,
+                                        err); /* An earlier batch is missing here. */
         PUSH(history->arena, applying, batch);
         last = batch->id;
     }
@@ -177,8 +178,9 @@ enum status history_refresh(struct history *history, int64_t from, struct error 
         return history_apply(history, err);
     if (!history->job->active)
         return ST_OK;
-    /* A ledger that says nothing of the table was dropped, or is in the database that the table
-     * came from. That is no evidence, so the copy stays and will be recorded again. */
+    /* The ledger has no batch of this table: it was dropped, or the table came from another
+     * database. That does not prove the table empty, so keep the store's copy and write it to the
+     * ledger again. */
     TRY(read_from(history, 0, err));
     EACH (batch, ledger->batches)
         if (changes_history(history, batch))

@@ -22,7 +22,7 @@ MUST_CHECK enum status history_open(struct history *history, const struct table 
                                     struct error *err);
 /* Reads what is new in the ledger, and at least the batches from that epoch on. */
 MUST_CHECK enum status history_refresh(struct history *history, int64_t from, struct error *err);
-/* Takes in the batches of the last reading that have been concluded since. */
+/* Updates the store's copy with the batches in history->ledger that now have an outcome. */
 MUST_CHECK enum status history_apply(struct history *history, struct error *err);
 /* Seals the job's entries under the next epoch, and reads again. The batch has won if ledger_find
  * finds it. detail says "rows", and may say "resets" and "sample". */
@@ -31,13 +31,13 @@ MUST_CHECK enum status history_seal(struct history *history, const char *id, con
 /* Writes to the ledger the files that only this state folder knows. *is_done is false if another
  * writer came first. */
 MUST_CHECK enum status history_record(struct history *history, bool *is_done, struct error *err);
-/* For a history that is_migrated. */
+/* If head.is_migrated: rewrites the earlier release's digests that match this statement. */
 MUST_CHECK enum status history_redigest(struct history *history, struct error *err);
 /* Tells this server's copy of the table from a later one with the same Keeper path. */
 const char *history_stamp(const struct history *history);
 
-/* Says how the job's files were listed: by which glob, written as paths are, or NULL, and whether
- * WHERE only chose among them. */
+/* Records how the job's files were listed. pattern is the glob, written as paths are, or NULL.
+ * are_whole says that WHERE only chose among files, and dropped no row within one. */
 void history_listed(struct job *job, const char *pattern, bool are_whole);
 /* origin is where the paths are, the source's host, or NULL for a source that is a table. */
 struct history_scope history_scope(const struct history *history, const char *origin);

@@ -38,7 +38,7 @@ static void add_tokens(struct text *out, const char *sql)
     text_add(out, "\n");
 }
 
-static const char *shape_text(const struct history *history, bool with_where)
+static const char *selection_text(const struct history *history, bool with_where)
 {
     const struct table_clauses *clauses = &history->job->statement.clauses;
     struct text text = text_new(history->arena);
@@ -67,19 +67,20 @@ struct history_scope history_scope(const struct history *history, const char *or
                                   arena_copy(arena, place, (size_t)(query - place)),
                                   job->id,
                                   ledger_digest(arena, location_text(history)),
-                                  ledger_digest(arena, shape_text(history, !are_whole)),
+                                  ledger_digest(arena, selection_text(history, !are_whole)),
                                   query,
                                   json_text_at(job->checkpoint, SCOPE_KEY)};
 }
 
-/* An earlier release keyed its digests, which another gateway could not match. Each is replaced
- * when a statement with its text comes. */
+/* An earlier release keyed its digests with the state folder's secret, so no other gateway could
+ * match them. The texts are not stored, so each digest is replaced when a statement brings its text
+ * again. */
 enum status history_redigest(struct history *history, struct error *err)
 {
     struct gateway *gateway = history->job->gateway;
     struct arena *arena = history->arena;
-    struct strings texts =
-        STRINGS(location_text(history), shape_text(history, true), shape_text(history, false));
+    struct strings texts = STRINGS(location_text(history), selection_text(history, true),
+                                   selection_text(history, false));
     EACH (text, texts)
         TRY(store_history_redigest(gateway->store, history->ledger.identity,
                                    vault_fingerprint(&gateway->vault, arena, *text),
@@ -94,7 +95,7 @@ static enum status ask(const struct history *history, const struct history_scope
                              err);
 }
 
-/* problem takes what was found, and the table. */
+/* problem is a format with two %s: what was found, and the table. */
 static enum status refuse_if_found(const struct history *history, const struct history_scope *scope,
                                    enum history_question question, const char *problem,
                                    struct error *err)

@@ -18,6 +18,19 @@
 #define BATCHES_PER_FETCH 1000
 #define ENTRIES_PER_WRITE 5000
 
+/* The columns of LEDGER_BATCHES_SQL. */
+enum {
+    CELL_KIND,
+    CELL_BATCH,
+    CELL_TABLE,
+    CELL_IDENTITY,
+    CELL_JOB,
+    CELL_EPOCH,
+    CELL_DETAIL,
+    CELL_AGE,
+    CELL_COUNT
+};
+
 static const char *const outcome_names[] = {"sealed", "abandoned", "torn", "published"};
 
 const char *ledger_digest(struct arena *arena, const char *text)
@@ -91,24 +104,26 @@ enum status ledger_is_incomplete(const struct ledger *ledger, struct error *err)
     return error_classify(err, ST_RETRY, ORIGIN_CLICKHOUSE, CAUSE_UNAVAILABLE);
 }
 
-/* The seals of an epoch come in the order of writing, and then its outcomes. */
+/* Rows come by epoch: first its seals in the order written, so the first one wins, and then its
+ * outcomes. */
 static void take_row(struct ledger *ledger, const char **cell)
 {
     struct ledger_batch *last =
         ledger->batches.count ? &ledger->batches.items[ledger->batches.count - 1] : NULL;
-    int64_t epoch = integer_of(cell[5]);
-    bool is_taken = last && last->epoch == epoch && string_equal(last->table, cell[2]);
-    if (string_equal(cell[0], outcome_names[BATCH_OPEN]) && !is_taken) {
-        json_t *detail = json_owned(ledger->arena, json_loads(cell[6], 0, NULL));
+    int64_t epoch = integer_of(cell[CELL_EPOCH]);
+    bool is_taken = last && last->epoch == epoch && string_equal(last->table, cell[CELL_TABLE]);
+    if (string_equal(cell[CELL_KIND], outcome_names[BATCH_OPEN]) && !is_taken) {
+        json_t *detail = json_owned(ledger->arena, json_loads(cell[CELL_DETAIL], 0, NULL));
         PUSH(ledger->arena, ledger->batches,
-             (struct ledger_batch){cell[1], cell[2], cell[3], cell[4], epoch, detail,
-                                   integer_of(cell[7]), BATCH_OPEN});
+             (struct ledger_batch){cell[CELL_BATCH], cell[CELL_TABLE], cell[CELL_IDENTITY],
+                                   cell[CELL_JOB], epoch, detail, integer_of(cell[CELL_AGE]),
+                                   BATCH_OPEN});
         ledger->last_epoch = epoch;
     }
-    if (is_taken && string_equal(last->id, cell[1]))
+    if (is_taken && string_equal(last->id, cell[CELL_BATCH]))
         for (size_t outcome = last->outcome; outcome < COUNT_OF(outcome_names); outcome++)
-            if (string_equal(cell[0], outcome_names[outcome]))
-                last->outcome = (enum outcome_of_batch)outcome;
+            if (string_equal(cell[CELL_KIND], outcome_names[outcome]))
+                last->outcome = (enum batch_outcome)outcome;
 }
 
 enum status ledger_read(struct ledger *ledger, int64_t from, const char *job, int64_t job_epoch,
@@ -117,7 +132,7 @@ enum status ledger_read(struct ledger *ledger, int64_t from, const char *job, in
     struct arena *arena = ledger->arena;
     struct table table = {.name = ledger->name, .engine = ledger->home.engine};
     struct rows rows = {0};
-    bool in_step; /* If it is not, a seal finds out. */
+    bool in_step; /* Unused: if this replica lags, Keeper refuses its seal. */
     enum status st = replicas_catch_up(ledger->ch, &table, &in_step, err);
     if (st == ST_OK)
         st = clickhouse_select(ledger->ch, arena,
@@ -126,7 +141,7 @@ enum status ledger_read(struct ledger *ledger, int64_t from, const char *job, in
                                         "identity", ledger->identity, "from",
                                         string_of_integer(arena, from), "job", job, "job_epoch",
                                         string_of_integer(arena, job_epoch)),
-                               &rows, err);
+                               CELL_COUNT, &rows, err);
     ledger->exists = st == ST_OK;
     ledger->last_epoch = 0;
     ledger->batches.items = NULL;
@@ -139,7 +154,8 @@ enum status ledger_read(struct ledger *ledger, int64_t from, const char *job, in
     TRY(st);
     EACH (row, rows)
         take_row(ledger, row->items);
-    /* Of earlier epochs only the job's own seals were read, so one without an outcome has lost. */
+    /* Before `from`, only the job's own rows were read, so the winning seal may be missing. A seal
+     * there that has no outcome has lost. */
     EACH (batch, ledger->batches)
         if (batch->epoch < from && batch->outcome == BATCH_OPEN)
             batch->outcome = BATCH_ABANDONED;
@@ -237,7 +253,7 @@ static void put_row(struct text *out, const struct ledger_batch *batch, const ch
 }
 
 static void put_state(struct text *out, const struct ledger_batch *batch,
-                      enum outcome_of_batch outcome)
+                      enum batch_outcome outcome)
 {
     const char *cells[ENTRY_CELLS] = {batch->id, outcome_names[outcome],
                                       [ENTRY_CELLS - 1] = batch->job};
@@ -269,7 +285,8 @@ enum status ledger_seal(struct ledger *ledger, struct store *store,
     int64_t cursor = 0;
     if (!ledger->exists)
         TRY(create(ledger, err));
-    /* A seal with a token goes alone. Any other goes with the last page of entries. */
+    /* A replicated seal has a deduplication token, so it needs an INSERT of its own. Any other seal
+     * is sent with the last page of entries, which saves a query. */
     do {
         arena_reset(page);
         TRY(store_entries_next(store, page, batch->job, &cursor, &entries, err));
@@ -289,7 +306,7 @@ enum status ledger_seal(struct ledger *ledger, struct store *store,
 }
 
 enum status ledger_conclude(const struct ledger *ledger, struct ledger_batch *batch,
-                            enum outcome_of_batch outcome, struct error *err)
+                            enum batch_outcome outcome, struct error *err)
 {
     struct text row = text_new(ledger->arena);
     put_state(&row, batch, outcome);

@@ -11,8 +11,8 @@
 #include "jobs/store/store.h"
 #include "rewriter/tables/table.h"
 
-/* In the order in which one overrules another. */
-enum outcome_of_batch { BATCH_OPEN, BATCH_ABANDONED, BATCH_TORN, BATCH_PUBLISHED };
+/* If a batch has several outcomes, the latest in this list holds. */
+enum batch_outcome { BATCH_OPEN, BATCH_ABANDONED, BATCH_TORN, BATCH_PUBLISHED };
 
 struct ledger_batch {
     const char *id;
@@ -22,17 +22,17 @@ struct ledger_batch {
     int64_t epoch;
     json_t *detail;
     int64_t age_seconds;
-    enum outcome_of_batch outcome;
+    enum batch_outcome outcome;
 };
 
 struct ledger {
     struct arena *arena;
     struct clickhouse *ch;
     const char *node;       /* The URL of the shard that has it, or NULL for the upstream. */
-    struct table home;      /* What it lies beside: the target, or the table of its first shard. */
+    struct table home;      /* The target, or for a Distributed one its first shard. */
     struct table_name name; /* Of the ledger's own table. */
     const char *table;      /* The target's name. */
-    const char *identity;   /* What the target's history goes by. Empty if the target is missing. */
+    const char *identity;   /* The key of the target's history. Empty if the target is missing. */
     bool replicates;
 
     /* Set by ledger_read. */
@@ -48,7 +48,7 @@ struct ledger {
 MUST_CHECK enum status ledger_locate(struct clickhouse *ch, struct arena *arena,
                                      const struct table *target, struct ledger *ledger,
                                      struct error *err);
-/* What the history of a target goes by, once the table at its home has that identity. */
+/* The key of the target's history when its home table has that identity. */
 const char *ledger_identity(const struct ledger *ledger, const char *home_identity);
 /* Gives this server its replica of the ledger, if that is a replicated one. */
 MUST_CHECK enum status ledger_join(struct ledger *ledger, struct error *err);
@@ -66,8 +66,8 @@ MUST_CHECK enum status ledger_fetch(const struct ledger *ledger, struct store *s
 MUST_CHECK enum status ledger_seal(struct ledger *ledger, struct store *store,
                                    const struct ledger_batch *batch, struct error *err);
 MUST_CHECK enum status ledger_conclude(const struct ledger *ledger, struct ledger_batch *batch,
-                                       enum outcome_of_batch outcome, struct error *err);
-/* The ledger does not show what it must hold. */
+                                       enum batch_outcome outcome, struct error *err);
+/* The error for a ledger that lacks rows which are known to have been written. */
 MUST_CHECK enum status ledger_is_incomplete(const struct ledger *ledger, struct error *err);
 
 /* SHA-256, in hex. */

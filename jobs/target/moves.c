@@ -13,41 +13,32 @@
 #include "rewriter/sql/pinned.h"
 #include "rewriter/tables/clone.h"
 
-/* The server's codes. UNFINISHED: it is committed, and some replica has yet to follow. */
-#define INCOMPATIBLE_COLUMNS 122
-#define UNFINISHED 341
-
 struct mover {
     struct publication *publication;
     struct plan *plan;
     struct arena *arena;
     struct step *step;
-    const struct table *tables; /* As they were when a resumed publication began. */
-    bool is_refused;            /* The failure is known to have changed nothing. */
+    const struct step_tables *tables; /* As they were when a resumed publication began. */
+    bool is_refused;                  /* The failure is known to have changed nothing. */
     bool is_rebuilt;
 };
 
-static bool is_noted(const struct mover *mover, const char *what)
+static enum status save_flag(struct mover *mover, const char *what, struct error *err)
 {
-    return json_is_true(json_object_get(mover->step->notes, what));
-}
-
-static enum status note(struct mover *mover, const char *what, struct error *err)
-{
-    json_object_set_new(mover->step->notes, what, json_true());
+    json_object_set_new(mover->step->record, what, json_true());
     return mover->publication->is_foreign ? ST_OK : job_save(mover->plan->job, err);
 }
 
-static enum status change(struct mover *mover, const char *sql, struct options settings,
-                          struct error *err)
+static enum status run_once(struct mover *mover, const char *sql, struct options settings,
+                            struct error *err)
 {
     struct clickhouse_query query = {
         .sql = sql, .settings = settings, .id = mover->plan->batch, .once = true};
     return clickhouse_run(mover->step->ch, &query, err);
 }
 
-/* A batch that has waited may be out of date, and can be loaded anew as long as none of it is in.
- */
+/* A target may have changed while a resumed batch waited. Until some of the batch is published, it
+ * can still be withdrawn and loaded anew. */
 static enum status check_first_change(struct mover *mover, struct error *err)
 {
     if (!mover->tables || mover->publication->is_touched)
@@ -75,14 +66,15 @@ static enum status copy_rows(struct mover *mover, const struct table *from, cons
 {
     struct arena *arena = mover->arena;
     const char *columns = sql_names(arena, shared_columns(arena, from, to));
-    return change(mover,
-                  arena_printf(arena, "INSERT INTO %s (%s) SELECT %s FROM %s",
-                               sql_table(arena, to->name), columns, columns,
-                               sql_table(arena, from->name)),
-                  settings_of(arena, "insert_allow_materialized_columns=1 final=0"), err);
+    return run_once(mover,
+                    arena_printf(arena, "INSERT INTO %s (%s) SELECT %s FROM %s",
+                                 sql_table(arena, to->name), columns, columns,
+                                 sql_table(arena, from->name)),
+                    settings_of(arena, "insert_allow_materialized_columns=1 final=0"), err);
 }
 
-/* The target was altered when part of the batch was in. The rest goes into a new clone of it. */
+/* The target was altered with part of the batch published. Copies the rest into a new clone of the
+ * target, from which partitions can move. */
 static enum status rebuild_stage(struct mover *mover, struct error *err)
 {
     struct arena *arena = mover->arena;
@@ -97,8 +89,8 @@ static enum status rebuild_stage(struct mover *mover, struct error *err)
     struct table_name name = {stage.name.database,
                               arena_printf(arena, "%s_rebuilt", stage.name.table)};
     TRY(table_drop(step->ch, arena, name, NULL, err));
-    TRY(change(mover, table_clone_sql(arena, &target, name, random_hex(arena, 12)),
-               (struct options){0}, err));
+    TRY(run_once(mover, table_clone_sql(arena, &target, name, random_hex(arena, 12)),
+                 (struct options){0}, err));
     TRY(catalog_table(step->ch, arena, name, &rebuilt, err));
     TRY(copy_rows(mover, &stage, &rebuilt, err));
     TRY(catalog_table(step->ch, arena, name, &rebuilt, err));
@@ -110,20 +102,21 @@ static enum status rebuild_stage(struct mover *mover, struct error *err)
     return table_drop(step->ch, arena, name, NULL, err);
 }
 
-/* After a statement that is known to have changed nothing. ST_OK means: try it again. */
-static enum status mend_refusal(struct mover *mover, struct error *err)
+/* Call it after a statement that failed and changed nothing. ST_OK means that the statement can be
+ * tried again. */
+static enum status recover_from_refusal(struct mover *mover, struct error *err)
 {
     mover->is_refused = true;
     if (!mover->publication->is_touched || mover->is_rebuilt ||
-        (err->code != INCOMPATIBLE_COLUMNS && err->code != CH_BAD_ARGUMENTS))
+        (err->code != CH_INCOMPATIBLE_COLUMNS && err->code != CH_BAD_ARGUMENTS))
         return ST_FAILED;
     mover->is_rebuilt = true;
     return rebuild_stage(mover, err);
 }
 
 /* Lists what is left to move. Partitions go in order, so only the first ones can be torn. */
-static enum status survey(struct mover *mover, struct torn_move *torn, struct strings *left,
-                          struct error *err)
+static enum status list_unmoved(struct mover *mover, struct torn_move *torn, struct strings *left,
+                                struct error *err)
 {
     struct table stage, target;
     struct rows partitions;
@@ -149,13 +142,13 @@ static enum status survey(struct mover *mover, struct torn_move *torn, struct st
     }
     TRY(catalog_table(mover->step->ch, mover->arena, stage.name, &stage, err));
     mover->publication->is_touched |=
-        left->count < json_object_size(json_object_get(mover->step->notes, "partitions")) ||
+        left->count < json_object_size(json_object_get(mover->step->record, "partitions")) ||
         (!engine_of(stage.engine).merges_rows &&
-         stage.rows < json_integer_at(mover->step->notes, "staged"));
+         stage.rows < json_integer_at(mover->step->record, "staged"));
     return ST_OK;
 }
 
-static enum status prove_moved(struct mover *mover, int64_t kept_rows, struct error *err)
+static enum status check_stage_is_empty(struct mover *mover, int64_t kept_rows, struct error *err)
 {
     struct arena *arena = mover->arena;
     struct table_name stage = mover->step->stage;
@@ -180,14 +173,14 @@ static enum status move_partitions(struct mover *mover, struct error *err)
     struct strings left = {0};
     const char *id;
     json_t *unused;
-    json_object_foreach (json_object_get(mover->step->notes, "partitions"), id, unused)
+    json_object_foreach (json_object_get(mover->step->record, "partitions"), id, unused)
         PUSH(arena, left, id);
     if (mover->publication->is_resumed)
-        TRY(survey(mover, &torn, &left, err));
+        TRY(list_unmoved(mover, &torn, &left, err));
     while (left.count) {
         TRY(check_first_change(mover, err));
         torn.partition = left.items[0];
-        enum status st = change(
+        enum status st = run_once(
             mover,
             step_publish_sql(arena, mover->step, PUBLISH_APPEND, sql_string(arena, torn.partition)),
             drop_settings(arena), err);
@@ -196,19 +189,20 @@ static enum status move_partitions(struct mover *mover, struct error *err)
             mover->publication->is_touched = true;
             left = (struct strings){left.items + 1, left.count - 1};
         } else if (st == ST_FAILED) {
-            torn.is_committed = failure.code == UNFINISHED;
-            TRY(survey(mover, &torn, &left, err));
+            /* With this code the move is committed, and only some replica has yet to follow. */
+            torn.is_committed = failure.code == CH_UNFINISHED;
+            TRY(list_unmoved(mover, &torn, &left, err));
             *err = failure;
             if (left.count && string_equal(left.items[0], torn.partition))
-                TRY(mend_refusal(mover, err));
+                TRY(recover_from_refusal(mover, err));
         } else {
-            if (err->code != CH_NETWORK_ERROR && is_noted(mover, "replicated") &&
-                !is_noted(mover, "in_doubt"))
-                TRY(note(mover, "in_doubt", err));
+            if (err->code != CH_NETWORK_ERROR && step_has_flag(mover->step, "replicated") &&
+                !step_has_flag(mover->step, "in_doubt"))
+                TRY(save_flag(mover, "in_doubt", err));
             return st;
         }
     }
-    return prove_moved(mover, torn.kept_rows, err);
+    return check_stage_is_empty(mover, torn.kept_rows, err);
 }
 
 /* Replacing is safe to do over from the start. A partition that got no rows here is dropped. */
@@ -216,7 +210,7 @@ static enum status replace_partitions(struct mover *mover, struct error *err)
 {
     struct arena *arena = mover->arena;
     const struct step *step = mover->step;
-    json_t *own = json_object_get(step->notes, "partitions"), *unused;
+    json_t *own = json_object_get(step->record, "partitions"), *unused;
     const char *id;
     mover->publication->is_touched |= mover->publication->is_resumed;
     if (!mover->publication->may_replace)
@@ -229,9 +223,9 @@ static enum status replace_partitions(struct mover *mover, struct error *err)
                               : arena_printf(arena, "ALTER TABLE %s DROP PARTITION ID %s",
                                              sql_table(arena, step->target), quoted);
         enum status st;
-        while ((st = change(mover, sql, drop_settings(arena), err)) == ST_FAILED &&
-               err->code != UNFINISHED)
-            TRY(mend_refusal(mover, err));
+        while ((st = run_once(mover, sql, drop_settings(arena), err)) == ST_FAILED &&
+               err->code != CH_UNFINISHED)
+            TRY(recover_from_refusal(mover, err));
         if (st != ST_FAILED)
             TRY(st);
         mover->publication->is_touched = true;
@@ -239,20 +233,21 @@ static enum status replace_partitions(struct mover *mover, struct error *err)
     return ST_OK;
 }
 
-/* The target's identity tells whether it was done. */
+/* Publishes by RENAME or EXCHANGE. If the target has the staging table's identity, that is done
+ * already. */
 static enum status swap(struct mover *mover, struct error *err)
 {
     struct step *step = mover->step;
-    const char *identity = json_text_at(step->notes, "stage_identity");
+    const char *identity = json_text_at(step->record, "stage_identity");
     struct table target = {0};
     if (mover->tables)
-        target = mover->tables[2 * (step - mover->plan->steps.items) + 1];
+        target = mover->tables[step - mover->plan->steps.items].target;
     if (!string_equal(target.identity, identity)) {
         TRY(check_first_change(mover, err));
         enum status st;
         if (step->method == METHOD_RENAME)
-            st = change(mover, step_publish_sql(mover->arena, step, mover->plan->mode, NULL),
-                        (struct options){0}, err);
+            st = run_once(mover, step_publish_sql(mover->arena, step, mover->plan->mode, NULL),
+                          (struct options){0}, err);
         else if (mover->publication->may_replace)
             st = table_swap(step->ch, mover->arena, step->stage, identity, step->target, NULL, err);
         else
@@ -279,14 +274,14 @@ static enum status copy(struct mover *mover, struct error *err)
 {
     struct publication *publication = mover->publication;
     struct table stage, target;
-    int64_t before = json_integer_at(mover->step->notes, "rows_before");
-    bool has_arrived = is_noted(mover, "copied");
+    int64_t before = json_integer_at(mover->step->record, "rows_before");
+    bool has_arrived = step_has_flag(mover->step, "copied");
     TRY(open_pair(mover, &stage, &target, err));
     if (!has_arrived && publication->is_resumed && before >= 0)
         TRY(catalog_count(mover->step->ch, mover->arena, &target, err));
     if (!has_arrived && publication->is_resumed) {
         has_arrived = before >= 0 && target.rows == before + stage.rows;
-        bool may_have_begun = publication->is_foreign || is_noted(mover, "copying");
+        bool may_have_begun = publication->is_foreign || step_has_flag(mover->step, "copying");
         if (!has_arrived && may_have_begun && (before < 0 || target.rows != before))
             return error_set(err, CH_ABORTED,
                              "The insert into %s was interrupted, and its engine cannot tell which "
@@ -295,23 +290,23 @@ static enum status copy(struct mover *mover, struct error *err)
     }
     if (!has_arrived) {
         TRY(check_first_change(mover, err));
-        TRY(note(mover, "copying", err));
+        TRY(save_flag(mover, "copying", err));
         publication->is_touched = true;
         TRY(copy_rows(mover, &stage, &target, err));
     }
     publication->is_touched = true;
-    return note(mover, "copied", err);
+    return save_flag(mover, "copied", err);
 }
 
 /* A resumed batch must not go into another table of the same name. */
 static enum status check_tables(struct mover *mover, struct error *err)
 {
     const struct step *step = mover->step;
-    const struct table *stage = &mover->tables[2 * (step - mover->plan->steps.items)],
-                       *target = stage + 1;
-    const char *planned = json_text_at(step->notes, "identity"),
+    const struct step_tables *now = &mover->tables[step - mover->plan->steps.items];
+    const struct table *stage = &now->stage, *target = &now->target;
+    const char *planned = json_text_at(step->record, "identity"),
                *name = plain_table(mover->arena, step->target);
-    if (string_equal(target->identity, json_text_at(step->notes, "stage_identity")))
+    if (string_equal(target->identity, json_text_at(step->record, "stage_identity")))
         return ST_OK;
     if (!stage->exists)
         return error_set(err, CH_UNKNOWN_TABLE, "The staging table %s is gone",
@@ -320,8 +315,9 @@ static enum status check_tables(struct mover *mover, struct error *err)
         return ST_OK;
     if (!target->exists)
         return error_transient(err, CH_UNKNOWN_TABLE, "%s is missing or detached", name);
-    mover->is_refused = stage->rows == json_integer_at(step->notes, "staged") &&
-                        mover->plan->mode == PUBLISH_APPEND && !is_noted(mover, "copying");
+    mover->is_refused = stage->rows == json_integer_at(step->record, "staged") &&
+                        mover->plan->mode == PUBLISH_APPEND &&
+                        !step_has_flag(mover->step, "copying");
     mover->is_refused |= step->method == METHOD_EXCHANGE;
     return error_set(err, CH_ABORTED, "%s was made anew during the load", name);
 }
@@ -343,7 +339,7 @@ static enum status publish_step(struct mover *mover, struct error *err)
 static enum status run(struct publication *publication, struct error *err)
 {
     struct plan *plan = publication->plan;
-    struct table *tables = NULL;
+    struct step_tables *tables = NULL;
     if (publication->is_resumed) {
         TRY(fence_take(plan, &publication->is_void, err));
         if (publication->is_void)

@@ -10,9 +10,9 @@ struct publication {
     bool may_replace; /* The job's own statement replaces rows. */
 
     bool is_touched; /* A target may have some of the rows. */
-    bool is_void;    /* It failed before that, and nobody will publish it. */
+    bool is_void;    /* It failed with no target touched, and nobody will publish it. */
 };
 
-/* Does not heed the job's stop. ST_OK proves that the staging tables have no rows left to give. */
+/* Runs on even if the job is asked to stop. ST_OK means that every staged row was published. */
 MUST_CHECK enum status moves_run(struct publication *publication, struct error *err);
 #endif

@@ -26,7 +26,7 @@ enum status offer_conflicts(const struct history *history, const json_t *sealed,
     if (origin && appends && !options_find(history->job->source.options, "mode"))
         TRY(store_history_ask(history->job->gateway->store, history->arena, &scope,
                               HISTORY_REPEATED_FILE, &repeated, err));
-    /* An earlier release may have published part of it. */
+    /* A batch sealed by an earlier release may be partly published, so it must be finished. */
     *does = (*does || repeated) && !json_object_get(sealed, "is_upgraded");
     return ST_OK;
 }
@@ -36,8 +36,8 @@ static const char *identity_afterwards(const struct ledger *ledger, const struct
 {
     EACH (step, plan->steps)
         if ((step->method == METHOD_RENAME || step->method == METHOD_EXCHANGE) &&
-            string_equal(step->node, ledger->node) && json_text_at(step->notes, "stage_identity"))
-            return ledger_identity(ledger, json_text_at(step->notes, "stage_identity"));
+            string_equal(step->node, ledger->node) && json_text_at(step->record, "stage_identity"))
+            return ledger_identity(ledger, json_text_at(step->record, "stage_identity"));
     return ledger->identity;
 }
 

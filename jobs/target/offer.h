@@ -1,5 +1,6 @@
-/* jobs/target/offer.h: takes a batch that is sealed in the checkpoint to the ledger. sealed is the
- * checkpoint's record of it, which with its plan becomes the seal's detail. */
+/* jobs/target/offer.h: writes to the ledger the seal of a batch that is already sealed in the
+ * checkpoint. `sealed` is the checkpoint's record of the batch. With the plan, it becomes the
+ * seal's detail. */
 #ifndef JOBS_TARGET_OFFER_H
 #define JOBS_TARGET_OFFER_H
 #include "jobs/target/history.h"

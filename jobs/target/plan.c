@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/target/ledger.h"
+#include "jobs/target/plan.sql.h"
 #include "jobs/target/shards.h"
 #include "jobs/target/tables.h"
 #include "parser/quote.h"
+#include "rewriter/sql/template.h"
 
 /* After that many failures in a row, staging on a server that is away is left there. */
 #define DROP_ATTEMPTS 2
@@ -27,15 +29,15 @@ struct plan plan_of(struct job *job, struct arena *arena, json_t *json)
         snprintf(upstream->server, sizeof upstream->server, "%s", server);
     }
     size_t index;
-    json_t *notes;
-    json_array_foreach (json_object_get(json, "steps"), index, notes) {
-        const char *database = json_text_at(notes, "database");
-        struct step step = {json_text_at(notes, "node"),
-                            {database, json_text_at(notes, "stage")},
-                            {database, json_text_at(notes, "target")},
-                            (enum method)json_integer_at(notes, "method"),
-                            json_is_true(json_object_get(notes, "counts")),
-                            notes,
+    json_t *record;
+    json_array_foreach (json_object_get(json, "steps"), index, record) {
+        const char *database = json_text_at(record, "database");
+        struct step step = {json_text_at(record, "node"),
+                            {database, json_text_at(record, "stage")},
+                            {database, json_text_at(record, "target")},
+                            (enum method)json_integer_at(record, "method"),
+                            json_is_true(json_object_get(record, "counts")),
+                            record,
                             NULL};
         EACH (earlier, plan.steps)
             if (string_equal(earlier->node, step.node))
@@ -45,6 +47,11 @@ struct plan plan_of(struct job *job, struct arena *arena, json_t *json)
         PUSH(arena, plan.steps, step);
     }
     return plan;
+}
+
+bool step_has_flag(const struct step *step, const char *flag)
+{
+    return json_is_true(json_object_get(step->record, flag));
 }
 
 bool step_publishes(const struct step *step)
@@ -76,8 +83,8 @@ const char *step_publish_sql(struct arena *arena, const struct step *step, enum 
     return NULL;
 }
 
-/* The job may alter the table that it fills, along with the staging. If anyone else does, the
- * server refuses to move partitions. */
+/* The definition of a table that the job fills is left out, since the job may widen it along with
+ * the staging. If anyone else alters it, the server refuses to move the partitions. */
 const char *step_fingerprint(struct arena *arena, const struct step *step,
                              const struct table *target)
 {
@@ -101,10 +108,10 @@ static bool is_first_of_server(const struct plan *plan, const struct step *step)
     return true;
 }
 
-enum status plan_tables(const struct plan *plan, struct table **tables, struct error *err)
+enum status plan_tables(const struct plan *plan, struct step_tables **tables, struct error *err)
 {
     struct arena *arena = plan->arena;
-    *tables = ARENA_ARRAY(arena, struct table, 2 * plan->steps.count);
+    *tables = ARENA_ARRAY(arena, struct step_tables, plan->steps.count);
     EACH (first, plan->steps) {
         if (!is_first_of_server(plan, first))
             continue;
@@ -117,19 +124,22 @@ enum status plan_tables(const struct plan *plan, struct table **tables, struct e
         }
         struct table *found = ARENA_ARRAY(arena, struct table, names.count);
         TRY(catalog_tables(first->ch, arena, names, found, err));
-        for (size_t i = 0; i < 2 * plan->steps.count; i++)
-            if (plan->steps.items[i / 2].ch == first->ch)
-                (*tables)[i] = *found++;
+        for (size_t i = 0; i < plan->steps.count; i++) {
+            if (plan->steps.items[i].ch == first->ch) {
+                (*tables)[i].stage = *found++;
+                (*tables)[i].target = *found++;
+            }
+        }
     }
     return ST_OK;
 }
 
-enum status plan_check_targets(const struct plan *plan, const struct table *tables,
+enum status plan_check_targets(const struct plan *plan, const struct step_tables *tables,
                                struct error *err)
 {
     EACH (step, plan->steps) {
-        const char *planned = json_text_at(step->notes, "fingerprint");
-        const struct table *target = &tables[2 * (step - plan->steps.items) + 1];
+        const char *planned = json_text_at(step->record, "fingerprint");
+        const struct table *target = &tables[step - plan->steps.items].target;
         if (planned && !string_equal(planned, step_fingerprint(plan->arena, step, target)))
             return error_transient(err, CH_ABORTED, "%s or its views changed during the load",
                                    plain_table(plan->arena, step->target));
@@ -140,14 +150,10 @@ enum status plan_check_targets(const struct plan *plan, const struct table *tabl
 enum status step_partitions(const struct plan *plan, const struct step *step,
                             struct table_name table, struct rows *partitions, struct error *err)
 {
-    return clickhouse_select(step->ch, plan->arena,
-                             arena_printf(plan->arena,
-                                          "SELECT _partition_id AS _chgate_id, count(), "
-                                          "toUnixTimestamp(now()) FROM %s GROUP BY _chgate_id "
-                                          "ORDER BY _chgate_id "
-                                          "SETTINGS final = 0, apply_deleted_mask = 0",
-                                          sql_table(plan->arena, table)),
-                             partitions, err);
+    return clickhouse_select(
+        step->ch, plan->arena,
+        SQL_FILL(plan->arena, PARTITIONS_SQL, "table", sql_table(plan->arena, table)), 3,
+        partitions, err);
 }
 
 static enum status drop_on_server(const struct plan *plan, const struct step *first,
@@ -155,7 +161,7 @@ static enum status drop_on_server(const struct plan *plan, const struct step *fi
 {
     struct arena *arena = plan->arena;
     struct strings databases = {0};
-    const char *name = json_text_at(first->notes, "stage");
+    const char *name = json_text_at(first->record, "stage");
     size_t size = strlen(name);
     while (size && strchr("0123456789", name[size - 1]))
         size--;

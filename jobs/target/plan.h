@@ -25,9 +25,15 @@ struct step {
     struct table_name stage;
     struct table_name target;
     enum method method;
-    bool counts; /* Its rows are the target's, not a view's. */
-    json_t *notes;
+    bool counts;    /* Its rows are the target's, not a view's. */
+    json_t *record; /* Its part of the plan's JSON, where sealing and publishing add facts. */
     struct clickhouse *ch;
+};
+
+/* A step's two tables as the server has them now, without their columns. */
+struct step_tables {
+    struct table stage;
+    struct table target;
 };
 
 struct plan {
@@ -44,6 +50,7 @@ struct plan {
 
 /* Borrows json, which may be NULL for a plan without steps. */
 struct plan plan_of(struct job *job, struct arena *arena, json_t *json);
+bool step_has_flag(const struct step *step, const char *flag); /* In its record. */
 bool step_publishes(const struct step *step);
 
 /* The statement that publishes a step. partition is a quoted id, for METHOD_PARTITIONS. */
@@ -53,11 +60,11 @@ const char *step_publish_sql(struct arena *arena, const struct step *step, enum 
 const char *step_fingerprint(struct arena *arena, const struct step *step,
                              const struct table *target);
 
-/* Each step's stage and target as they are now, without columns: (*tables)[2 * i] and the next. */
-MUST_CHECK enum status plan_tables(const struct plan *plan, struct table **tables,
+/* Sets *tables to an array with one entry for each step. */
+MUST_CHECK enum status plan_tables(const struct plan *plan, struct step_tables **tables,
                                    struct error *err);
 /* Fails if a target is no longer what the plan was made for. */
-MUST_CHECK enum status plan_check_targets(const struct plan *plan, const struct table *tables,
+MUST_CHECK enum status plan_check_targets(const struct plan *plan, const struct step_tables *tables,
                                           struct error *err);
 /* Rows of id, count and the server's time. */
 MUST_CHECK enum status step_partitions(const struct plan *plan, const struct step *step,

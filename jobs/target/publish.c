@@ -45,7 +45,9 @@ static void unseal(struct job *job)
     json_object_del(job->checkpoint, BATCH_KEY);
 }
 
-/* Staging has one replica, so no quorum can be asked of it. The pin makes moves wait instead. */
+/* Reads the target, and pins the client to one replica if it has several. Quorum inserts are turned
+ * off, because a staging table has one replica. On a pinned client, the moves wait for the replicas
+ * instead. */
 static enum status read_target(struct publisher *publisher, struct error *err)
 {
     struct job *job = publisher->job;
@@ -67,7 +69,7 @@ static enum status read_target(struct publisher *publisher, struct error *err)
                : catalog_table(ch, publisher->arena, job->statement.target, publisher->target, err);
 }
 
-static enum status read_all(struct publisher *publisher, struct error *err)
+static enum status read_target_and_history(struct publisher *publisher, struct error *err)
 {
     struct job *job = publisher->job;
     json_t *sealed = sealed_batch(job);
@@ -105,8 +107,8 @@ static enum status commit_published(void *context, struct error *err)
     const struct plan *plan = context;
     const struct step *first = plan->steps.items;
     if (first->method == METHOD_EXCHANGE)
-        TRY(labels_follow(plan->job, json_text_at(first->notes, "identity"),
-                          json_text_at(first->notes, "stage_identity"), err));
+        TRY(labels_follow(plan->job, json_text_at(first->record, "identity"),
+                          json_text_at(first->record, "stage_identity"), err));
     return store_files_move(plan->job->gateway->store, plan->job->id, "publishing", "loaded", err);
 }
 
@@ -134,8 +136,8 @@ static enum status withdraw(struct job *job, struct error *err)
     return ST_OK;
 }
 
-/* Settles other writers' batches, and offers the seal until it wins. *batch is NULL if it must not.
- */
+/* Finishes other writers' open batches, and offers the seal until it wins an epoch. *batch is NULL
+ * if a batch published meanwhile conflicts with this one. */
 static enum status win_epoch(struct publisher *publisher, const struct plan *plan,
                              struct ledger_batch **batch, struct error *err)
 {
@@ -149,7 +151,7 @@ static enum status win_epoch(struct publisher *publisher, const struct plan *pla
                                    history->ledger.table);
         if (open) {
             TRY(settle_foreign(history, open, publisher->target, replaces_all(publisher), err));
-            TRY(read_all(publisher, err));
+            TRY(read_target_and_history(publisher, err));
             continue;
         }
         TRY(offer_conflicts(history, sealed, &is_outdated, err));
@@ -160,8 +162,9 @@ static enum status win_epoch(struct publisher *publisher, const struct plan *pla
     return ST_OK;
 }
 
-/* The server's refusal may come from an ALTER during the load, so it is planned again, once. */
-static enum status give_up(struct publisher *publisher, enum status st, struct error *err)
+/* Withdraws a batch that could not be published. An ALTER during the load may be the cause, so the
+ * first refusal is retried with a new plan. */
+static enum status withdraw_refused(struct publisher *publisher, enum status st, struct error *err)
 {
     struct job *job = publisher->job;
     bool is_final = false;
@@ -209,7 +212,7 @@ static enum status finish_sealed(struct publisher *publisher, bool is_resumed, s
                              history->ledger.table);
     }
     if (st != ST_OK)
-        return give_up(publisher, st, err);
+        return withdraw_refused(publisher, st, err);
     TRY(history_apply(history, err));
     count_batch(job, batch);
     publisher->planned_at = batch->epoch;
@@ -220,7 +223,8 @@ static enum status finish_sealed(struct publisher *publisher, bool is_resumed, s
     return drop_published(&plan, is_intact, err);
 }
 
-static void note_start(struct publisher *publisher, json_t *sealed, enum publish_mode mode)
+static void record_starting_point(struct publisher *publisher, json_t *sealed,
+                                  enum publish_mode mode)
 {
     const struct history *history = &publisher->history;
     const struct ledger *ledger = &history->ledger;
@@ -242,7 +246,7 @@ static enum status upgrade_sealed(struct publisher *publisher, struct error *err
     EACH (step, plan.steps)
         TRY(clickhouse_end(step->ch, job->id, err));
     TRY(plan_upgrade(&plan, err));
-    note_start(publisher, sealed, plan.mode);
+    record_starting_point(publisher, sealed, plan.mode);
     json_object_set_new(sealed, "is_upgraded", json_true());
     if (is_last)
         json_object_set_new(sealed, "progress", json_pack("{sO}", "complete", is_last));
@@ -268,9 +272,9 @@ static enum status recover(struct publisher *publisher, struct error *err)
             break;
         }
         if (!is_done)
-            TRY(read_all(publisher, err));
+            TRY(read_target_and_history(publisher, err));
     }
-    bool was_behind = false; /* As a state folder from a backup is. */
+    bool was_behind = false; /* A state folder restored from a backup may have missed batches. */
     EACH (batch, history->ledger.batches) {
         if (is_uncounted(job, batch)) {
             count_batch(job, batch);
@@ -285,12 +289,12 @@ enum status publisher_open(struct publisher *publisher, struct error *err)
 {
     struct job *job = publisher->job;
     struct history *history = &publisher->history;
-    TRY(read_all(publisher, err));
+    TRY(read_target_and_history(publisher, err));
     if (job->active)
         TRY(recover(publisher, err));
     else if (history->head.is_migrated)
         TRY(history_redigest(history, err));
-    TRY(history_judge_emptied(history, publisher->target, publisher->was_missing, err));
+    TRY(history_detect_emptied(history, publisher->target, publisher->was_missing, err));
     publisher->planned_at = history->ledger.last_epoch;
     publisher->was_missing = !publisher->target->exists;
     if (history->head.sampled_rows && !history->is_emptied &&
@@ -351,7 +355,7 @@ static enum status seal_and_finish(struct publisher *publisher, const struct bat
     struct batch counted = *batch;
     TRY(plan_seal(&plan, &counted.counts.rows, err));
     publisher_describe(job, &counted);
-    note_start(publisher, sealed_batch(job), plan.mode);
+    record_starting_point(publisher, sealed_batch(job), plan.mode);
     TRY(job_commit(job, commit_seal, &(struct sealing){job, batch->rejects}, err));
     return finish_sealed(publisher, false, err);
 }
@@ -366,8 +370,9 @@ enum status publish_batch(struct publisher *publisher, const struct batch *batch
     return read_target(publisher, err);
 }
 
-/* The target may be gone, so the ledger is found by what the seal noted. */
-static enum status tear(struct publisher *publisher, struct error *err)
+/* Records that a cancelled job's batch was published only in part. The target may be gone, so this
+ * finds the ledger by the name saved with the seal. */
+static enum status abandon_partial_batch(struct publisher *publisher, struct error *err)
 {
     struct job *job = publisher->job;
     json_t *sealed = sealed_batch(job), *place = json_object_get(sealed, "ledger");
@@ -399,7 +404,7 @@ enum status publisher_clean(struct publisher *publisher, bool cancelled, struct 
     if (!json_object_get(job->checkpoint, PLAN_KEY) || (staging_is_sealed(job) && !cancelled))
         return ST_OK;
     /* The ledger may hold a seal that a restored checkpoint does not. */
-    enum status st = read_all(publisher, err);
+    enum status st = read_target_and_history(publisher, err);
     if (st == ST_RETRY || st == ST_STOPPED)
         return st;
     const struct ledger_batch *own =
@@ -410,7 +415,7 @@ enum status publisher_clean(struct publisher *publisher, bool cancelled, struct 
         st = recover(publisher, err);
     bool is_stuck = st == ST_FAILED || (st == ST_RETRY && err->code == CH_UNKNOWN_TABLE);
     if (staging_is_sealed(job))
-        TRY(is_stuck ? tear(publisher, err) : st);
+        TRY(is_stuck ? abandon_partial_batch(publisher, err) : st);
     else if (own && own->outcome == BATCH_OPEN)
         return is_stuck ? ST_OK : st;
     return staging_discard(job, err);

@@ -16,7 +16,7 @@ struct publisher {
     struct job *job;
     struct arena *arena;
     struct table *target; /* Filled here, and kept up to date. */
-    bool only_compares;   /* Its mode is replace, but it may publish nothing. */
+    bool only_compares;   /* For VERIFY: the mode is replace, but it may publish nothing. */
 
     struct history history;
     int64_t planned_at; /* The last epoch that the caller has taken into account. */
@@ -31,9 +31,9 @@ struct rejects {
 struct batch {
     /* Added to the job's. rows is what the inserts wrote, or -1 if that is not known. */
     struct job_counts counts;
-    json_t *tallies; /* For job_count_note. May be NULL, */
-    /* and so may this object, which is merged into the checkpoint when the batch counts. That is
-     * also so for a batch that a restored state folder had not seen. The ledger shows it. */
+    json_t *tallies; /* Counts for job_count_note. May be NULL. */
+    /* An object to merge into the checkpoint once the batch is published. May be NULL. It is stored
+     * in the ledger, so a restored state folder gets it too, and other users can read it. */
     json_t *progress;
     struct rejects rejects;
     const char *origin;   /* Of the job's 'loading' files, or NULL if the source is a table. */
@@ -44,7 +44,8 @@ struct batch {
 /* Reads the target and its history, finishes any sealed batch, and drops the job's old staging.
  * Where there are replicas, it pins the job's client. Without job->active it only reads. */
 MUST_CHECK enum status publisher_open(struct publisher *publisher, struct error *err);
-/* Again, once the job has created its missing target. ST_RETRY if that has a history after all. */
+/* Call it after the job has created its missing target. ST_RETRY if the table turns out to have a
+ * history. */
 MUST_CHECK enum status publisher_open_created(struct publisher *publisher, struct error *err);
 
 /* Publishes the job's staging, counts it, saves the job and drops the staging. It is ST_RETRY, with

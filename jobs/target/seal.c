@@ -7,11 +7,6 @@
 #include "jobs/target/torn_move.h"
 #include "parser/quote.h"
 
-static bool is_noted(const struct step *step, const char *what)
-{
-    return json_is_true(json_object_get(step->notes, what));
-}
-
 static enum status catch_up(const struct plan *plan, const struct step *step,
                             const struct table *table, struct error *err)
 {
@@ -24,15 +19,16 @@ static enum status catch_up(const struct plan *plan, const struct step *step,
 }
 
 /* Adds the table's partitions to ids. *visible is how many rows the user can see. */
-static enum status list(const struct plan *plan, const struct step *step, struct table_name table,
-                        json_t *ids, int64_t *visible, struct error *err)
+static enum status add_partitions(const struct plan *plan, const struct step *step,
+                                  struct table_name table, json_t *ids, int64_t *visible,
+                                  struct error *err)
 {
     struct rows partitions;
     TRY(step_partitions(plan, step, table, &partitions, err));
     *visible = 0;
     EACH (row, partitions) {
         json_object_set_new(ids, row->items[0], json_true());
-        json_object_set_new(step->notes, "sealed_at", json_integer(integer_of(row->items[2])));
+        json_object_set_new(step->record, "sealed_at", json_integer(integer_of(row->items[2])));
         *visible += integer_of(row->items[1]);
     }
     return ST_OK;
@@ -53,17 +49,17 @@ static enum status list_staged(struct plan *plan, const struct step *step, int64
 {
     *visible = INT64_MAX;
     bool is_read = step->method == METHOD_PARTITIONS || step->method == METHOD_COPY;
-    if (!is_read && !(step_publishes(step) && is_noted(step, "partitioned")))
+    if (!is_read && !(step_publishes(step) && step_has_flag(step, "partitioned")))
         return ST_OK;
     /* The insert may have reached another replica of the shard. */
-    if (step->node && is_noted(step, "replicated_ddl") && step->method == METHOD_PARTITIONS) {
+    if (step->node && step_has_flag(step, "replicated_ddl") && step->method == METHOD_PARTITIONS) {
         struct table stage;
         TRY(catalog_table(step->ch, plan->arena, step->stage, &stage, err));
         TRY(catch_up(plan, step, &stage, err));
     }
     json_t *own = json_object();
-    json_object_set_new(step->notes, "partitions", own);
-    TRY(list(plan, step, step->stage, own, visible, err));
+    json_object_set_new(step->record, "partitions", own);
+    TRY(add_partitions(plan, step, step->stage, own, visible, err));
     if (step->counts)
         json_object_update(json_object_get(plan->json, "partitions"), own);
     if (step->method == METHOD_PARTITIONS && plan->mode == PUBLISH_APPEND)
@@ -78,13 +74,13 @@ static enum status list_replaced(struct plan *plan, const struct step *step,
     json_t *all = json_object_get(plan->json, "partitions");
     struct table before, after;
     int64_t visible;
-    if (!is_noted(step, "partitioned")) {
+    if (!step_has_flag(step, "partitioned")) {
         json_object_set_new(all, "all", json_true());
         return ST_OK;
     }
     TRY(catch_up(plan, step, target, err));
     TRY(catalog_table(step->ch, plan->arena, step->target, &before, err));
-    TRY(list(plan, step, step->target, all, &visible, err));
+    TRY(add_partitions(plan, step, step->target, all, &visible, err));
     TRY(catalog_table(step->ch, plan->arena, step->target, &after, err));
     if (visible >= before.rows || visible >= after.rows)
         return ST_OK;
@@ -93,8 +89,8 @@ static enum status list_replaced(struct plan *plan, const struct step *step,
                      plain_table(plan->arena, step->target));
 }
 
-static enum status note_counts(struct plan *plan, const struct step *step, struct table *stage,
-                               struct table *target, struct error *err)
+static enum status record_counts(struct plan *plan, const struct step *step, struct table *stage,
+                                 struct table *target, struct error *err)
 {
     if (!stage->exists)
         return error_transient(err, CH_UNKNOWN_TABLE, "The staging table %s is gone",
@@ -107,17 +103,17 @@ static enum status note_counts(struct plan *plan, const struct step *step, struc
         if (earlier->ch == step->ch && step_publishes(earlier) &&
             string_equal(earlier->target.database, step->target.database) &&
             string_equal(earlier->target.table, step->target.table))
-            before += json_integer_at(earlier->notes, "staged");
-    json_object_set_new(step->notes, "staged", json_integer(stage->rows));
-    json_object_set_new(step->notes, "rows_before", json_integer(before));
-    json_object_set_new(step->notes, "stage_identity", json_string(stage->identity));
+            before += json_integer_at(earlier->record, "staged");
+    json_object_set_new(step->record, "staged", json_integer(stage->rows));
+    json_object_set_new(step->record, "rows_before", json_integer(before));
+    json_object_set_new(step->record, "stage_identity", json_string(stage->identity));
     return ST_OK;
 }
 
 enum status plan_seal(struct plan *plan, int64_t *rows, struct error *err)
 {
     int64_t *visible = ARENA_ARRAY(plan->arena, int64_t, plan->steps.count), staged = 0;
-    struct table *tables;
+    struct step_tables *tables;
     json_object_set_new(plan->json, "partitions", json_object());
     EACH (step, plan->steps)
         TRY(list_staged(plan, step, &visible[step - plan->steps.items], err));
@@ -125,24 +121,24 @@ enum status plan_seal(struct plan *plan, int64_t *rows, struct error *err)
     TRY(plan_check_targets(plan, tables, err));
     for (size_t i = 0; i < plan->steps.count; i++) {
         const struct step *step = &plan->steps.items[i];
-        struct table *stage = &tables[2 * i], *target = stage + 1;
+        struct table *stage = &tables[i].stage, *target = &tables[i].target;
         if (step->method == METHOD_NONE)
             continue;
-        TRY(note_counts(plan, step, stage, target, err));
-        /* The count comes second, and a merge can only lower it. */
+        TRY(record_counts(plan, step, stage, target, err));
+        /* stage->rows was read after visible, and merges only lower it. So a gap is hidden rows. */
         if (visible[i] < stage->rows)
             return refuse_hidden(plan, stage, err);
         if (step->method == METHOD_PARTITIONS && plan->mode == PUBLISH_REPLACE)
             TRY(list_replaced(plan, step, target, err));
         staged += step->counts ? stage->rows : 0;
     }
-    /* With one table, the inserts have counted the same rows. */
+    /* With a single staging table, its rows must equal what the inserts reported. */
     if (plan->steps.count > 1 || *rows < 0)
         *rows = staged;
     else if (plan->steps.items[0].method != METHOD_NONE && staged != *rows &&
-             !engine_of(tables[0].engine).merges_rows && !table_has_ttl(&tables[0]))
+             !engine_of(tables[0].stage.engine).merges_rows && !table_has_ttl(&tables[0].stage))
         return error_transient(err, CH_ABORTED, "%lld rows were written, but %s holds %lld",
-                               (long long)*rows, plain_table(plan->arena, tables[0].name),
+                               (long long)*rows, plain_table(plan->arena, tables[0].stage.name),
                                (long long)staged);
     json_object_set_new(plan->json, "sealed", json_true());
     return ST_OK;
@@ -150,19 +146,20 @@ enum status plan_seal(struct plan *plan, int64_t *rows, struct error *err)
 
 enum status plan_upgrade(struct plan *plan, struct error *err)
 {
-    struct table *tables;
+    struct step_tables *tables;
     TRY(plan_tables(plan, &tables, err));
     EACH (step, plan->steps) {
-        const struct table *stage = &tables[2 * (step - plan->steps.items)];
+        const struct step_tables *now = &tables[step - plan->steps.items];
+        const struct table *stage = &now->stage;
         bool is_swapped =
-            !stage->exists || string_equal(stage->identity, json_text_at(step->notes, "identity"));
-        json_object_set_new(step->notes, "stage_identity",
-                            json_string(is_swapped ? stage[1].identity : stage->identity));
-        json_object_set_new(step->notes, "staged", json_integer(stage->rows));
-        if (json_object_get(step->notes, "rows_before"))
-            json_object_set_new(step->notes, "copying", json_true());
+            !stage->exists || string_equal(stage->identity, json_text_at(step->record, "identity"));
+        json_object_set_new(step->record, "stage_identity",
+                            json_string(is_swapped ? now->target.identity : stage->identity));
+        json_object_set_new(step->record, "staged", json_integer(stage->rows));
+        if (json_object_get(step->record, "rows_before"))
+            json_object_set_new(step->record, "copying", json_true());
         else
-            json_object_set_new(step->notes, "rows_before", json_integer(-1));
+            json_object_set_new(step->record, "rows_before", json_integer(-1));
     }
     json_object_set_new(plan->json, "batch", json_string(plan->job->id));
     plan->batch = json_text_at(plan->json, "batch");
@@ -175,9 +172,10 @@ const char *plan_partitions(const struct plan *plan)
     const char *id;
     json_object_foreach (json_object_get(plan->json, "partitions"), id, unused)
         json_array_append_new(ids, json_string(id));
-    /* An unpartitioned table that is published by name is not asked. */
+    /* A table without a partition key that is renamed or swapped has not had its partitions listed.
+     */
     const struct step *first = plan->steps.items;
-    if (!json_array_size(ids) && !is_noted(first, "partitioned") &&
+    if (!json_array_size(ids) && !step_has_flag(first, "partitioned") &&
         (first->method == METHOD_RENAME || plan->mode == PUBLISH_REPLACE))
         json_array_append_new(ids, json_string("all"));
     return json_to_text(plan->arena, ids);

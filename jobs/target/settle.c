@@ -20,14 +20,15 @@ struct ledger_batch *settle_find_open(const struct history *history)
     return NULL;
 }
 
-/* Where DDL replicates, so does the staging, and any replica can go on once its own is gone. */
+/* In a Replicated database the staging tables replicate too. So if the replica that staged the
+ * batch is unreachable, the job's own replica takes over. */
 static void choose_replica(struct plan *plan)
 {
     struct error ignored;
     struct clickhouse *own = NULL;
     EACH (step, plan->steps) {
-        if (step_publishes(step) && !(json_is_true(json_object_get(step->notes, "replicated")) &&
-                                      json_is_true(json_object_get(step->notes, "replicated_ddl"))))
+        if (step_publishes(step) &&
+            !(step_has_flag(step, "replicated") && step_has_flag(step, "replicated_ddl")))
             return;
         own = step->node ? own : step->ch;
     }
@@ -39,8 +40,8 @@ static void choose_replica(struct plan *plan)
             step->ch = plan->job->clickhouse;
 }
 
-static enum status carry_out(struct history *history, struct ledger_batch *batch,
-                             struct publication *publication, struct error *err)
+static enum status publish_and_conclude(struct history *history, struct ledger_batch *batch,
+                                        struct publication *publication, struct error *err)
 {
     struct ledger *ledger = &history->ledger;
     if (publication->is_resumed)
@@ -60,7 +61,7 @@ static enum status carry_out(struct history *history, struct ledger_batch *batch
         return st;
     if (!publication->is_resumed) /* It was taken over, or its target is detached. */
         return ST_RETRY;
-    /* Its staging is also gone once someone else has finished it. */
+    /* Staging also vanishes when someone else finishes the batch. Only the ledger tells. */
     struct error failure = *err;
     struct ledger now = *ledger;
     TRY(ledger_read(&now, batch->epoch, "", 0, err));
@@ -73,7 +74,7 @@ enum status settle_own(struct history *history, struct ledger_batch *batch, stru
                        bool is_resumed, struct error *err)
 {
     struct publication publication = {.plan = plan, .is_resumed = is_resumed, .may_replace = true};
-    enum status st = carry_out(history, batch, &publication, err);
+    enum status st = publish_and_conclude(history, batch, &publication, err);
     if (st == ST_FAILED && batch->outcome == BATCH_OPEN)
         error_advise(err,
                      ". The rows not yet published are kept in the tables %s*. RESUME JOB %s tries "
@@ -119,7 +120,7 @@ enum status settle_foreign(struct history *history, struct ledger_batch *batch,
     enum status st = check_plan(&plan, target, err);
     bool is_checked = st == ST_OK;
     if (is_checked)
-        st = carry_out(history, batch, &publication, err);
+        st = publish_and_conclude(history, batch, &publication, err);
     if (batch->outcome == BATCH_OPEN && replaces_all &&
         (st == ST_FAILED || (st == ST_RETRY && (!is_checked || err->code == CH_UNKNOWN_TABLE))))
         TRY(ledger_conclude(&history->ledger, batch, BATCH_TORN, err));

@@ -7,14 +7,14 @@
 /* The sealed batch that must be settled before the table gets another, or NULL. */
 struct ledger_batch *settle_find_open(const struct history *history);
 
-/* The job's own, with the plan in its checkpoint. If it fails and the outcome is then
- * BATCH_ABANDONED, the table has none of the rows. */
+/* Settles the job's own batch, whose plan is in its checkpoint. After a failure, the outcome
+ * BATCH_ABANDONED means that the table has none of the rows. */
 MUST_CHECK enum status settle_own(struct history *history, struct ledger_batch *batch,
                                   struct plan *plan, bool is_resumed, struct error *err);
 
-/* Any other. Its writer gets a few seconds first. Read the target and the ledger again afterwards.
- * A job that replaces all rows gives up on a batch that cannot be finished.
- */
+/* Settles a batch whose plan comes from the ledger, after giving its writer a few seconds. Read the
+ * target and the ledger again afterwards. A job that replaces all rows gives up on a batch that
+ * cannot be finished. */
 MUST_CHECK enum status settle_foreign(struct history *history, struct ledger_batch *batch,
                                       const struct table *target, bool replaces_all,
                                       struct error *err);

@@ -45,13 +45,14 @@ static enum status list_replicas(struct clickhouse *ch, struct arena *arena, con
     struct url_parts upstream;
     struct rows hosts, ports;
     url_split(arena, ch->url, &upstream);
-    TRY(clickhouse_select(ch, arena, SQL_FILL(arena, REPLICAS_SQL, "cluster", cluster), &hosts,
+    TRY(clickhouse_select(ch, arena, SQL_FILL(arena, REPLICAS_SQL, "cluster", cluster), 4, &hosts,
                           err));
     if (!hosts.count)
         return error_set(err, CH_BAD_ARGUMENTS, "Cannot list the servers of cluster %s", cluster);
     struct clickhouse_query query = {.sql =
                                          SQL_FILL(arena, PORTS_SQL, "cluster", cluster, "port",
                                                   arena_printf(arena, "%s_port", upstream.scheme)),
+                                     .columns = 2,
                                      .settings = settings_of(arena, "skip_unavailable_shards=1")};
     TRY(clickhouse_collect(ch, arena, query, &ports, err));
     EACH (host, hosts) {

@@ -88,8 +88,8 @@ static enum status open_table(struct planner *planner, struct site site, struct 
         plain_table(planner->arena, name), site.node ? " on " : "", site.node ? site.node : "");
 }
 
-/* It is named after the view's UUID, which the embedded server's default database hides. There the
- * two are known by their one data path. */
+/* A view's inner table is named after the view's UUID, which the embedded server's default database
+ * hides. There it is found by its data path. */
 static enum status find_inner_table(struct planner *planner, struct site site,
                                     const struct table *view, struct table_name *name,
                                     struct error *err)
@@ -179,7 +179,8 @@ static enum status plan_shards(struct planner *planner, struct site site, const 
     return ST_OK;
 }
 
-/* Such a table is one partition. A source that approves each replacement knows better. */
+/* A table without a partition key is one partition, so replacing it would also drop the rows
+ * outside WHERE. A source with has_partitions checks this itself. */
 static enum status refuse_replacing_all(struct planner *planner, struct site site,
                                         const struct table *table, struct error *err)
 {
@@ -200,7 +201,8 @@ static enum status refuse_replacing_all(struct planner *planner, struct site sit
         plain_table(planner->arena, table->name));
 }
 
-/* An insert's written_rows would count the views' rows too. */
+/* A Null table stores no rows, and an insert's written_rows includes its views' rows. So one more
+ * view counts them. */
 static void plan_count(struct planner *planner, struct step staged)
 {
     struct arena *arena = planner->arena;
@@ -314,8 +316,8 @@ static json_t *step_json(struct arena *arena, const struct planned *planned)
     return json;
 }
 
-static enum status carry_out(const struct planner *planner, struct staging_script *script,
-                             struct error *err)
+static enum status create_staging(const struct planner *planner, struct staging_script *script,
+                                  struct error *err)
 {
     struct job *job = planner->job;
     if (script) {
@@ -349,7 +351,7 @@ static enum status begin_in(struct planner *planner, const struct table *target,
     TRY(plan_table(planner, (struct site){NULL, job->clickhouse, true, false}, target, name, err));
     *staging = (struct staging){{target->name.database, arena_strdup(job->arena, name)},
                                 planner->steps.count > 1};
-    return carry_out(planner, script, err);
+    return create_staging(planner, script, err);
 }
 
 enum status staging_begin(struct job *job, const struct table *target, enum publish_mode mode,
@@ -374,7 +376,7 @@ enum status staging_begin_table(struct job *job, struct columns columns, const c
         NULL,
         engine_of(storage).kind == ENGINE_MERGE_TREE && strstr(storage, " PARTITION BY ")};
     PUSH(job->arena, planner.steps, planned);
-    return carry_out(&planner, script, err);
+    return create_staging(&planner, script, err);
 }
 
 bool staging_can_rename(const struct job *job, const struct table *target, const char *storage)
@@ -401,14 +403,14 @@ enum status staging_rows(struct job *job, int64_t *rows, struct error *err)
 {
     struct arena *arena = arena_new();
     struct plan plan = plan_of(job, arena, json_object_get(job->checkpoint, PLAN_KEY));
-    struct table *tables;
+    struct step_tables *tables;
     enum status st = plan_tables(&plan, &tables, err);
     *rows = 0;
     for (size_t i = 0; st == ST_OK && i < plan.steps.count; i++) {
         const struct step *step = &plan.steps.items[i];
         if (step->counts && step->method != METHOD_NONE) {
-            st = catalog_count(step->ch, arena, &tables[2 * i], err);
-            *rows += tables[2 * i].rows;
+            st = catalog_count(step->ch, arena, &tables[i].stage, err);
+            *rows += tables[i].stage.rows;
         }
     }
     arena_free(arena);

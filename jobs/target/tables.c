@@ -106,7 +106,7 @@ enum status table_create_beside(struct clickhouse *ch, struct arena *arena,
     const char *definition = arena_printf(arena, "(%s) ENGINE = %s %s", columns, engine, keys);
     TRY(clickhouse_execute(
         ch, arena_printf(arena, "CREATE TABLE IF NOT EXISTS %s %s", table, definition), err));
-    /* A replica that joins later can only fetch from one that is still there. */
+    /* Create the other replicas now: one that joins later can fetch only from a live replica. */
     if (strchr(replica, '{'))
         run_on_replicas(ch, arena, "CREATE TABLE IF NOT EXISTS", table, definition);
     return ST_OK;
@@ -169,7 +169,7 @@ enum status tables_drop(struct clickhouse *ch, struct arena *arena, struct table
                                        "SELECT database, name FROM system.tables "
                                        "WHERE %s AND startsWith(name, %s) ORDER BY name DESC",
                                        in_database, sql_string(arena, prefix.table)),
-                          &tables, err));
+                          2, &tables, err));
     EACH (row, tables)
         TRY(table_drop(ch, arena, (struct table_name){row->items[0], row->items[1]}, NULL, err));
     return ST_OK;

@@ -39,7 +39,7 @@ static enum status last_blocks(struct arena *arena, const struct step *step, con
     enum status st = clickhouse_select(
         step->ch, arena,
         SQL_FILL(arena, LAST_BLOCKS_SQL, "target_parts", parts_of(arena, step->target, partition)),
-        rows, err);
+        2, rows, err);
     *is_granted = st != ST_FAILED || err->code != CH_ACCESS_DENIED;
     return *is_granted ? st : ST_OK;
 }
@@ -62,7 +62,7 @@ enum status torn_move_prepare(const struct plan *plan, const struct step *step, 
     return ST_OK;
 }
 
-/* what is a PART or a PARTITION. */
+/* what is "PART" or "PARTITION ID". */
 static enum status drop_staged(const struct torn_move *move, const char *what, const char *id,
                                struct error *err)
 {
@@ -75,14 +75,14 @@ static enum status drop_staged(const struct torn_move *move, const char *what, c
     return clickhouse_run(move->step->ch, &drop, err);
 }
 
-static enum status judge_by_parts(struct evidence *evidence, enum verdict *verdict,
-                                  struct error *err)
+static enum status decide_by_parts(struct evidence *evidence, enum verdict *verdict,
+                                   struct error *err)
 {
     const struct torn_move *move = evidence->move;
     const struct step *step = move->step;
     struct arena *arena = evidence->arena;
     const json_t *noted =
-        json_object_get(json_object_get(step->notes, "partitions"), move->partition);
+        json_object_get(json_object_get(step->record, "partitions"), move->partition);
     struct rows last = {0}, copied;
     if (json_is_integer(noted))
         TRY(last_blocks(arena, step, move->partition, &last, &evidence->sees_parts, err));
@@ -95,7 +95,7 @@ static enum status judge_by_parts(struct evidence *evidence, enum verdict *verdi
                                    parts_of(arena, step->stage, move->partition), "target_parts",
                                    parts_of(arena, step->target, move->partition), "last_block",
                                    string_of_integer(arena, json_integer_value(noted))),
-                          &copied, err));
+                          2, &copied, err));
     if (!copied.count)
         return ST_OK;
     *verdict = integer_of(copied.items[0].items[1]) ? VERDICT_MOVED : VERDICT_NOT_MOVED;
@@ -105,16 +105,16 @@ static enum status judge_by_parts(struct evidence *evidence, enum verdict *verdi
     return ST_OK;
 }
 
-/* Other writers can upset the count, and equal rows may have been there before. Together the two
- * are proof. */
-static enum status judge_by_rows(const struct evidence *evidence, enum verdict *verdict,
-                                 struct error *err)
+/* The target's count alone is no proof, since others may write to it. Nor is finding the staged
+ * rows there, since equal rows may have been there before. So VERDICT_MOVED needs both. */
+static enum status decide_by_rows(const struct evidence *evidence, enum verdict *verdict,
+                                  struct error *err)
 {
     const struct torn_move *move = evidence->move;
     const struct step *step = move->step;
     struct arena *arena = evidence->arena;
-    int64_t before = json_integer_at(step->notes, "rows_before"),
-            published = json_integer_at(step->notes, "staged") - evidence->stage.rows,
+    int64_t before = json_integer_at(step->record, "rows_before"),
+            published = json_integer_at(step->record, "staged") - evidence->stage.rows,
             surplus = evidence->target.rows - before - published - move->kept_rows;
     if (before >= 0 && surplus == 0)
         *verdict = VERDICT_NOT_MOVED;
@@ -124,7 +124,8 @@ static enum status judge_by_rows(const struct evidence *evidence, enum verdict *
     struct clickhouse_query query = {
         .sql = SQL_FILL(arena, PRESENT_ROWS_SQL, "target", sql_table(arena, step->target), "stage",
                         sql_table(arena, step->stage), "partition", move->partition, "columns",
-                        sql_names(arena, columns))};
+                        sql_names(arena, columns)),
+        .columns = 2};
     TRY(clickhouse_row(step->ch, arena, query, &row, err));
     int64_t present = integer_of(row.items[0]);
     if (!present && integer_of(row.items[1]) >= evidence->target.rows)
@@ -143,21 +144,22 @@ static enum status gather(struct evidence *evidence, struct error *err)
     if (!evidence->stage.exists || !evidence->target.exists)
         return error_transient(err, CH_UNKNOWN_TABLE, "%s or its staging table is missing",
                                plain_table(evidence->arena, step->target));
-    TRY(clickhouse_row(step->ch, evidence->arena,
-                       (struct clickhouse_query){.sql = "SELECT toUnixTimestamp(now()), uptime()"},
-                       &row, err));
-    int64_t sealed_at = json_integer_at(step->notes, "sealed_at");
+    TRY(clickhouse_row(
+        step->ch, evidence->arena,
+        (struct clickhouse_query){.sql = "SELECT toUnixTimestamp(now()), uptime()", .columns = 2},
+        &row, err));
+    int64_t sealed_at = json_integer_at(step->record, "sealed_at");
     evidence->age_seconds = sealed_at ? integer_of(row.items[0]) - sealed_at : 0;
     evidence->was_interrupted =
-        json_is_true(json_object_get(step->notes, "in_doubt")) ||
+        step_has_flag(step, "in_doubt") ||
         (sealed_at && integer_of(row.items[1]) <= evidence->age_seconds + 1);
     return ST_OK;
 }
 
-static enum status judge(struct evidence *evidence, enum verdict *verdict, struct error *err)
+static enum status decide(struct evidence *evidence, enum verdict *verdict, struct error *err)
 {
     struct engine engine = engine_of(evidence->target.engine);
-    TRY(judge_by_parts(evidence, verdict, err));
+    TRY(decide_by_parts(evidence, verdict, err));
     if (!*verdict && evidence->move->is_committed)
         *verdict = VERDICT_MOVED;
     /* Parts that Keeper has accepted may still be on their way through the queue. */
@@ -166,7 +168,7 @@ static enum status judge(struct evidence *evidence, enum verdict *verdict, struc
     if (evidence->sees_parts && !evidence->has_new_blocks)
         *verdict = VERDICT_NOT_MOVED;
     else if (!engine.merges_rows)
-        TRY(judge_by_rows(evidence, verdict, err));
+        TRY(decide_by_rows(evidence, verdict, err));
     bool would_show = !engine.replication ||
                       (evidence->sees_parts && evidence->age_seconds < INACTIVE_PART_SECONDS);
     /* Where equal rows replace each other, a second move does no harm. */
@@ -180,7 +182,7 @@ enum status torn_move_repair(struct torn_move *move, bool *is_moved, struct erro
     struct evidence evidence = {.move = move, .arena = move->plan->arena};
     enum verdict verdict = VERDICT_UNKNOWN;
     TRY(gather(&evidence, err));
-    TRY(judge(&evidence, &verdict, err));
+    TRY(decide(&evidence, &verdict, err));
     if (verdict == VERDICT_UNKNOWN)
         return error_set(err, CH_ABORTED,
                          "Moving partition %s to %s was interrupted, and whether it arrived cannot "

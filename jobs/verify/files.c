@@ -18,7 +18,7 @@
 #include "parser/quote.h"
 
 struct verifying {
-    struct load load; /* First, so that judge finds the rest. */
+    struct load load; /* First, so that compare_staged finds the rest. */
     struct verdict_counts found;
 };
 
@@ -107,34 +107,40 @@ static const char *checksums_sql(struct load *load, struct table_name table, int
                         merges_rows ? " FINAL" : "");
 }
 
-static enum status judge(struct load *load, struct table_name staged, bool *publish,
-                         struct error *err)
+static enum status compare_staged(struct load *load, struct table_name staged, bool *publish,
+                                  struct error *err)
 {
     struct verdict_counts *found = &((struct verifying *)load)->found;
     struct arena *arena = load->arena;
     struct clickhouse *ch = load->job->clickhouse;
     const char *both = arena_printf(arena, "(%s UNION ALL %s)", checksums_sql(load, staged, 1),
                                     checksums_sql(load, load->target.name, -1));
-    struct rows rows;
+    struct strings row;
     job_phase(load->job, "comparing");
     TRY(catch_up(load, err));
-    TRY(clickhouse_select(
+    TRY(clickhouse_row(
         ch, arena,
-        arena_printf(arena,
-                     "SELECT countIf(sign = 1), sum(sign) = 0 AND sumIf(checksum, sign = 1) = "
-                     "sumIf(checksum, sign = -1) FROM %s",
-                     both),
-        &rows, err));
-    found->checked = integer_of(rows.items[0].items[0]);
-    if (!integer_of(rows.items[0].items[1])) {
-        TRY(clickhouse_select(ch, arena,
-                              arena_printf(arena,
-                                           "SELECT sum(greatest(n, 0)), sum(greatest(-n, 0)) FROM "
-                                           "(SELECT sum(sign) AS n FROM %s GROUP BY checksum)",
-                                           both),
-                              &rows, err));
-        found->missing = integer_of(rows.items[0].items[0]);
-        found->extra = integer_of(rows.items[0].items[1]);
+        (struct clickhouse_query){
+            .sql = arena_printf(
+                arena,
+                "SELECT countIf(sign = 1), sum(sign) = 0 AND sumIf(checksum, sign = 1) = "
+                "sumIf(checksum, sign = -1) FROM %s",
+                both),
+            .columns = 2},
+        &row, err));
+    found->checked = integer_of(row.items[0]);
+    if (!integer_of(row.items[1])) {
+        TRY(clickhouse_row(
+            ch, arena,
+            (struct clickhouse_query){
+                .sql = arena_printf(arena,
+                                    "SELECT sum(greatest(n, 0)), sum(greatest(-n, 0)) FROM "
+                                    "(SELECT sum(sign) AS n FROM %s GROUP BY checksum)",
+                                    both),
+                .columns = 2},
+            &row, err));
+        found->missing = integer_of(row.items[0]);
+        found->extra = integer_of(row.items[1]);
     }
     *publish = load->job->statement.repair && found->missing + found->extra > 0;
     found->repaired = *publish ? found->missing + found->extra : 0;
@@ -166,11 +172,11 @@ static enum status as_origin(struct job *job, job_round_fn *work, void *context,
     return job_round(job, delegate, &(struct delegation){work, context}, err);
 }
 
-static enum status load_and_judge(struct job *job, void *context, struct error *err)
+static enum status load_and_compare(struct job *job, void *context, struct error *err)
 {
     struct verifying *verifying = context;
     load_open(job, job->arena, &verifying->load);
-    verifying->load.judge = judge;
+    verifying->load.judge = compare_staged;
     verifying->load.publisher.only_compares = true;
     TRY(job_hold_target(job, err));
     TRY(publisher_open(&verifying->load.publisher, err));
@@ -189,7 +195,7 @@ static enum status load_and_judge(struct job *job, void *context, struct error *
 static enum status compare(struct job *job, struct error *err)
 {
     struct verifying verifying = {0};
-    TRY(as_origin(job, load_and_judge, &verifying, err));
+    TRY(as_origin(job, load_and_compare, &verifying, err));
     verify_record(job, verifying.found);
     return ST_OK;
 }

@@ -1,5 +1,5 @@
 /* proxy/http/head.h: reading and rewriting an HTTP request's head. No I/O; spans borrow the head.
- * llhttp judges the same bytes for framing. */
+ * llhttp checks the same bytes for framing. */
 #ifndef PROXY_HTTP_HEAD_H
 #define PROXY_HTTP_HEAD_H
 #include "base/buffer.h"

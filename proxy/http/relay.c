@@ -72,7 +72,7 @@ static enum step move_request(struct http_session *session)
             return STEP_AGAIN;
         }
         if (exchange->pending && !flow_has_output(&exchange->up)) {
-            flow_rest(&exchange->up);
+            flow_release_idle(&exchange->up);
             proxy_count_pending(session->loop->proxy, &exchange->pending, 0);
         }
         exchange->anything_sent |= io == IO_MOVED;
@@ -116,7 +116,7 @@ static enum step move_response(struct http_session *session)
         return STEP_WAIT;
     if (io == IO_MOVED && response_parse(exchange))
         return response->complete ? end_relay(session) : STEP_AGAIN;
-    /* A plain close would pass for the body's end and, with some clients, for the head's. */
+    /* Reset: clients would take a plain close for the end of the body, or even of the head. */
     if (response->in_head || (io == IO_BROKEN && response->ends_at_close)) {
         channel_reset(&session->client);
         return STEP_CLOSE;

@@ -177,7 +177,7 @@ enum step request_step_sniff(struct http_session *session)
         if (step != STEP_AGAIN || session->state != SESSION_SNIFF)
             return step;
     }
-    /* Looking only when the input has doubled keeps the work linear. */
+    /* Scanning again only when the input has doubled keeps the work linear. */
     size_t held = up->ready - exchange->head_size;
     if (!exchange->request_complete && held + 1 < 2 * exchange->sniffed_size &&
         held < MAX_STATEMENT_SIZE)

@@ -4,7 +4,8 @@
 #include "base/text.h"
 #include "proxy/http/session.h"
 
-/* Less than the session really waits, so that a client never reuses what we are closing. */
+/* Advertises less than the real idle timeout, so that a client never reuses a connection that we
+ * are closing. */
 #define KEEP_ALIVE "Connection: Keep-Alive\r\nKeep-Alive: timeout=30\r\n"
 #define ASSUMED_KEEP_ALIVE_SECONDS 3
 
@@ -163,7 +164,7 @@ static size_t frame(struct response *response, struct span input)
     return result == HPE_OK ? input.size : SIZE_MAX;
 }
 
-static bool shapes_message(struct span name)
+static bool frames_message(struct span name)
 {
     return span_is_nocase(name, "Content-Length") || span_is_nocase(name, "Transfer-Encoding") ||
            span_is_nocase(name, "Connection");
@@ -177,8 +178,8 @@ static bool parse_head(struct exchange *exchange)
     struct header header;
     while (!response->in_body && header_next(&rest, &header)) {
         bool is_blank = header.line.size <= 2;
-        /* llhttp reads byte by byte, so it is spared the headers that are only passed on. */
-        if ((!response->in_head || is_blank || shapes_message(header.name)) &&
+        /* llhttp is slow on each byte, so it is given only the headers that affect framing. */
+        if ((!response->in_head || is_blank || frames_message(header.name)) &&
             frame(response, header.line) == SIZE_MAX)
             return false;
         if (!response->in_head)

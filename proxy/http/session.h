@@ -14,7 +14,7 @@
 
 #include <llhttp.h>
 
-/* For which a client may neither send nor read in the middle of a request. */
+/* How long a client may neither send nor read in the middle of a request. */
 #define STALL_SECONDS 300
 
 enum http_state {

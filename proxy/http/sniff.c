@@ -7,7 +7,7 @@
 #include "proxy/http/multipart.h"
 
 /* Enough to tell an INSERT, so that its data is not decompressed. */
-#define FIRST_LOOK (4 * KIB)
+#define FIRST_SNIFF_SIZE (4 * KIB)
 /* A compression frame of the usual size must arrive whole before any of it can be read. */
 #define MAX_HELD_BODY (MAX_STATEMENT_SIZE + 256 * KIB)
 
@@ -42,8 +42,8 @@ static bool append_body(const struct request_head *head, struct span body, size_
     return sound;
 }
 
-static enum route look(const struct request_head *head, struct span body, bool complete,
-                       size_t limit, struct buffer *text)
+static enum route sniff_up_to(const struct request_head *head, struct span body, bool complete,
+                              size_t limit, struct buffer *text)
 {
     size_t from_url = text->size;
     bool sound = !body.size || append_body(head, body, limit, text);
@@ -51,9 +51,9 @@ static enum route look(const struct request_head *head, struct span body, bool c
     enum verdict verdict = recognize(buffer_span(text), complete && !cut);
     if (verdict == VERDICT_FORWARD || (!sound && verdict == VERDICT_UNDECIDED))
         return ROUTE_FORWARD;
-    if (cut && limit == FIRST_LOOK) {
+    if (cut && limit == FIRST_SNIFF_SIZE) {
         text->size = from_url;
-        return look(head, body, complete, MAX_STATEMENT_SIZE + 1, text);
+        return sniff_up_to(head, body, complete, MAX_STATEMENT_SIZE + 1, text);
     }
     if (cut || body.size > MAX_HELD_BODY)
         return verdict == VERDICT_UNDECIDED ? ROUTE_FORWARD : ROUTE_TOO_LARGE;
@@ -76,5 +76,5 @@ enum route http_sniff(const struct request_head *head, struct span body, bool co
         if (!multipart_boundary(head->content_type).size)
             buffer_append(text, "\n", 1);
     }
-    return look(head, body, complete, FIRST_LOOK, text);
+    return sniff_up_to(head, body, complete, FIRST_SNIFF_SIZE, text);
 }

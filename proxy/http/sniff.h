@@ -9,8 +9,8 @@ enum route {
     ROUTE_WAIT,       /* More of the body is needed. */
     ROUTE_STATEMENT,  /* text holds all of it. */
     ROUTE_UPLOAD,     /* text holds all of it, and the body is its data. */
-    ROUTE_TOO_LARGE,  /* These two start like a statement of ours, */
-    ROUTE_UNREADABLE, /* and so must not be forwarded. */
+    ROUTE_TOO_LARGE,  /* Starts like our statement, so it is refused. */
+    ROUTE_UNREADABLE, /* Starts like our statement, but cannot be decoded. */
 };
 
 /* body is what has arrived so far, without chunk framing. Overwrites text. */

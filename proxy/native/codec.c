@@ -20,9 +20,9 @@ static struct native_step refuse(const char *problem)
 
 static const struct native_step wait_for_more = {.action = NATIVE_WAIT};
 
-static struct native_step client_hello(struct native_codec *codec, struct cursor *cursor)
+static struct native_step client_hello(struct native_codec *codec, struct wire_cursor *cursor)
 {
-    struct cursor first_look = *cursor;
+    struct wire_cursor first_look = *cursor;
     struct native_step step = {.action = NATIVE_LOGIN};
     cursor->lost = read_number(cursor) != CLIENT_HELLO;
     read_string(cursor);
@@ -36,7 +36,7 @@ static struct native_step client_hello(struct native_codec *codec, struct cursor
         return refuse("This is the port of the native protocol, and that was not its Hello");
     if (cursor->starved)
         return wait_for_more;
-    /* Such a login, by SSH key or between servers, signs what we would change. */
+    /* A login by SSH key or between servers signs bytes that we would change. */
     codec->mode = step.user.size && *step.user.data == ' ' ? NATIVE_OPAQUE : NATIVE_SERVER_HELLO;
     read_number(&first_look);
     if (codec->mode != NATIVE_OPAQUE)
@@ -62,7 +62,7 @@ bool native_seems_answered(const struct native_codec *codec)
     return !codec->has_queried || codec->ended_early || (at_end && !codec->watching);
 }
 
-static struct native_step client_query(struct native_codec *codec, struct cursor *cursor)
+static struct native_step client_query(struct native_codec *codec, struct wire_cursor *cursor)
 {
     struct native_step step = {.action = NATIVE_STATEMENT, .starts_query = true};
     read_query_start(cursor, codec->revision, &step.query);
@@ -90,7 +90,7 @@ static struct native_step client_query(struct native_codec *codec, struct cursor
     return step;
 }
 
-static struct native_step client_block(struct native_codec *codec, struct cursor *cursor)
+static struct native_step client_block(struct native_codec *codec, struct wire_cursor *cursor)
 {
     bool is_marker = read_marker(cursor, codec->compressed);
     if (cursor->starved)
@@ -106,7 +106,7 @@ static struct native_step client_block(struct native_codec *codec, struct cursor
     return pass(cursor->size);
 }
 
-static struct native_step client_packet(struct native_codec *codec, struct cursor *cursor)
+static struct native_step client_packet(struct native_codec *codec, struct wire_cursor *cursor)
 {
     switch (read_number(cursor)) {
     case CLIENT_QUERY:
@@ -129,7 +129,7 @@ static struct native_step client_packet(struct native_codec *codec, struct curso
     return cursor_is_fine(cursor) ? pass(cursor->at) : wait_for_more;
 }
 
-static struct native_step rest_of_long_query(struct native_codec *codec, struct cursor *cursor)
+static struct native_step rest_of_long_query(struct native_codec *codec, struct wire_cursor *cursor)
 {
     if (codec->text_left) {
         size_t size = codec->text_left < cursor->size ? codec->text_left : cursor->size;
@@ -155,7 +155,7 @@ static struct native_step opaque(struct native_codec *codec, const char *data, s
 
 struct native_step native_from_client(struct native_codec *codec, char *data, size_t size)
 {
-    struct cursor cursor = {.start = data, .size = size};
+    struct wire_cursor cursor = {.start = data, .size = size};
     struct native_step step = wait_for_more;
     switch (codec->mode) {
     case NATIVE_HELLO:
@@ -191,7 +191,7 @@ struct native_step native_from_client(struct native_codec *codec, char *data, si
     return opaque(codec, data, size);
 }
 
-static struct native_step server_hello(struct native_codec *codec, struct cursor *cursor)
+static struct native_step server_hello(struct native_codec *codec, struct wire_cursor *cursor)
 {
     cursor->lost = read_number(cursor) != SERVER_HELLO;
     uint64_t revision = read_hello(cursor);
@@ -205,7 +205,7 @@ static struct native_step server_hello(struct native_codec *codec, struct cursor
 }
 
 /* The packets that may come before any rows. False for the others. */
-static bool read_simple_packet(const struct native_codec *codec, struct cursor *cursor,
+static bool read_simple_packet(const struct native_codec *codec, struct wire_cursor *cursor,
                                uint64_t type)
 {
     switch (type) {
@@ -231,7 +231,7 @@ static bool read_simple_packet(const struct native_codec *codec, struct cursor *
     }
 }
 
-static struct native_step watched_packet(struct native_codec *codec, struct cursor *cursor)
+static struct native_step watched_packet(struct native_codec *codec, struct wire_cursor *cursor)
 {
     uint64_t type = read_number(cursor);
     bool is_header = type == SERVER_DATA && !codec->saw_header;
@@ -264,7 +264,7 @@ static struct native_step watched_packet(struct native_codec *codec, struct curs
 
 struct native_step native_from_server(struct native_codec *codec, char *data, size_t size)
 {
-    struct cursor cursor = {.start = data, .size = size};
+    struct wire_cursor cursor = {.start = data, .size = size};
     codec->last_from_server = data[size - 1];
     if (codec->mode == NATIVE_OPAQUE)
         screen_reset(&codec->screen);
@@ -278,8 +278,8 @@ struct native_step native_from_server(struct native_codec *codec, char *data, si
     return (struct native_step){.action = NATIVE_RELEASE, .size = 1};
 }
 
-enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor,
-                                          struct span *value)
+enum server_packet native_read_own_answer(const struct native_codec *codec,
+                                          struct wire_cursor *cursor, struct span *value)
 {
     uint64_t type = read_number(cursor);
     if (type == SERVER_DATA || type == SERVER_TOTALS || type == SERVER_EXTREMES) {

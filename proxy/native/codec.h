@@ -76,6 +76,6 @@ void native_expect_answer(struct native_codec *codec);
 bool native_seems_answered(const struct native_codec *codec);
 
 /* Reads one packet of the answer to a query of our own, which is uncompressed. */
-enum server_packet native_read_own_answer(const struct native_codec *codec, struct cursor *cursor,
-                                          struct span *value);
+enum server_packet native_read_own_answer(const struct native_codec *codec,
+                                          struct wire_cursor *cursor, struct span *value);
 #endif

@@ -28,7 +28,7 @@ bool screen_admits(struct screen *screen, struct span data)
     for (size_t at = 0, found = 0; at + 3 < sent->size && at < MAX_TEXT_OFFSET; at++) {
         if (sent->data[at] != COMPLETE_STAGE || (unsigned char)sent->data[at + 1] > 1)
             continue;
-        struct cursor cursor = {.start = sent->data + at + 2, .size = sent->size - at - 2};
+        struct wire_cursor cursor = {.start = sent->data + at + 2, .size = sent->size - at - 2};
         uint64_t size = read_number(&cursor), arrived = cursor.size - cursor.at;
         if (!cursor_is_fine(&cursor) || size < strlen("SYNC''") || !arrived ||
             (unsigned char)cursor.start[cursor.at] < '\t')

@@ -16,7 +16,7 @@
 static void destroy(struct native_session *session)
 {
     native_statement_abandon(session);
-    upstream_part(session->link);
+    upstream_close_gently(session->link);
     client_close(&session->client, session->loop);
     flow_free(&session->up);
     flow_free(&session->down);
@@ -50,7 +50,7 @@ void native_session_end(struct native_session *session, const struct error *err)
     else if (err)
         write_exception(&session->down.prefix, err);
     native_statement_abandon(session);
-    upstream_part(session->link);
+    upstream_close_gently(session->link);
     session->link = NULL;
     session->state = NATIVE_CLOSING;
     session->deadline = session->loop->now + CLOSING_SECONDS;
@@ -242,8 +242,8 @@ static void on_tick(struct ticker *ticker)
     if (session->task && loop->phase == LOOP_DRAINING)
         stop_request(&session->task->caller.left);
     if (!moved && !session->deadline) {
-        flow_rest(&session->up);
-        flow_rest(&session->down);
+        flow_release_idle(&session->up);
+        flow_release_idle(&session->down);
         return;
     }
     /* A reset that came with the last bytes looks like plain readiness, so look once more. */

@@ -47,13 +47,13 @@ struct native_session {
     struct progress_sent progress;
 };
 
-/* native_session.c */
+/* session.c */
 void native_session_advance(void *owner);
 void native_session_connect(struct native_session *session);
 /* Tells the client, unless err is NULL, and closes. */
 void native_session_end(struct native_session *session, const struct error *err);
 
-/* native_statement.c */
+/* statement.c */
 void native_login(struct native_session *session, const struct native_step *hello);
 void native_statement_begin(struct native_session *session, const struct native_step *statement);
 /* Each takes what it can of a flow's unparsed input, and says whether it took any. */

@@ -5,16 +5,11 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "parser/lexer.h"
+#include "proxy/native/statement.sql.h"
 
 #define STAGE_COMPLETE 2
 
-/* USE, SET ROLE and SET readonly live in this connection, so only it can be asked about them. The
- * answer is in the form of HTTP parameters. */
-static const char session_query[] =
-    "SELECT materialize(concat('database=', encodeURLComponent(currentDatabase()), "
-    "'&readonly=', toString(getSetting('readonly')), "
-    "arrayStringConcat(arrayMap(role -> concat('&role=', encodeURLComponent(role)), "
-    "currentRoles())))) WHERE NOT " REFUSE_ROLE_NONE;
+static const char session_query[] = SESSION_PARAMETERS_SQL " WHERE NOT " REFUSE_ROLE_NONE;
 
 static const char *parameter(struct arena *arena, const char *name, struct span value)
 {
@@ -120,8 +115,8 @@ static void drop_statement(struct native_session *session)
 static void forward_answer(struct native_session *session, const struct reply *reply)
 {
     struct buffer *out = &session->up.prefix;
-    struct cursor rest = {session->held.data, session->held.size, session->query.text_at, false,
-                          false};
+    struct wire_cursor rest = {session->held.data, session->held.size, session->query.text_at,
+                               false, false};
     read_string(&rest);
     buffer_append(out, session->held.data, session->query.text_at);
     write_string(out, reply->sql);
@@ -155,8 +150,8 @@ static void on_done(void *owner, const struct statement_task *task)
 /* They follow the text, each value as a quoted string. */
 static void read_query_parameters(struct native_session *session, struct statement_task *task)
 {
-    struct cursor rest = {session->held.data, session->held.size, session->query.text_at, false,
-                          false};
+    struct wire_cursor rest = {session->held.data, session->held.size, session->query.text_at,
+                               false, false};
     read_string(&rest);
     for (struct span name; rest.at < rest.size && (name = read_string(&rest)).size;) {
         read_number(&rest);
@@ -211,8 +206,8 @@ static void start_work(struct native_session *session)
 bool native_statement_read_server(struct native_session *session)
 {
     struct flow *down = &session->down;
-    struct cursor cursor = {.start = down->input.data + down->ready,
-                            .size = flow_unparsed(down).size};
+    struct wire_cursor cursor = {.start = down->input.data + down->ready,
+                                 .size = flow_unparsed(down).size};
     struct span value = {0};
     enum server_packet type = native_read_own_answer(&session->codec, &cursor, &value);
     if (cursor.lost) {
@@ -239,7 +234,8 @@ bool native_statement_read_server(struct native_session *session)
 bool native_statement_read_client(struct native_session *session)
 {
     struct flow *up = &session->up;
-    struct cursor cursor = {.start = up->input.data + up->ready, .size = flow_unparsed(up).size};
+    struct wire_cursor cursor = {.start = up->input.data + up->ready,
+                                 .size = flow_unparsed(up).size};
     if (session->state == NATIVE_VOUCHING)
         return false;
     uint64_t type = read_number(&cursor);

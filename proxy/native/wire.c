@@ -11,7 +11,7 @@
 
 static const char empty_block[] = {1, 0, 2, -1, -1, -1, -1, 0, 0, 0};
 
-struct span read_bytes(struct cursor *cursor, uint64_t size)
+struct span read_bytes(struct wire_cursor *cursor, uint64_t size)
 {
     cursor->starved |= !cursor->lost && size > cursor->size - cursor->at;
     if (!cursor_is_fine(cursor))
@@ -20,12 +20,12 @@ struct span read_bytes(struct cursor *cursor, uint64_t size)
     return (struct span){cursor->start + cursor->at - size, size};
 }
 
-static unsigned read_byte(struct cursor *cursor)
+static unsigned read_byte(struct wire_cursor *cursor)
 {
     return (unsigned char)*read_bytes(cursor, 1).data;
 }
 
-uint64_t read_number(struct cursor *cursor)
+uint64_t read_number(struct wire_cursor *cursor)
 {
     uint64_t number = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
@@ -38,13 +38,13 @@ uint64_t read_number(struct cursor *cursor)
     return 0;
 }
 
-struct span read_string(struct cursor *cursor)
+struct span read_string(struct wire_cursor *cursor)
 {
     return read_bytes(cursor, read_number(cursor));
 }
 
 /* A field for each letter: s is a string, v a number, and a digit that many bytes. */
-static void skip(struct cursor *cursor, const char *fields)
+static void skip(struct wire_cursor *cursor, const char *fields)
 {
     for (; *fields; fields++) {
         if (*fields == 's')
@@ -56,13 +56,14 @@ static void skip(struct cursor *cursor, const char *fields)
     }
 }
 
-static void skip_since(struct cursor *cursor, uint64_t revision, uint64_t since, const char *fields)
+static void skip_since(struct wire_cursor *cursor, uint64_t revision, uint64_t since,
+                       const char *fields)
 {
     if (revision >= since)
         skip(cursor, fields);
 }
 
-static uint64_t lower_revision(struct cursor *cursor)
+static uint64_t lower_revision(struct wire_cursor *cursor)
 {
     size_t at = cursor->at;
     uint64_t revision = read_number(cursor);
@@ -77,13 +78,13 @@ static uint64_t lower_revision(struct cursor *cursor)
     return MAX_REVISION;
 }
 
-uint64_t read_hello(struct cursor *cursor)
+uint64_t read_hello(struct wire_cursor *cursor)
 {
     skip(cursor, "svv");
     return lower_revision(cursor);
 }
 
-static void skip_client_info(struct cursor *cursor, uint64_t revision)
+static void skip_client_info(struct wire_cursor *cursor, uint64_t revision)
 {
     enum { TCP = 1, HTTP = 2 };
     if (revision < 54032 || !read_byte(cursor))
@@ -107,7 +108,7 @@ static void skip_client_info(struct cursor *cursor, uint64_t revision)
     skip_since(cursor, revision, 54453, "vvv");
 }
 
-static bool setting_follows(struct cursor *ahead)
+static bool setting_follows(struct wire_cursor *ahead)
 {
     uint64_t size = read_number(ahead);
     if (size > LONGEST_SETTING_NAME)
@@ -122,7 +123,7 @@ static bool setting_follows(struct cursor *ahead)
 
 /* Before 54429 a value is a number or a string, by the setting's own type. Both start with a
  * number, and only after a number does another setting's name, or the list's end, come next. */
-static void skip_settings(struct cursor *cursor, uint64_t revision)
+static void skip_settings(struct wire_cursor *cursor, uint64_t revision)
 {
     while (read_string(cursor).size) {
         if (revision >= 54429) {
@@ -130,14 +131,14 @@ static void skip_settings(struct cursor *cursor, uint64_t revision)
             continue;
         }
         uint64_t number = read_number(cursor);
-        struct cursor ahead = *cursor;
+        struct wire_cursor ahead = *cursor;
         bool is_number = setting_follows(&ahead);
         cursor->starved |= ahead.starved;
         read_bytes(cursor, is_number ? 0 : number);
     }
 }
 
-void read_query_start(struct cursor *cursor, uint64_t revision, struct query_start *query)
+void read_query_start(struct wire_cursor *cursor, uint64_t revision, struct query_start *query)
 {
     query->id = read_string(cursor);
     skip_client_info(cursor, revision);
@@ -152,14 +153,14 @@ void read_query_start(struct cursor *cursor, uint64_t revision, struct query_sta
     query->text_size = read_number(cursor);
 }
 
-void read_query_end(struct cursor *cursor, uint64_t revision)
+void read_query_end(struct wire_cursor *cursor, uint64_t revision)
 {
     if (revision >= 54459)
         skip_settings(cursor, revision);
 }
 
 /* False, without reading it, if it holds more than limit bytes. */
-static bool read_frame(struct cursor *cursor, size_t limit, struct buffer *out)
+static bool read_frame(struct wire_cursor *cursor, size_t limit, struct buffer *out)
 {
     struct frame frame = {0};
     struct span header = read_bytes(cursor, FRAME_HEADER_SIZE);
@@ -174,7 +175,7 @@ static bool read_frame(struct cursor *cursor, size_t limit, struct buffer *out)
     return cursor_is_fine(cursor);
 }
 
-bool read_marker(struct cursor *cursor, bool compressed)
+bool read_marker(struct wire_cursor *cursor, bool compressed)
 {
     struct buffer decoded = {0};
     read_string(cursor);
@@ -196,7 +197,7 @@ static uint64_t value_size(struct span type)
     return word_in(type, "DateTime UInt32") ? 4 : word_in(type, "Int64 UInt64") ? 8 : 0;
 }
 
-static void read_columns(struct cursor *cursor, uint64_t revision, struct span *first_string)
+static void read_columns(struct wire_cursor *cursor, uint64_t revision, struct span *first_string)
 {
     for (uint64_t field; (field = read_number(cursor));) {
         cursor->lost |= field > 2;
@@ -220,7 +221,7 @@ static void read_columns(struct cursor *cursor, uint64_t revision, struct span *
     }
 }
 
-void read_block(struct cursor *cursor, uint64_t revision, bool compressed,
+void read_block(struct wire_cursor *cursor, uint64_t revision, bool compressed,
                 struct span *first_string)
 {
     read_string(cursor);
@@ -230,10 +231,10 @@ void read_block(struct cursor *cursor, uint64_t revision, bool compressed,
     }
     /* Nothing marks a block's last frame, so frames are added until the block is whole. */
     struct buffer decoded = {0};
-    for (struct cursor inner = {.starved = true}; inner.starved && cursor_is_fine(cursor);) {
+    for (struct wire_cursor inner = {.starved = true}; inner.starved && cursor_is_fine(cursor);) {
         if (!read_frame(cursor, MAX_HEADER_BLOCK - decoded.size, &decoded))
             cursor->lost |= !cursor->starved;
-        inner = (struct cursor){.start = decoded.data, .size = decoded.size};
+        inner = (struct wire_cursor){.start = decoded.data, .size = decoded.size};
         if (decoded.size)
             read_columns(&inner, revision, NULL);
         inner.starved |= !decoded.size;
@@ -242,14 +243,14 @@ void read_block(struct cursor *cursor, uint64_t revision, bool compressed,
     buffer_free(&decoded);
 }
 
-void read_exception(struct cursor *cursor)
+void read_exception(struct wire_cursor *cursor)
 {
     do
         skip(cursor, "4sss");
     while (read_byte(cursor));
 }
 
-void read_progress(struct cursor *cursor, uint64_t revision)
+void read_progress(struct wire_cursor *cursor, uint64_t revision)
 {
     skip(cursor, "vvv");
     skip_since(cursor, revision, 54463, "v");

@@ -37,7 +37,7 @@ enum server_packet {
 };
 
 /* After either flag is set, reads yield zeros and change nothing. */
-struct cursor {
+struct wire_cursor {
     char *start;
     size_t size;
     size_t at;
@@ -45,19 +45,19 @@ struct cursor {
     bool lost;    /* It is not what we know how to read. */
 };
 
-static inline bool cursor_is_fine(const struct cursor *cursor)
+static inline bool cursor_is_fine(const struct wire_cursor *cursor)
 {
     return !cursor->starved && !cursor->lost;
 }
 
-uint64_t read_number(struct cursor *cursor);
-struct span read_bytes(struct cursor *cursor, uint64_t size);
-struct span read_string(struct cursor *cursor);
+uint64_t read_number(struct wire_cursor *cursor);
+struct span read_bytes(struct wire_cursor *cursor, uint64_t size);
+struct span read_string(struct wire_cursor *cursor);
 
 /* Each of these starts after the packet's type. */
 
 /* The start of either side's Hello. Lowers the revision in place, and returns it. */
-uint64_t read_hello(struct cursor *cursor);
+uint64_t read_hello(struct wire_cursor *cursor);
 
 struct query_start {
     struct span id;
@@ -67,18 +67,18 @@ struct query_start {
     uint64_t text_size;
 };
 /* Up to the text itself. */
-void read_query_start(struct cursor *cursor, uint64_t revision, struct query_start *query);
+void read_query_start(struct wire_cursor *cursor, uint64_t revision, struct query_start *query);
 /* What follows the text. */
-void read_query_end(struct cursor *cursor, uint64_t revision);
+void read_query_end(struct wire_cursor *cursor, uint64_t revision);
 
 /* Reads a client's Data packet if its block is the empty one, which marks the end of its data. */
-bool read_marker(struct cursor *cursor, bool compressed);
+bool read_marker(struct wire_cursor *cursor, bool compressed);
 /* A server's Data, Log or ProfileEvents packet, of no rows or of simple types. first_string gets
  * the first value of a String column, if there is one. */
-void read_block(struct cursor *cursor, uint64_t revision, bool compressed,
+void read_block(struct wire_cursor *cursor, uint64_t revision, bool compressed,
                 struct span *first_string);
-void read_exception(struct cursor *cursor);
-void read_progress(struct cursor *cursor, uint64_t revision);
+void read_exception(struct wire_cursor *cursor);
+void read_progress(struct wire_cursor *cursor, uint64_t revision);
 
 void write_number(struct buffer *out, uint64_t number);
 void write_string(struct buffer *out, struct span text);

@@ -27,17 +27,18 @@ static const struct type *serving_both(struct arena *arena, const struct type *a
     return is_alike || type_is_container(a) ? a : type_parse(arena, "Nullable(String)");
 }
 
-/* For the path ".x.y", Tuple(x Tuple(y type)). */
+/* For the path ".x.y", Tuple(x Tuple(y type)). NULL if no column can nest so deeply. */
 static const struct type *nested_at(struct arena *arena, const char *path, const struct type *type)
 {
-    if (!*path)
-        return type;
-    size_t size = strcspn(path + 1, ".");
-    struct fields fields = {0};
-    PUSH(
-        arena, fields,
-        (struct field){arena_copy(arena, path + 1, size), nested_at(arena, path + 1 + size, type)});
-    return type_tuple(arena, fields);
+    struct strings names = string_split(arena, path, '.'); /* The first is empty. */
+    if (names.count - 1 > MAX_TYPE_DEPTH)
+        return NULL;
+    for (size_t i = names.count - 1; i > 0; i--) {
+        struct fields fields = {0};
+        PUSH(arena, fields, (struct field){names.items[i], type});
+        type = type_tuple(arena, fields);
+    }
+    return type;
 }
 
 static const struct type *target_type(const struct column_users *users, const char *name)

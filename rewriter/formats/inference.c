@@ -124,6 +124,8 @@ bool inference_learn(struct inference *inference, struct rows rows)
     bool changed = false;
     EACH (row, rows) {
         size_t slot = (size_t)integer_of(row->items[0]);
+        if (slot / 2 >= inference->leaves.count)
+            continue; /* The load checks every guess anyway. */
         struct leaf *leaf = &inference->leaves.items[slot / 2];
         changed |= is_day(leaf) && !leaf->has_far_date;
         leaf->has_far_date = is_day(leaf);

@@ -37,6 +37,7 @@ const char *inference_misfits_sql(struct arena *arena, const struct inference *i
  * show that its numbers are written so. Else NULL. */
 const char *inference_unproven_points_sql(struct arena *arena, const struct inference *inference,
                                           const char *relation, bool is_one_file);
+#define INFERENCE_TRAIT_COLUMNS 5
 /* Takes the rows of the sample or of the misfits. Returns whether a guess changed. */
 bool inference_learn(struct inference *inference, struct rows rows);
 /* Whether a second sample would tell more than the first. */

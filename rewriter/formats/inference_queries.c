@@ -152,7 +152,7 @@ const char *inference_unproven_points_sql(struct arena *arena, const struct infe
         locale_format = leaf->locale_format;
         text_item(&cells, ", ", "trim(ifNull(%s, ''))", raw_name(arena, leaf->column));
     }
-    /* Among commas that separate, "1,5" may be a list. It speaks for its own column alone. */
+    /* In a comma-separated file, "1,5" may be a list, so it is evidence only for its own column. */
     bool is_among_commas = inference->locale.delimiter == ',';
     if (!locale_format || inference->locale.given_point ||
         (is_one_file && inference->locale.shown_point && !is_among_commas))

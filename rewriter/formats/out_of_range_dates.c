@@ -116,14 +116,14 @@ bool may_hold_far_times(struct arena *arena, const struct read_plan *read_plan,
            sql_any_leaf(arena, "", type, is_in_nanoseconds);
 }
 
-const char *twin_name(struct arena *arena, const char *name)
+const char *respelled_name(struct arena *arena, const char *name)
 {
-    char *twin = arena_strdup(arena, name), *at = twin + strlen(twin);
-    while (at > twin && !isalpha((unsigned char)*--at))
+    char *respelled = arena_strdup(arena, name), *at = respelled + strlen(respelled);
+    while (at > respelled && !isalpha((unsigned char)*--at))
         continue;
     *at = (char)(isupper((unsigned char)*at) ? tolower((unsigned char)*at)
                                              : toupper((unsigned char)*at));
-    return twin;
+    return respelled;
 }
 
 struct far_reading {
@@ -131,16 +131,17 @@ struct far_reading {
     const char *is_finer;
 };
 
-/* Seven digits are the most that reach the year 9999. The twin shows the last two. */
+/* Seven fraction digits are the most that reach the year 9999. A second reading of the column,
+ * under its respelled name, shows whether the last two are set. */
 static struct far_reading read_orc(struct arena *arena, struct field field,
                                    struct fields *structure)
 {
-    const char *twin = twin_name(arena, field.name), *sql = sql_name(arena, field.name);
+    const char *respelled = respelled_name(arena, field.name), *sql = sql_name(arena, field.name);
     PUSH(arena, *structure, (struct field){field.name, with_scale(arena, field.type, 7)});
-    PUSH(arena, *structure, (struct field){twin, field.type});
+    PUSH(arena, *structure, (struct field){respelled, field.type});
     return (struct far_reading){
         sql, sql_or(arena, sql_any_leaf(arena, sql, field.type, has_seventh_digit),
-                    sql_any_leaf(arena, sql_name(arena, twin), field.type, has_nanoseconds))};
+                    sql_any_leaf(arena, sql_name(arena, respelled), field.type, has_nanoseconds))};
 }
 
 static struct far_reading read_int96(struct arena *arena, struct field field,
@@ -191,8 +192,8 @@ void read_plan_reach_far_times(struct arena *arena, struct read_plan *read_plan,
     struct fields structure = {0};
     EACH (field, stored)
         if (is_orc && may_hold_far_times(arena, read_plan, field->type) &&
-            string_equal(field->name, twin_name(arena, field->name)))
-            return; /* Without its twin, nothing would show that digits are lost. */
+            string_equal(field->name, respelled_name(arena, field->name)))
+            return; /* The column cannot be read twice, so lost digits would not show. */
     EACH (field, stored) {
         struct raw_column *column = NULL;
         EACH (candidate, read_plan->columns)

@@ -21,5 +21,5 @@ void read_plan_doubt_early_dates(struct arena *arena, struct read_plan *read_pla
 
 /* The ORC and Arrow readers can match names ignoring case, and so read a column a second time by
  * this one. It is the same if the name has no ASCII letter. */
-const char *twin_name(struct arena *arena, const char *name);
+const char *respelled_name(struct arena *arena, const char *name);
 #endif

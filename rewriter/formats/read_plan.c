@@ -140,9 +140,8 @@ static const struct type *readable(struct arena *arena, const struct type *type,
     return read;
 }
 
-/* No reader takes Nothing for a type, though it may describe a field as that. */
-static const struct type *text_for_nothing(struct arena *arena, const struct type *leaf,
-                                           void *context)
+const struct type *read_plan_text_for_nothing(struct arena *arena, const struct type *leaf,
+                                              void *context)
 {
     (void)context;
     return leaf->kind == TYPE_NOTHING ? type_parse(arena, "Nullable(String)") : leaf;
@@ -202,7 +201,7 @@ struct read_plan read_plan_of_typed(struct arena *arena, const char *format,
         }
         if (string_in(format, "Arrow ArrowStream"))
             restore_date64(arena, &read_plan, &column);
-        read.type = type_map_leaves(arena, read.type, text_for_nothing, NULL);
+        read.type = type_map_leaves(arena, read.type, read_plan_text_for_nothing, NULL);
         PUSH(arena, structure, read);
         PUSH(arena, read_plan.columns, column);
         if (read.name != field->name)

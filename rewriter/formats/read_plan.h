@@ -56,6 +56,10 @@ const char *read_plan_after_steps(struct arena *arena, const struct read_plan *r
 
 bool read_plan_uses_row_numbers(const struct read_plan *read_plan);
 
+/* A leaf_fn that replaces Nothing: the server may describe a field so, but cannot read it so. */
+const struct type *read_plan_text_for_nothing(struct arena *arena, const struct type *leaf,
+                                              void *context);
+
 /* Equal for plans that read files the same way. */
 const char *read_plan_key(struct arena *arena, const struct read_plan *read_plan);
 struct read_plan read_plan_copy(struct arena *arena, const struct read_plan *read_plan);

@@ -72,7 +72,8 @@ enum status reader_limits_apply(struct arena *arena, struct features features,
         if (string_in(format, "Arrow ArrowStream") &&
             (type_is_container(field->type) || field->type->kind == TYPE_NOTHING))
             read_plan->settings = options_with(arena, read_plan->settings, NEW_ARROW_READER, "0");
-        /* That is the reader of later versions, which this one has but does not use by itself. */
+        /* Ask for the reader of later versions, which this server has but does not use by default.
+         */
         if (!features.has[FEATURE_PARQUET_NULL_STRUCTS] && string_in(format, "Parquet") &&
             holds_struct(field->type, true))
             read_plan->settings = options_with(arena, read_plan->settings, NEW_PARQUET_READER, "1");

@@ -4,7 +4,7 @@
 #include "parser/options.h"
 
 enum use {
-    IN_EVERY_QUERY, /* Also outside jobs. In a statement's SETTINGS it shapes only the answer. */
+    IN_EVERY_QUERY, /* Also outside jobs. In a statement's SETTINGS it affects only the answer. */
     IN_JOBS,
     AS_DEFAULT, /* In jobs, unless the statement's SETTINGS say otherwise. */
     IN_PLACES,  /* The code that sends it gives the value. */
@@ -17,12 +17,17 @@ static const struct group {
     const char *reason;
     const char *words;
 } groups[] = {
-    /* The server drops a pin that changes nothing, and compatibility would then change it. */
+    /* The server ignores a pin that equals the current value, and compatibility would then override
+       it. */
     {NEVER, SETTING_REQUIRED, "the other settings hold", "compatibility"},
     {IN_JOBS, SETTING_REQUIRED, "a NULL is told from text", "format_tsv_null_representation=\\N"},
     {IN_EVERY_QUERY, SETTING_REQUIRED, "an answer is whole, current and has only its rows",
      "limit=0 offset=0 extremes=0 use_query_cache=0 output_format_tsv_crlf_end_of_line=0 "
      "format_tsv_null_representation=\\N"},
+    /* Otherwise a subquery that counts no rows is NULL, and a WHERE that uses it drops every row.
+     */
+    {IN_EVERY_QUERY, SETTING_REQUIRED, "a count of no rows is 0",
+     "empty_result_for_aggregation_by_empty_set=0"},
     {IN_JOBS, SETTING_REQUIRED, "an acknowledged insert is stored whole, whatever came before",
      "async_insert=0 insert_deduplicate=0 distributed_foreground_insert=1 "
      "materialized_views_ignore_errors=0 skip_unavailable_shards=0"},

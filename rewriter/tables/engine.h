@@ -20,9 +20,9 @@ struct engine {
     enum replication replication; /* Replicated* or Shared*. */
     struct span name;             /* As written, without arguments. */
     struct span family;           /* The same without Replicated or Shared. */
-    bool merges_rows;             /* Merges combine the rows that have one sort key, */
-    bool replaces_rows;           /* by keeping one of them, */
-    bool cancels_rows;            /* or in a way that may leave none. */
+    bool merges_rows;             /* Merges combine the rows that have one sort key. */
+    bool replaces_rows;           /* Such a merge keeps one of the rows. */
+    bool cancels_rows;            /* Such a merge may leave no row. */
     bool holds_rows;              /* A SELECT gives what was inserted. */
 };
 

@@ -24,8 +24,8 @@ struct check {
     enum flaw flaw;
     const char *column; /* "" if it is about the whole row. */
     const char *value;  /* SQL for the value to show. */
-    /* Ends the sentence "The value ...", or follows a count in notes. If it is empty, value tells
-     * the field's path, the reason and the value, each on a line. */
+    /* Ends the sentence "The value ...", or follows a count in notes. If it is empty, value yields
+     * three lines: the field's path, the reason and the value. */
     const char *reason;
 };
 
@@ -91,9 +91,9 @@ MUST_CHECK enum status projection_match(struct projection *projection, struct co
                                         struct error *err);
 
 enum guard {
-    GUARD_ALL,     /* Throws CH_FUNCTION_THROW_IF_VALUE_IS_NON_ZERO on any flaw, */
-    GUARD_FATAL,   /* or only on a fatal one; */
-    GUARD_SKIPPING /* or leaves out the rows that have one. */
+    GUARD_ALL,     /* Throws on any flaw. */
+    GUARD_FATAL,   /* Throws on a fatal flaw. */
+    GUARD_SKIPPING /* Leaves out the rows that have a fatal flaw. */
 };
 
 /* Yields the columns `targets`, then `carried`. */

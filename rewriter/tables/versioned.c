@@ -97,8 +97,8 @@ const char *table_ttl(struct arena *arena, const struct table *table)
     return lexer_next(&rest).kind == TOKEN_END ? NULL : take_until_word(arena, &rest, "SETTINGS");
 }
 
-/* If the server deleted a key's newest version before an older one, the older would stand again.
- * So it may delete only the first; the view hides the others until they are purged. */
+/* If TTL deleted a key's newest version before an older one, the older would reappear. So TTL may
+ * delete only a key's first version. The view hides other expired rows until they are purged. */
 static const char *guarded_ttl(struct arena *arena, const char *ttl)
 {
     struct strings rules = expression_split(arena, ttl);
@@ -113,8 +113,8 @@ static const char *guarded_ttl(struct arena *arena, const char *ttl)
     return strings_join(arena, rules, ", ");
 }
 
-struct table_clauses synced_shape(struct arena *arena, struct table_clauses clauses,
-                                  struct strings key)
+struct table_clauses synced_clauses(struct arena *arena, struct table_clauses clauses,
+                                    struct strings key)
 {
     struct strings order =
         clauses.order_by ? key_items(arena, clauses.order_by) : (struct strings){0};

@@ -19,9 +19,9 @@ enum synced_engine {
 /* text is an ENGINE clause's value, or NULL for the default. */
 enum synced_engine synced_engine_of(const char *text);
 
-/* The statement's shape, completed so that versions of one key replace each other. */
-struct table_clauses synced_shape(struct arena *arena, struct table_clauses clauses,
-                                  struct strings key);
+/* The statement's clauses, completed so that versions of one key replace each other. */
+struct table_clauses synced_clauses(struct arena *arena, struct table_clauses clauses,
+                                    struct strings key);
 
 /* Fails if COLUMNS or WHERE makes several rows of one, which would replace each other. */
 MUST_CHECK enum status synced_require_single_rows(struct arena *arena,

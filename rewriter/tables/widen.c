@@ -14,7 +14,7 @@ const struct column *columns_find(struct columns columns, const char *name)
     return NULL;
 }
 
-/* As in a new table. */
+/* The type that a new table would give this column. */
 static const struct type *storable(struct arena *arena, const struct type *type)
 {
     struct fields fields = {&(struct field){"", type}, 1};

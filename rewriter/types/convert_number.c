@@ -90,7 +90,7 @@ struct scalar scalar_wrap(struct arena *arena, struct scalar scalar, const char 
 
 #define NUMBER_PATTERN "'^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,4})?$'"
 
-/* The long way round yields a tuple of the value and one of these. */
+/* The slow path, READ_DIGITS, yields a tuple of the value and one of these outcomes. */
 #define EXACT "0"
 #define NO_NUMBER "1"
 #define BELOW "2"

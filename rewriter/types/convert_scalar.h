@@ -38,6 +38,12 @@ struct grid number_grid(struct arena *arena, const struct type *type);
 
 enum range_policy range_policy_for(const struct converter *converter, const struct type *to);
 
+const char *sql_type_literal(struct arena *arena, const struct type *type);
+const char *sql_cast(struct arena *arena, const char *sql, const struct type *type);
+
+/* Both types are plain. False if there is no such conversion. */
+bool convert_scalar(const struct converter *converter, const char *sql, const struct type *from,
+                    const struct type *to, struct scalar *out);
 /* Each takes sql that is never NULL. from is a number or a String. */
 struct scalar convert_to_number(struct arena *arena, const char *sql, const struct type *from,
                                 const struct type *to);

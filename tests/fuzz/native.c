@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         turn = data[at++] % 128U;
         turn = turn < size - at ? turn : size - at;
         buffer_append(&sides[from_client], data + at, turn);
-        struct cursor cursor = {.start = sides[0].data, .size = sides[0].size};
+        struct wire_cursor cursor = {.start = sides[0].data, .size = sides[0].size};
         native_read_own_answer(&codec, &cursor, &(struct span){0});
         is_open = drain(&codec, from_client, &sides[from_client]);
     }

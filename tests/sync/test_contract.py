@@ -104,6 +104,14 @@ def test_a_table_that_only_grows_stops_at_an_update(sql, source):
     assert_mirrors(sql, "t", source)
 
 
+def test_appends_arrive_where_a_count_of_nothing_would_be_null(sql, source):
+    source.create("t", make_rows(range(5)))
+    setting = "empty_result_for_aggregation_by_empty_set = 1"
+    sql.text(f"SYNC TABLE t FROM {source('t')} ENGINE = MergeTree SETTINGS {setting}")
+    sql.text("WAIT JOB t")
+    assert_mirrors(sql, "t", source)
+
+
 def test_tables_join_and_leave_a_database_sync(sql, source, db):
     source.create("t", make_rows(range(5)))
     job = sql.row(f"SYNC DATABASE {db} FROM {source()}")["job_id"]

@@ -162,7 +162,7 @@ static void a_shape_is_completed_for_versions(void **state)
     struct table_clauses given = {.engine = "ReplicatedReplacingMergeTree('/p', '{replica}')",
                                   .order_by = "(day, _id)",
                                   .ttl = "day + 1 TO VOLUME 'cold', day + 9 DELETE WHERE a OR b"};
-    struct table_clauses clauses = synced_shape(*state, given, STRINGS("_id", "_twin"));
+    struct table_clauses clauses = synced_clauses(*state, given, STRINGS("_id", "_twin"));
     assert_string_equal(clauses.engine,
                         "ReplicatedReplacingMergeTree('/p', '{replica}', _version, _deleted)");
     assert_string_equal(clauses.order_by, "day, _id, `_twin`");

@@ -5,7 +5,7 @@
 #include "parser/quote.h"
 #include "rewriter/tables/widen.h"
 
-#define PEEKED_ROWS "1000"
+#define SAMPLED_ROWS "1000"
 
 static const char *has_value_sql(struct arena *arena, const struct column *column)
 {
@@ -44,9 +44,9 @@ enum status table_forget_blanks(struct worker *worker, struct table *table, stru
         return ST_OK;
     TRY(clickhouse_select(
         worker->clickhouse, arena,
-        arena_printf(arena, "SELECT %s FROM (SELECT %s FROM %s LIMIT " PEEKED_ROWS ")", tests.data,
+        arena_printf(arena, "SELECT %s FROM (SELECT %s FROM %s LIMIT " SAMPLED_ROWS ")", tests.data,
                      sql_names(arena, doubtful), sql_table(arena, table->name)),
-        &filled, err));
+        doubtful.count, &filled, err));
     size_t next = 0;
     EACH (column, table->columns) {
         bool blank = false;

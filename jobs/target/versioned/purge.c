@@ -31,8 +31,8 @@ static enum status count_dead(struct clickhouse *ch, struct arena *arena, struct
                           arena_printf(arena,
                                        "SELECT countIf(%s), count() FROM %s SETTINGS final = 0",
                                        is_dead, sql_table(arena, purge->table->name)),
-                          &counts, err));
-    if (counts.count != 1 || counts.items[0].count != 2)
+                          2, &counts, err));
+    if (counts.count != 1)
         return ST_OK;
     *dead = integer_of(counts.items[0].items[0]);
     purge->is_due |= *dead >= FEWEST_WORTH_A_MERGE &&

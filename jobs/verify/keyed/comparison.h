@@ -2,7 +2,7 @@
  *
  * The rows go through the job's own writer into a Null table like the real one, where a view keeps
  * a digest of each. The server compares those with digests of the stored rows, so the values are
- * judged as it holds them, and chgate keeps nothing in memory.
+ * compared as it holds them, and chgate keeps nothing in memory.
  *
  * Under live writes, a key that the sync wrote meanwhile is passed over: it may have changed since
  * it was read. Any other key's row stood still, so a difference there is real. */

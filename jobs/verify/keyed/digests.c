@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "connectors/clickhouse/answer.h"
 #include "jobs/sync/rows/copy.h"
 #include "jobs/sync/rows/insert.h"
 #include "jobs/target/tables.h"
@@ -202,6 +203,8 @@ enum status comparison_find(struct comparison *comparison, bool *any, struct err
             arena_printf(arena, "SELECT bucket, %s FROM %s GROUP BY bucket", sums, both), &buckets,
             err));
     EACH (row, buckets) {
+        if (row->count != 4)
+            return answer_is_implausible(err);
         comparison->checked += integer_of(row->items[1]);
         if (integer_of(row->items[3]))
             text_item(&differing, ",", "%s", row->items[0]);
@@ -239,7 +242,7 @@ enum status comparison_page(struct comparison *comparison, struct arena *arena, 
                           SQL_FILL(arena, PAGE_SQL, "findings", own_table(comparison, "findings"),
                                    "member", comparison->columns.merges ? member : "", "follows",
                                    last_hex ? ">" : ">=", "last", last_hex ? last_hex : ""),
-                          &rows, err));
+                          3, &rows, err));
     comparison->page = (struct finding_page){.member = member};
     EACH (row, rows) {
         int64_t surplus = integer_of(row->items[1]);
