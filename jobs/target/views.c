@@ -123,7 +123,7 @@ enum status views_find_truncating(struct clickhouse *ch, struct arena *arena,
         struct view *items;
         size_t count;
     } views = {0};
-    TRY(clickhouse_select(ch, arena, USER_VIEWS_SQL, &rows, err));
+    TRY(clickhouse_select(ch, arena, USER_VIEWS_SQL, 4, &rows, err));
     EACH (row, rows) {
         const char **cell = row->items;
         PUSH(arena, views,
