@@ -154,6 +154,17 @@ bool strings_contain(struct strings strings, const char *string)
     return false;
 }
 
+static int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(struct strings strings)
+{
+    if (strings.count)
+        qsort(strings.items, strings.count, sizeof *strings.items, compare_strings);
+}
+
 const char *string_of_integer(struct arena *arena, int64_t number)
 {
     return arena_printf(arena, "%lld", (long long)number);

@@ -35,6 +35,7 @@ const char *string_hex(struct arena *arena, const void *bytes, size_t size);
 struct strings string_split(struct arena *arena, const char *string, char separator);
 const char *strings_join(struct arena *arena, struct strings strings, const char *separator);
 bool strings_contain(struct strings strings, const char *string);
+void strings_sort(struct strings strings);
 const char *string_of_integer(struct arena *arena, int64_t number);
 int64_t integer_of(const char *string); /* For numbers that a program wrote. NULL is 0. */
 int64_t span_count(struct span span);   /* Parses up to 18 leading digits. */

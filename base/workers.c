@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-struct crew {
+struct pool {
     task_fn *task;
     void *context;
     size_t count;
@@ -16,7 +16,7 @@ struct crew {
 
 struct worker {
     pthread_t thread;
-    struct crew *crew;
+    struct pool *pool;
     size_t number;
     enum status status;
     struct error err;
@@ -25,11 +25,11 @@ struct worker {
 static void *work(void *argument)
 {
     struct worker *worker = argument;
-    struct crew *crew = worker->crew;
-    for (size_t task; (task = crew->next++) < crew->count;) {
-        worker->status = crew->task(crew->context, worker->number, task, &worker->err);
+    struct pool *pool = worker->pool;
+    for (size_t task; (task = pool->next++) < pool->count;) {
+        worker->status = pool->task(pool->context, worker->number, task, &worker->err);
         if (worker->status != ST_OK)
-            crew->next = crew->count;
+            pool->next = pool->count;
     }
     return NULL;
 }
@@ -37,11 +37,11 @@ static void *work(void *argument)
 enum status workers_run(size_t workers, size_t count, task_fn *task, void *context,
                         struct error *err)
 {
-    struct crew crew = {task, context, count, 0};
+    struct pool pool = {task, context, count, 0};
     struct worker *all = memory_alloc(workers * sizeof *all);
     size_t started = 1;
     for (size_t i = 0; i < workers; i++)
-        all[i] = (struct worker){.crew = &crew, .number = i};
+        all[i] = (struct worker){.pool = &pool, .number = i};
     while (started < workers && started < count &&
            pthread_create(&all[started].thread, NULL, work, &all[started]) == 0)
         started++;

@@ -101,12 +101,13 @@ static bool take_qualifier(struct span *rest)
 const char *expression_take_path(struct arena *arena, struct span *rest)
 {
     take_qualifier(rest);
-    const char *path = token_value(arena, lexer_next(rest)).data;
+    struct text path = text_new(arena);
+    text_add(&path, token_value(arena, lexer_next(rest)).data);
     for (struct span ahead = *rest;
          token_is_symbol(lexer_next(&ahead), '.') && token_is_name(lexer_peek(ahead));
          *rest = ahead)
-        path = arena_printf(arena, "%s.%s", path, token_value(arena, lexer_next(&ahead)).data);
-    return path;
+        text_printf(&path, ".%s", token_value(arena, lexer_next(&ahead)).data);
+    return path.data;
 }
 
 struct name_uses expression_uses(struct arena *arena, const char *sql)

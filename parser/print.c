@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "parser/quote.h"
 
-#include <stdlib.h>
-
 static const char *print_location(struct arena *arena, const char *text, struct print_style style)
 {
     if (style.identity_only && style.identity_mask)
@@ -26,11 +24,6 @@ static const char *print_value(struct arena *arena, const struct option *option,
         option_has_trait(style.known, option->name, TRAIT_CONNECTION) ? style : PRINT_WHOLE);
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 const char *print_options(struct arena *arena, struct options options, struct print_style style)
 {
     struct strings items = {0};
@@ -42,8 +35,7 @@ const char *print_options(struct arena *arena, struct options options, struct pr
                  arena_printf(arena, "%s = %s", plain_name(arena, option->name),
                               print_value(arena, option, style)));
     }
-    if (items.count)
-        qsort(items.items, items.count, sizeof *items.items, compare_strings);
+    strings_sort(items);
     return strings_join(arena, items, ", ");
 }
 

@@ -18,7 +18,7 @@ static void release(void *resource)
 {
     struct mongo *mongo = resource;
     static const struct stop at_once = {true};
-    socket_heed(&at_once);
+    socket_watch_stop(&at_once);
     mongoc_client_session_destroy(mongo->session);
     mongoc_client_destroy(mongo->client);
 }
@@ -60,7 +60,7 @@ static enum status report(struct mongo *mongo, const bson_error_t *failure, stru
                          failure->message);
     bool refused =
         failure->domain == MONGOC_ERROR_CLIENT && failure->code == MONGOC_ERROR_CLIENT_AUTHENTICATE;
-    /* Not ClickHouse's code for it, which would have clients ask for their own password again. */
+    /* Not AUTHENTICATION_FAILED, which would make clients ask for the ClickHouse password again. */
     error_fill(err, refused ? CH_ACCESS_DENIED : CH_BAD_ARGUMENTS, "MongoDB%s: %s",
                refused ? " refused the login" : "", failure->message);
     return error_classify(err, ST_FAILED, ORIGIN_SOURCE, refused ? CAUSE_LOGIN : CAUSE_OTHER);
@@ -119,7 +119,7 @@ static enum status exchange(struct mongo *mongo, struct arena *arena, const char
                             struct span *reply, struct error *err)
 {
     bson_error_t failure;
-    socket_heed(mongo->stop);
+    socket_watch_stop(mongo->stop);
     if (!mongo->client)
         TRY(make_client(mongo, err));
     const mongoc_read_prefs_t *preference =
@@ -176,7 +176,7 @@ enum status mongo_command(struct mongo *mongo, struct arena *arena, const char *
     return send_command(mongo, arena, database, command, false, &(uint32_t){0}, reply, err);
 }
 
-static enum status fetch(struct cursor *cursor, struct arena *arena, bson_t *command,
+static enum status fetch(struct mongo_cursor *cursor, struct arena *arena, bson_t *command,
                          const char *batch, struct documents *documents, struct error *err)
 {
     struct span reply = {0};
@@ -200,7 +200,7 @@ static enum status fetch(struct cursor *cursor, struct arena *arena, bson_t *com
                : ST_OK;
 }
 
-enum status cursor_open(struct cursor *cursor, struct arena *arena, bson_t *command,
+enum status cursor_open(struct mongo_cursor *cursor, struct arena *arena, bson_t *command,
                         struct documents *documents, struct error *err)
 {
     cursor_close(cursor);
@@ -208,7 +208,7 @@ enum status cursor_open(struct cursor *cursor, struct arena *arena, bson_t *comm
     return fetch(cursor, arena, command, "firstBatch", documents, err);
 }
 
-enum status cursor_more(struct cursor *cursor, struct arena *arena, int64_t count,
+enum status cursor_more(struct mongo_cursor *cursor, struct arena *arena, int64_t count,
                         int32_t wait_milliseconds, struct documents *documents, struct error *err)
 {
     bson_t *command =
@@ -220,7 +220,7 @@ enum status cursor_more(struct cursor *cursor, struct arena *arena, int64_t coun
     return fetch(cursor, arena, command, "nextBatch", documents, err);
 }
 
-void cursor_close(struct cursor *cursor)
+void cursor_close(struct mongo_cursor *cursor)
 {
     if (!cursor->id)
         return;
@@ -238,7 +238,7 @@ void cursor_close(struct cursor *cursor)
     cursor->id = 0;
 }
 
-enum status cursor_collect(struct cursor cursor, struct arena *arena, bson_t *command,
+enum status cursor_collect(struct mongo_cursor cursor, struct arena *arena, bson_t *command,
                            struct documents *documents, struct error *err)
 {
     enum status st = cursor_open(&cursor, arena, command, documents, err);
@@ -265,7 +265,7 @@ enum status mongo_server_state(struct mongo *mongo, struct server_state *state, 
         state->deployment = DEPLOYMENT_SHARDED;
         state->latest = member_timestamp(reply, "operationTime");
     }
-    /* One that has stepped down still answers, but may not know of the newest writes. */
+    /* A primary that has stepped down still answers, but may lack the newest writes. */
     if (st == ST_OK && mongo->host_is_primary && !member_flag(reply, "ismaster"))
         st = error_transient(err, CH_NETWORK_ERROR, "MongoDB: %s is no longer the primary",
                              mongo->host);

@@ -3,7 +3,7 @@
  * hand, so that a reply's documents can be read where they lie. */
 #ifndef CONNECTORS_MONGO_CLIENT_H
 #define CONNECTORS_MONGO_CLIENT_H
-#include "connectors/mongo/element.h"
+#include "connectors/mongo/bson/element.h"
 #include "connectors/mongo/uri.h"
 
 #include <mongoc/mongoc.h>
@@ -35,7 +35,7 @@ struct server_state {
     double wall_clock;
 };
 
-struct cursor {
+struct mongo_cursor {
     struct mongo *mongo;
     const char *database;
     const char *collection;
@@ -56,16 +56,17 @@ bool mongo_reads_primary(const struct mongo *mongo); /* False before its first u
 MUST_CHECK enum status mongo_command(struct mongo *mongo, struct arena *arena, const char *database,
                                      bson_t *command, struct span *reply, struct error *err);
 /* Runs a command that makes a cursor, and adds its first batch to documents. */
-MUST_CHECK enum status cursor_open(struct cursor *cursor, struct arena *arena, bson_t *command,
-                                   struct documents *documents, struct error *err);
+MUST_CHECK enum status cursor_open(struct mongo_cursor *cursor, struct arena *arena,
+                                   bson_t *command, struct documents *documents, struct error *err);
 /* Adds the next batch. A count of 0 leaves its size to the server. Only a change stream waits. */
-MUST_CHECK enum status cursor_more(struct cursor *cursor, struct arena *arena, int64_t count,
+MUST_CHECK enum status cursor_more(struct mongo_cursor *cursor, struct arena *arena, int64_t count,
                                    int32_t wait_milliseconds, struct documents *documents,
                                    struct error *err);
-void cursor_close(struct cursor *cursor); /* Safe to repeat. */
+void cursor_close(struct mongo_cursor *cursor); /* Safe to repeat. */
 /* For small results. */
-MUST_CHECK enum status cursor_collect(struct cursor cursor, struct arena *arena, bson_t *command,
-                                      struct documents *documents, struct error *err);
+MUST_CHECK enum status cursor_collect(struct mongo_cursor cursor, struct arena *arena,
+                                      bson_t *command, struct documents *documents,
+                                      struct error *err);
 
 MUST_CHECK enum status mongo_server_state(struct mongo *mongo, struct server_state *state,
                                           struct error *err);

@@ -2,8 +2,8 @@
  * connectors/changes.h describes them. */
 #ifndef CONNECTORS_MONGO_CONNECTION_H
 #define CONNECTORS_MONGO_CONNECTION_H
-#include "connectors/mongo/block.h"
-#include "connectors/mongo/feed.h"
+#include "connectors/mongo/schema/block.h"
+#include "connectors/mongo/stream/feed.h"
 
 struct source_connection {
     struct mongo *mongo;

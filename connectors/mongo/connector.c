@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "base/url.h"
 #include "connectors/mongo/changes.h"
-#include "connectors/mongo/collection.h"
+#include "connectors/mongo/read/collection.h"
 
 #include <stdlib.h>
 

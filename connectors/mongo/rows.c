@@ -1,8 +1,8 @@
 /* Documents as rows: their schema, their keys and their encoding. */
 #include "base/error.h"
+#include "connectors/mongo/bson/key.h"
 #include "connectors/mongo/connection.h"
 #include "connectors/mongo/excluded.h"
-#include "connectors/mongo/key.h"
 #include "parser/options.h"
 #include "rewriter/tables/widen.h"
 

@@ -16,7 +16,7 @@ typedef ssize_t read_fn(mongoc_stream_t *stream, mongoc_iovec_t *parts, size_t c
 static read_fn *_Atomic read_socket;
 static _Thread_local const struct stop *heeded;
 
-void socket_heed(const struct stop *stop)
+void socket_watch_stop(const struct stop *stop)
 {
     heeded = stop;
 }

@@ -7,6 +7,7 @@
 #include <mongoc/mongoc.h>
 
 void socket_adopt_client(mongoc_client_t *client);
-/* For this thread's waits, until the next call. Accepts NULL. */
-void socket_heed(const struct stop *stop);
+/* Makes this thread's socket waits end when stop is requested, until the next call. Accepts NULL.
+ */
+void socket_watch_stop(const struct stop *stop);
 #endif

@@ -2,7 +2,7 @@
  * [from, to, identity]: two bounds in hexadecimal, and the storage order that they are of, if any.
  */
 #include "connectors/mongo/connection.h"
-#include "connectors/mongo/storage_order.h"
+#include "connectors/mongo/read/storage_order.h"
 #include "parser/options.h"
 
 #define FIRST_WIRE_VERSION_WITH_SNAPSHOTS 13 /* MongoDB 5.0 */

@@ -1,6 +1,6 @@
 /* Any bytes as documents: learning a schema, converting to a block, and keys both ways. */
-#include "connectors/mongo/block.h"
-#include "connectors/mongo/key.h"
+#include "connectors/mongo/bson/key.h"
+#include "connectors/mongo/schema/block.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

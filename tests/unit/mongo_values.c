@@ -1,8 +1,8 @@
 /* Keys, Extended JSON and the growth of a schema, with no server. */
 #include "base/text.h"
-#include "connectors/mongo/block.h"
-#include "connectors/mongo/extended_json.h"
-#include "connectors/mongo/key.h"
+#include "connectors/mongo/bson/extended_json.h"
+#include "connectors/mongo/bson/key.h"
+#include "connectors/mongo/schema/block.h"
 #include "rewriter/tables/versioned.h"
 
 #include <setjmp.h>

@@ -4,6 +4,7 @@
 #include "connectors/s3/bucket.h"
 #include "parser/lexer.h"
 #include "parser/quote.h"
+#include "rewriter/formats/column_use.h"
 #include "rewriter/sql/template.h"
 #include "rewriter/tables/clone.h"
 #include "rewriter/types/widening.h"
@@ -108,12 +109,30 @@ static void holes_are_filled_once_and_by_their_type(void **state)
     assert_string_equal(sql, "`a b` '{uuid}' 'it\\'s {e:sql}' 1 + {t:name} {day:Date}");
 }
 
+static void a_path_asks_for_a_type_only_down_to_the_depth_limit(void **state)
+{
+    const size_t depths[] = {1, MAX_TYPE_DEPTH, MAX_TYPE_DEPTH + 1, 300000};
+    for (size_t i = 0; i < COUNT_OF(depths); i++) {
+        struct text path = text_new(*state);
+        for (size_t level = 0; level < depths[i]; level++)
+            text_add(&path, ".b");
+        struct column_users users = {
+            .columns = select_list_parse(*state, arena_printf(*state, "a%s AS v", path.data))};
+        PUSH(*state, users.targets, (struct field){"v", type_parse(*state, "Int64")});
+        struct column_use use = column_use_of(*state, &users, "a");
+        assert_int_equal(use.wanted != NULL, depths[i] <= MAX_TYPE_DEPTH);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        UNIT(quoted_text_reads_back_as_one_token), UNIT(holes_are_filled_once_and_by_their_type),
-        UNIT(types_print_as_they_parse),           UNIT(a_union_holds_both_types),
-        UNIT(views_and_engines_are_cloned),        UNIT(buckets_are_found_in_each_kind_of_url),
-        UNIT(only_names_below_the_glob_are_hidden)};
+    const struct CMUnitTest tests[] = {UNIT(quoted_text_reads_back_as_one_token),
+                                       UNIT(holes_are_filled_once_and_by_their_type),
+                                       UNIT(types_print_as_they_parse),
+                                       UNIT(a_union_holds_both_types),
+                                       UNIT(views_and_engines_are_cloned),
+                                       UNIT(buckets_are_found_in_each_kind_of_url),
+                                       UNIT(only_names_below_the_glob_are_hidden),
+                                       UNIT(a_path_asks_for_a_type_only_down_to_the_depth_limit)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,8 @@
-#include "connectors/mongo/schema.h"
+#include "connectors/mongo/schema/schema.h"
 
 #include "base/text.h"
-#include "connectors/mongo/extended_json.h"
-#include "connectors/mongo/key.h"
+#include "connectors/mongo/bson/extended_json.h"
+#include "connectors/mongo/bson/key.h"
 #include "rewriter/tables/projection.h"
 
 #define MAX_NAME_SIZE 128
@@ -256,13 +256,4 @@ struct fields schema_fields(struct arena *arena, const struct schema *schema)
     if (schema->has_rest)
         PUSH(arena, fields, (struct field){"_rest", string});
     return fields;
-}
-
-struct strings schema_skipped(struct arena *arena, const struct schema *schema)
-{
-    struct strings names = {0};
-    EACH (field, schema->root.children)
-        if ((*field)->kind == NODE_SKIPPED)
-            PUSH(arena, names, (*field)->name.data);
-    return names;
 }

@@ -1,7 +1,7 @@
-/* connectors/mongo/collection.h: reading documents: a sample, ranges of _id, and chosen ids.
+/* connectors/mongo/read/collection.h: reading documents: a sample, ranges of _id, and chosen ids.
  * The fields of exclude_fields stay on the server. */
-#ifndef CONNECTORS_MONGO_COLLECTION_H
-#define CONNECTORS_MONGO_COLLECTION_H
+#ifndef CONNECTORS_MONGO_READ_COLLECTION_H
+#define CONNECTORS_MONGO_READ_COLLECTION_H
 #include "base/buffer.h"
 #include "connectors/mongo/client.h"
 
@@ -14,8 +14,8 @@ struct collection {
 
 /* Which state of the data a read sees. Zeroed, it is whatever the server has. */
 struct read_point {
-    uint64_t time; /* Committed data, no older than this, */
-    bool exact;    /* or as it was at just this time. */
+    uint64_t time; /* Read committed data that is no older than this. */
+    bool exact;    /* Read it as it was at exactly that time. */
 };
 
 /* Each bound is a document {_id: x}, or empty for none. to is not included. The order is that of
@@ -33,7 +33,7 @@ struct ranges {
 /* Reads a range, a chosen set of ids, or a view. Documents that share an _id, as they may on
  * different shards, come side by side in one chunk. */
 struct scan {
-    struct cursor cursor;
+    struct mongo_cursor cursor;
     struct read_point point;
     int64_t batch_size; /* Documents per reply; 0 suits it to their size. */
     bool ordered;

@@ -1,11 +1,11 @@
-/* connectors/mongo/schema.h: what is known of a collection's fields, as a tree.
+/* connectors/mongo/schema/schema.h: what is known of a collection's fields, as a tree.
  *
  * A schema only grows, and only in ways that keep every stored value. What did not fit it once
  * never fits later, so a document gives the same row whenever it is converted. */
-#ifndef CONNECTORS_MONGO_SCHEMA_H
-#define CONNECTORS_MONGO_SCHEMA_H
+#ifndef CONNECTORS_MONGO_SCHEMA_SCHEMA_H
+#define CONNECTORS_MONGO_SCHEMA_SCHEMA_H
 #include "connectors/changes.h"
-#include "connectors/mongo/element.h"
+#include "connectors/mongo/bson/element.h"
 
 #define MAX_SCHEMA_NODES 1000
 #define MAX_TUPLE_FIELDS 256
@@ -34,7 +34,8 @@ enum node_kind {
     NODE_KINDS,
 };
 
-/* How much of a value WHERE reads. A misfit there is an error: as NULL it would be misjudged. */
+/* How much of a value WHERE reads. A misfit there is an error, since WHERE would see NULL in its
+ * place. */
 enum tested { TESTED_NOT, TESTED_IN_PART, TESTED_WHOLLY };
 
 struct nodes {
@@ -45,8 +46,8 @@ struct nodes {
 struct node {
     struct span name;
     enum node_kind kind;
-    int whole_digits;      /* Of a decimal, before the point, */
-    int scale;             /* and after it. */
+    int whole_digits;      /* A decimal's digits before the point. */
+    int scale;             /* A decimal's digits after the point. */
     bool closed;           /* A tuple that takes no more fields. */
     bool drops_null;       /* A container that had rows of null before its type was known. */
     struct nodes children; /* A tuple's fields, or one for an array's or a map's values. */
@@ -96,7 +97,6 @@ bool schema_learn(struct schema *schema, struct documents documents);
 
 /* The columns that documents become: _id, the fields or doc, and _rest. */
 struct fields schema_fields(struct arena *arena, const struct schema *schema);
-struct strings schema_skipped(struct arena *arena, const struct schema *schema);
 
 /* For a message. It gives only the type of a value that the statement masks. */
 const char *schema_describe_value(struct arena *arena, const struct schema *schema,

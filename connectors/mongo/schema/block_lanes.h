@@ -1,7 +1,7 @@
-/* connectors/mongo/block_lanes.h: what block.c and block_values.c share. Private. */
-#ifndef CONNECTORS_MONGO_BLOCK_LANES_H
-#define CONNECTORS_MONGO_BLOCK_LANES_H
-#include "connectors/mongo/block.h"
+/* connectors/mongo/schema/block_lanes.h: what block.c and block_values.c share. Private. */
+#ifndef CONNECTORS_MONGO_SCHEMA_BLOCK_LANES_H
+#define CONNECTORS_MONGO_SCHEMA_BLOCK_LANES_H
+#include "connectors/mongo/schema/block.h"
 #include "connectors/native.h"
 
 /* One node's values, in their Native layout. */

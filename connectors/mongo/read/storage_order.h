@@ -1,11 +1,12 @@
-/* connectors/mongo/storage_order.h: reading a collection in ranges of the server's record numbers.
+/* connectors/mongo/read/storage_order.h: reading a collection in ranges of the server's record
+ * numbers.
  *
  * That costs the server a third of a walk along the _id index, and far less if ids are random or
  * the data is on disk. But the numbers hold on one server only, and only recent servers can start
  * a scan at one, so ranges of _id remain the way that always works. */
-#ifndef CONNECTORS_MONGO_STORAGE_ORDER_H
-#define CONNECTORS_MONGO_STORAGE_ORDER_H
-#include "connectors/mongo/collection.h"
+#ifndef CONNECTORS_MONGO_READ_STORAGE_ORDER_H
+#define CONNECTORS_MONGO_READ_STORAGE_ORDER_H
+#include "connectors/mongo/read/collection.h"
 
 struct storage_order {
     /* The same for as long as the numbers mean the same. NULL if they cannot be used. */

@@ -1,4 +1,4 @@
-#include "connectors/mongo/extended_json.h"
+#include "connectors/mongo/bson/extended_json.h"
 
 #include <float.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/mongo/feed.h"
+#include "connectors/mongo/stream/feed.h"
 
 #define WAIT_SECONDS 0.005
 #define MAX_NESTING 16
@@ -16,16 +16,17 @@ struct decoder {
     bool out_of_order; /* The entry is an earlier part of a transaction, and will be freed. */
 };
 
-static struct cursor oplog_cursor(const struct feed *feed)
+static struct mongo_cursor oplog_cursor(const struct feed *feed)
 {
-    return (struct cursor){feed->mongo, "local", feed->oplog ? feed->oplog : "oplog.rs", 0, 0, {0}};
+    return (struct mongo_cursor){feed->mongo, "local", feed->oplog ? feed->oplog : "oplog.rs",
+                                 0,           0,       {0}};
 }
 
 enum status oplog_end(struct feed *feed, int direction, uint64_t *time, struct error *err)
 {
     struct arena *arena = arena_new();
     struct documents entries = {0};
-    struct cursor cursor = oplog_cursor(feed);
+    struct mongo_cursor cursor = oplog_cursor(feed);
     enum status st = cursor_collect(cursor, arena,
                                     BCON_NEW("find", BCON_UTF8(cursor.collection), "sort", "{",
                                              "$natural", BCON_INT32(direction), "}", "projection",
@@ -195,7 +196,8 @@ static enum status open_next_stretch(struct feed *feed, struct arena *arena, int
     BSON_APPEND_INT64(command, "batchSize", count);
     feed->cursor = oplog_cursor(feed);
     TRY(cursor_open(&feed->cursor, arena, command, entries, err));
-    /* Asked afterwards: an open cursor fails by itself if its place is overwritten. */
+    /* Check for a gap after opening the cursor: from then on, the cursor itself fails if its place
+     * is overwritten. */
     uint64_t first;
     TRY(oplog_end(feed, 1, &first, err));
     return first > feed->through + 1 ? feed_report_lost(feed, err) : ST_OK;

@@ -1,7 +1,7 @@
-#include "connectors/mongo/key.h"
+#include "connectors/mongo/bson/key.h"
 
 #include "base/text.h"
-#include "connectors/mongo/extended_json.h"
+#include "connectors/mongo/bson/extended_json.h"
 
 static unsigned form_of(const struct element *id)
 {

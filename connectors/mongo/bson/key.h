@@ -1,9 +1,9 @@
-/* connectors/mongo/key.h: a document's _id as a table's key. Two ids get the same key exactly when
- * MongoDB holds them equal, and a key leads back to its id. */
-#ifndef CONNECTORS_MONGO_KEY_H
-#define CONNECTORS_MONGO_KEY_H
+/* connectors/mongo/bson/key.h: a document's _id as a table's key. Two ids get the same key exactly
+ * when MongoDB holds them equal, and a key leads back to its id. */
+#ifndef CONNECTORS_MONGO_BSON_KEY_H
+#define CONNECTORS_MONGO_BSON_KEY_H
 #include "base/buffer.h"
-#include "connectors/mongo/element.h"
+#include "connectors/mongo/bson/element.h"
 
 /* A set of these bits. In a text key, the types named are written bare, and so is a string that
  * could not be taken for anything else. Any other id is written as Extended JSON. */

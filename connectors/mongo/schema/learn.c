@@ -1,7 +1,7 @@
 /* Growing a schema. Each node is decided from all the values that the documents have for it. */
 #include "base/text.h"
-#include "connectors/mongo/key.h"
-#include "connectors/mongo/schema.h"
+#include "connectors/mongo/bson/key.h"
+#include "connectors/mongo/schema/schema.h"
 
 #define MAX_DEPTH 32
 #define INT64_DIGITS 19
@@ -23,12 +23,12 @@ struct groups {
     size_t count;
 };
 
-struct lesson {
+struct learner {
     struct schema *schema;
     struct arena *arena;
 };
 
-static void learn(struct lesson *lesson, struct node *node, struct values values,
+static void learn(struct learner *learner, struct node *node, struct values values,
                   const struct type *hint, int depth);
 
 enum node_kind node_kind_of(const struct element *value)
@@ -77,39 +77,39 @@ bool decimal_digits(const struct element *value, int *whole_digits, int *scale)
     return *whole_digits <= MAX_DECIMAL_DIGITS && *scale <= MAX_DECIMAL_DIGITS;
 }
 
-static struct values members_of(struct lesson *lesson, struct values containers, bson_type_t type)
+static struct values members_of(struct learner *learner, struct values containers, bson_type_t type)
 {
     struct values members = {0};
     struct element member;
     EACH (container, containers)
         if (container->type == type)
             for (struct walk walk = walk_of(container->value); walk_next(&walk, &member);)
-                PUSH(lesson->arena, members, member);
+                PUSH(learner->arena, members, member);
     return members;
 }
 
 /* In the order in which their names first appear. */
-static struct groups group_by_name(struct lesson *lesson, struct values members)
+static struct groups group_by_name(struct learner *learner, struct values members)
 {
     struct groups groups = {0};
-    json_t *positions = json_owned(lesson->arena, json_object());
+    json_t *positions = json_owned(learner->arena, json_object());
     EACH (member, members) {
         json_t *position = json_object_get(positions, member->name.data);
         if (!position) {
             position = json_integer((json_int_t)groups.count);
             json_object_set_new_nocheck(positions, member->name.data, position);
-            PUSH(lesson->arena, groups, (struct group){0});
+            PUSH(learner->arena, groups, (struct group){0});
         }
         if (groups.items)
-            PUSH(lesson->arena, groups.items[json_integer_value(position)].values, *member);
+            PUSH(learner->arena, groups.items[json_integer_value(position)].values, *member);
     }
     return groups;
 }
 
-static bool keys_are_data(struct lesson *lesson, struct values values, size_t documents)
+static bool keys_are_data(struct learner *learner, struct values values, size_t documents)
 {
-    struct values members = members_of(lesson, values, BSON_TYPE_DOCUMENT);
-    struct groups groups = group_by_name(lesson, members);
+    struct values members = members_of(learner, values, BSON_TYPE_DOCUMENT);
+    struct groups groups = group_by_name(learner, members);
     size_t numbered = 0;
     EACH (group, groups)
         numbered += strspn(group->values.items->name.data, "0123456789") > 0;
@@ -156,8 +156,8 @@ static enum node_kind hinted_kind(const struct type *hint, bool foreign, const s
     return kinds[hint->kind];
 }
 
-static enum node_kind first_kind(struct lesson *lesson, struct values values, const size_t *counts,
-                                 int depth)
+static enum node_kind first_kind(struct learner *learner, struct values values,
+                                 const size_t *counts, int depth)
 {
     size_t families[NODE_KINDS];
     memcpy(families, counts, sizeof families);
@@ -165,8 +165,8 @@ static enum node_kind first_kind(struct lesson *lesson, struct values values, co
     enum node_kind kind = commonest(families, NODE_BOOL, NODE_TUPLE, NODE_UNKNOWN);
     if (kind >= NODE_ARRAY && depth >= MAX_DEPTH)
         return NODE_JSON;
-    return kind == NODE_TUPLE && keys_are_data(lesson, values, counts[NODE_TUPLE]) ? NODE_MAP
-                                                                                   : kind;
+    return kind == NODE_TUPLE && keys_are_data(learner, values, counts[NODE_TUPLE]) ? NODE_MAP
+                                                                                    : kind;
 }
 
 static void widen_number(struct node *node, struct values values, const size_t *counts)
@@ -215,40 +215,41 @@ static void make_text(struct node *node)
 }
 
 /* An array's length is stored, so its elements need a type even if all so far were null. */
-static void make_solid(struct node *node)
+static void default_unknown_types(struct node *node)
 {
     if (!node_is_hollow(node))
         return;
     if (node->children.count)
-        make_solid(node->children.items[0]);
+        default_unknown_types(node->children.items[0]);
     else
         node->kind = node->kind == NODE_TUPLE ? NODE_JSON : NODE_STRING;
 }
 
-static void learn_elements(struct lesson *lesson, struct node *node, struct values values,
+static void learn_elements(struct learner *learner, struct node *node, struct values values,
                            const struct type *hint, int depth)
 {
     bool is_map = node->kind == NODE_MAP;
     struct values elements =
-        members_of(lesson, values, is_map ? BSON_TYPE_DOCUMENT : BSON_TYPE_ARRAY);
+        members_of(learner, values, is_map ? BSON_TYPE_DOCUMENT : BSON_TYPE_ARRAY);
     if (!node->children.count)
-        schema_add_node(lesson->schema, node, span_of(""));
+        schema_add_node(learner->schema, node, span_of(""));
     bool hinted = hint && hint->kind == (is_map ? TYPE_MAP : TYPE_ARRAY);
     EACH (child, node->children) {
-        learn(lesson, *child, elements, hinted ? hint->fields.items[is_map].type : NULL, depth + 1);
+        learn(learner, *child, elements, hinted ? hint->fields.items[is_map].type : NULL,
+              depth + 1);
         if (elements.count || is_map)
-            make_solid(*child);
+            default_unknown_types(*child);
     }
 }
 
 /* With more new names than there is room for, the rare ones are not worth a column. */
-static size_t fewest_values_admitted(const struct lesson *lesson, struct groups groups,
+static size_t fewest_values_admitted(const struct learner *learner, struct groups groups,
                                      size_t documents)
 {
     size_t unknown = 0;
     EACH (group, groups)
         unknown += !group->node;
-    if (lesson->schema->rules.foreign || lesson->schema->size + unknown <= MAX_SCHEMA_NODES)
+    if (learner->schema->rules.foreign || learner->schema->size + unknown <= MAX_SCHEMA_NODES)
         return 0;
     return BSON_MIN(documents, 2 + documents / 20);
 }
@@ -261,17 +262,17 @@ static const struct type *hint_for(const struct schema *schema, struct fields hi
     return field ? field->type : NULL;
 }
 
-static void learn_fields(struct lesson *lesson, struct node *node, struct values values,
+static void learn_fields(struct learner *learner, struct node *node, struct values values,
                          struct fields hints, int depth)
 {
-    struct schema *schema = lesson->schema;
+    struct schema *schema = learner->schema;
     bool top_level = node == &schema->root;
-    struct groups groups = group_by_name(lesson, members_of(lesson, values, BSON_TYPE_DOCUMENT));
+    struct groups groups = group_by_name(learner, members_of(learner, values, BSON_TYPE_DOCUMENT));
     EACH (group, groups)
         group->node = node_child(node, group->values.items->name);
-    size_t fewest = fewest_values_admitted(lesson, groups, values.count);
+    size_t fewest = fewest_values_admitted(learner, groups, values.count);
 
-    /* Siblings first, so that one field's insides cannot use up their room. */
+    /* Add all siblings first, so that one field's children cannot use up the limit on nodes. */
     EACH (group, groups) {
         struct span name = group->values.items->name;
         if (group->node || (top_level && schema->key && span_is(name, "_id")))
@@ -290,14 +291,14 @@ static void learn_fields(struct lesson *lesson, struct node *node, struct values
     node->closed |= fewest > 0;
     EACH (group, groups)
         if (group->node)
-            learn(lesson, group->node, group->values,
+            learn(learner, group->node, group->values,
                   hint_for(schema, hints, group->node->name.data), depth + 1);
 }
 
-static void learn(struct lesson *lesson, struct node *node, struct values values,
+static void learn(struct learner *learner, struct node *node, struct values values,
                   const struct type *hint, int depth)
 {
-    bool foreign = lesson->schema->rules.foreign;
+    bool foreign = learner->schema->rules.foreign;
     size_t counts[NODE_KINDS] = {0};
     if (node->kind == NODE_SKIPPED || node->kind == NODE_TEXT)
         return;
@@ -315,7 +316,7 @@ static void learn(struct lesson *lesson, struct node *node, struct values values
             node->whole_digits = BSON_MIN(hint->precision - hint->scale, MAX_DECIMAL_DIGITS);
         }
         if (node->kind == NODE_UNKNOWN)
-            node->kind = first_kind(lesson, values, counts, depth);
+            node->kind = first_kind(learner, values, counts, depth);
         node->drops_null = node->kind >= NODE_ARRAY && (foreign || node->number);
     }
     widen_number(node, values, counts);
@@ -325,24 +326,25 @@ static void learn(struct lesson *lesson, struct node *node, struct values values
 
     bool hints_fields = hint && hint->kind == TYPE_TUPLE;
     if (node->kind == NODE_TUPLE)
-        learn_fields(lesson, node, values, hints_fields ? hint->fields : (struct fields){0}, depth);
+        learn_fields(learner, node, values, hints_fields ? hint->fields : (struct fields){0},
+                     depth);
     else if (node->kind >= NODE_ARRAY)
-        learn_elements(lesson, node, values, hint, depth);
+        learn_elements(learner, node, values, hint, depth);
 }
 
 bool schema_learn(struct schema *schema, struct documents documents)
 {
     if (schema->rules.whole_document)
         return false;
-    struct lesson lesson = {schema, arena_new()};
-    json_t *before = json_owned(lesson.arena, schema_save(schema));
+    struct learner learner = {schema, arena_new()};
+    json_t *before = json_owned(learner.arena, schema_save(schema));
     struct values values = {0};
     EACH (document, documents)
-        PUSH(lesson.arena, values,
+        PUSH(learner.arena, values,
              (struct element){.type = BSON_TYPE_DOCUMENT, .value = *document});
-    learn_fields(&lesson, &schema->root, values, schema->rules.hints, 0);
+    learn_fields(&learner, &schema->root, values, schema->rules.hints, 0);
     schema_index(schema);
-    bool changed = !json_equal(before, json_owned(lesson.arena, schema_save(schema)));
-    arena_free(lesson.arena);
+    bool changed = !json_equal(before, json_owned(learner.arena, schema_save(schema)));
+    arena_free(learner.arena);
     return changed;
 }

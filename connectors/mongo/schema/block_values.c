@@ -1,7 +1,7 @@
 /* One BSON value into the lanes of its node. */
 #include "base/text.h"
-#include "connectors/mongo/block_lanes.h"
-#include "connectors/mongo/extended_json.h"
+#include "connectors/mongo/bson/extended_json.h"
+#include "connectors/mongo/schema/block_lanes.h"
 
 /* Absent fields take room too, so a long array of sparse documents could take gigabytes. */
 #define MAX_ABSENT_CELLS_PER_DOCUMENT (8 * MIB)
@@ -232,7 +232,7 @@ static void put_tuple(struct block *block, const struct node *node, struct span 
             block->misjudged |= node->tested == TESTED_WHOLLY;
         }
     }
-    /* Its row would not tell {} from an absent field. */
+    /* A Tuple cannot tell {} from an absent field. */
     if (document.size == EMPTY_DOCUMENT_SIZE && !block->schema->rules.foreign)
         note_misfit(block, false, false);
     if (seen < node->children.count)

@@ -1,9 +1,9 @@
-/* connectors/mongo/extended_json.h: BSON values as text. libbson writes only the rare types, since
- * it is ten times slower and refuses a string that is not UTF-8. */
-#ifndef CONNECTORS_MONGO_EXTENDED_JSON_H
-#define CONNECTORS_MONGO_EXTENDED_JSON_H
+/* connectors/mongo/bson/extended_json.h: BSON values as text. libbson writes only the rare types,
+ * since it is ten times slower and refuses a string that is not UTF-8. */
+#ifndef CONNECTORS_MONGO_BSON_EXTENDED_JSON_H
+#define CONNECTORS_MONGO_BSON_EXTENDED_JSON_H
 #include "base/buffer.h"
-#include "connectors/mongo/element.h"
+#include "connectors/mongo/bson/element.h"
 
 #define FIRST_MILLISECOND (-62135596800000) /* Of the year 1. */
 #define LAST_MILLISECOND 253402300799999    /* Of the year 9999. */

@@ -1,8 +1,8 @@
 /* A cursor's documents in chunks of a bounded size. */
-#include "connectors/mongo/collection.h"
-#include "connectors/mongo/extended_json.h"
-#include "connectors/mongo/key.h"
-#include "connectors/mongo/storage_order.h"
+#include "connectors/mongo/bson/extended_json.h"
+#include "connectors/mongo/bson/key.h"
+#include "connectors/mongo/read/collection.h"
+#include "connectors/mongo/read/storage_order.h"
 
 #define FIRST_BATCH 64
 #define REPLY_BYTES MIB /* Small enough to stay in the processors' caches on both sides. */
@@ -74,7 +74,7 @@ struct scan *scan_keys(struct mongo *mongo, struct arena *arena, const char *col
 static enum status read_reply(struct scan *scan, struct arena *arena, size_t wanted,
                               struct documents *chunk, struct error *err)
 {
-    struct cursor *cursor = &scan->cursor;
+    struct mongo_cursor *cursor = &scan->cursor;
     size_t count = scan->average_size ? 1 + REPLY_BYTES / scan->average_size : FIRST_BATCH;
     count = BSON_MIN(scan->batch_size ? (size_t)scan->batch_size : count, wanted);
     if (scan->order)

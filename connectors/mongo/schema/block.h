@@ -1,9 +1,10 @@
-/* connectors/mongo/block.h: BSON documents straight into a block of ClickHouse's Native format.
- * Copy, sync and verify all convert here. A block is for one thread, and only reads its schema. */
-#ifndef CONNECTORS_MONGO_BLOCK_H
-#define CONNECTORS_MONGO_BLOCK_H
+/* connectors/mongo/schema/block.h: BSON documents straight into a block of ClickHouse's Native
+ * format. Copy, sync and verify all convert here. A block is for one thread, and only reads its
+ * schema. */
+#ifndef CONNECTORS_MONGO_SCHEMA_BLOCK_H
+#define CONNECTORS_MONGO_SCHEMA_BLOCK_H
 #include "base/buffer.h"
-#include "connectors/mongo/schema.h"
+#include "connectors/mongo/schema/schema.h"
 
 /* What converting came across. */
 struct findings {

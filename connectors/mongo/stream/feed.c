@@ -1,4 +1,4 @@
-#include "connectors/mongo/feed.h"
+#include "connectors/mongo/stream/feed.h"
 
 #include "base/error.h"
 #include "parser/options.h"

@@ -1,7 +1,7 @@
-/* connectors/mongo/element.h: walking BSON in place. A document is the span of all its bytes.
+/* connectors/mongo/bson/element.h: walking BSON in place. A document is the span of all its bytes.
  * Inline, and without libbson's iterator, because a copy spends most of its time here. */
-#ifndef CONNECTORS_MONGO_ELEMENT_H
-#define CONNECTORS_MONGO_ELEMENT_H
+#ifndef CONNECTORS_MONGO_BSON_ELEMENT_H
+#define CONNECTORS_MONGO_BSON_ELEMENT_H
 #include "base/text.h"
 
 #include <bson/bson.h>

@@ -1,9 +1,9 @@
 /* A document's top level: its key, its fields and _rest; and the block around the columns. */
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/mongo/block_lanes.h"
-#include "connectors/mongo/extended_json.h"
-#include "connectors/mongo/key.h"
+#include "connectors/mongo/bson/extended_json.h"
+#include "connectors/mongo/bson/key.h"
+#include "connectors/mongo/schema/block_lanes.h"
 
 #define MAX_UNLEARNT 1000
 #define MAX_UNLEARNT_BYTES (2 * MIB)

@@ -1,4 +1,4 @@
-#include "connectors/mongo/element.h"
+#include "connectors/mongo/bson/element.h"
 
 #define DECIMAL_DIGITS_LIMIT ((__uint128_t)100000000000000000 * 100000000000000000)
 

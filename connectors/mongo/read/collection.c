@@ -1,8 +1,8 @@
-#include "connectors/mongo/collection.h"
+#include "connectors/mongo/read/collection.h"
 
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/mongo/key.h"
+#include "connectors/mongo/bson/key.h"
 
 #include <fnmatch.h>
 
@@ -26,9 +26,9 @@ bool collection_is_internal(const char *name)
     return false;
 }
 
-static struct cursor cursor_on(struct mongo *mongo, const char *collection)
+static struct mongo_cursor cursor_on(struct mongo *mongo, const char *collection)
 {
-    return (struct cursor){mongo, mongo->place.database, collection, 0, 0, {0}};
+    return (struct mongo_cursor){mongo, mongo->place.database, collection, 0, 0, {0}};
 }
 
 /* In this form it needs no privilege beyond those on the collections themselves. */
@@ -47,11 +47,6 @@ static bool is_view(struct span entry)
     return !span_is(member_string(entry, "type"), "collection");
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 enum status collection_list(struct mongo *mongo, struct arena *arena, bool with_views,
                             struct strings *names, struct error *err)
 {
@@ -64,8 +59,7 @@ enum status collection_list(struct mongo *mongo, struct arena *arena, bool with_
         if (!collection_is_internal(kept) && (with_views || !is_view(*entry)))
             PUSH(arena, *names, kept);
     }
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, compare_names);
+    strings_sort(*names);
     return ST_OK;
 }
 
@@ -141,7 +135,7 @@ static enum status sample_end(struct mongo *mongo, struct arena *arena,
                               const struct collection *collection, int direction,
                               struct documents *sample, struct error *err)
 {
-    struct cursor cursor = cursor_on(mongo, collection->name);
+    struct mongo_cursor cursor = cursor_on(mongo, collection->name);
     bson_t *command = find_command(mongo, collection->name, (struct read_point){0});
     BCON_APPEND(command, "limit", BCON_INT32(SAMPLE_DOCUMENTS), "batchSize",
                 BCON_INT32(FIRST_SAMPLE_BATCH));

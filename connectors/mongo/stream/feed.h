@@ -1,11 +1,12 @@
-/* connectors/mongo/feed.h: a database's changes in order, from a change stream or from the oplog.
+/* connectors/mongo/stream/feed.h: a database's changes in order, from a change stream or from the
+ * oplog.
  *
  * A position is a time and not a resume token. It means the same in both modes, can be set by
  * hand, and stays valid whichever collections are watched. */
-#ifndef CONNECTORS_MONGO_FEED_H
-#define CONNECTORS_MONGO_FEED_H
+#ifndef CONNECTORS_MONGO_STREAM_FEED_H
+#define CONNECTORS_MONGO_STREAM_FEED_H
 #include "connectors/changes.h"
-#include "connectors/mongo/collection.h"
+#include "connectors/mongo/read/collection.h"
 
 struct feed {
     struct mongo *mongo;
@@ -14,7 +15,7 @@ struct feed {
     enum deployment deployment;
     uint64_t through; /* Every change up to this time has been read. */
 
-    struct cursor cursor;
+    struct mongo_cursor cursor;
     uint64_t start;   /* Of a change stream that has had no event yet. */
     uint64_t horizon; /* Where the oplog's cursor ends. */
 };

@@ -1,4 +1,4 @@
-#include "connectors/mongo/storage_order.h"
+#include "connectors/mongo/read/storage_order.h"
 
 #include "base/error.h"
 #include "base/text.h"
@@ -38,8 +38,8 @@ static bson_t *find_records(const struct mongo *mongo, const char *collection,
 }
 
 /* The first document that the command gives, and the token after it. */
-static enum status peek(struct cursor cursor, struct arena *arena, bson_t *command,
-                        struct span *document, struct span *token, struct error *err)
+static enum status read_first(struct mongo_cursor cursor, struct arena *arena, bson_t *command,
+                              struct span *document, struct span *token, struct error *err)
 {
     struct documents documents = {0};
     enum status st = cursor_open(&cursor, arena, command, &documents, err);
@@ -52,28 +52,29 @@ static enum status peek(struct cursor cursor, struct arena *arena, bson_t *comma
 static enum status probe(struct mongo *mongo, struct arena *arena, const char *name,
                          struct read_point point, struct storage_order *order, struct error *err)
 {
-    struct cursor cursor = {mongo, mongo->place.database, name, 0, 0, {0}};
+    struct mongo_cursor cursor = {mongo, mongo->place.database, name, 0, 0, {0}};
     struct span document, token;
-    TRY(peek(
+    TRY(read_first(
         cursor, arena,
         BCON_NEW("listCollections", BCON_INT32(1), "filter", "{", "name", BCON_UTF8(name), "}"),
         &document, &token, err));
     order->uuid = member_of(member_document(document, "info"), "uuid");
     order->host = arena_strdup(arena, mongo->host);
-    TRY(peek(cursor, arena, find_records(mongo, name, order, 0, 1, point), &document, &token, err));
+    TRY(read_first(cursor, arena, find_records(mongo, name, order, 0, 1, point), &document, &token,
+                   err));
     order->sync_id = member_of(token, "$initialSyncId");
     order->first = member_number(token, RECORD_FIELD);
     if (order->first <= 0 || !element_is_uuid(&order->uuid))
         return ST_OK;
 
-    TRY(peek(cursor, arena, find_records(mongo, name, order, order->first, 1, point), &document,
-             &token, err));
+    TRY(read_first(cursor, arena, find_records(mongo, name, order, order->first, 1, point),
+                   &document, &token, err));
     bool starts_after = member_number(token, RECORD_FIELD) > order->first;
     bson_t *command = BCON_NEW("find", BCON_UTF8(name), "sort", "{", "$natural", BCON_INT32(-1),
                                "}", "limit", BCON_INT32(1), "projection", "{", "_id", BCON_INT32(1),
                                "}", "showRecordId", BCON_BOOL(true));
     read_point_append(command, point);
-    TRY(peek(cursor, arena, command, &document, &token, err));
+    TRY(read_first(cursor, arena, command, &document, &token, err));
     order->last = member_number(document, RECORD_FIELD);
     if (starts_after && order->last > order->first && string_equal(order->host, mongo->host))
         order->identity =
@@ -103,7 +104,7 @@ struct ranges storage_order_split(struct arena *arena, const struct storage_orde
 {
     struct ranges ranges = {0};
     int64_t step = (order->last - order->first) / (int64_t)count + 1;
-    /* The first starts at nothing: a transaction may yet commit an earlier number. */
+    /* The first range has no lower bound, since a transaction may yet commit an earlier number. */
     for (int64_t from = 0, to = order->first; from < order->last; from = to) {
         to = BSON_MIN(to + step, order->last);
         PUSH(arena, ranges, (struct range){record_bound(arena, from), record_bound(arena, to)});
@@ -142,7 +143,7 @@ static void cut_at_range_end(struct scan *scan, struct documents *documents)
 static enum status open_records(struct scan *scan, int64_t count, struct documents *documents,
                                 struct error *err)
 {
-    struct cursor *cursor = &scan->cursor;
+    struct mongo_cursor *cursor = &scan->cursor;
     bson_t *command = find_records(cursor->mongo, cursor->collection, scan->order, scan->record,
                                    count, scan->point);
     if (scan->shows_records)
@@ -157,7 +158,7 @@ static enum status open_records(struct scan *scan, int64_t count, struct documen
 enum status scan_read_records(struct scan *scan, size_t count, struct documents *documents,
                               struct error *err)
 {
-    struct cursor *cursor = &scan->cursor;
+    struct mongo_cursor *cursor = &scan->cursor;
     int64_t wanted = BSON_MIN((int64_t)count, scan->last_record - scan->record);
     TRY(cursor->id ? cursor_more(cursor, scan->reply_arena, wanted, 0, documents, err)
                    : open_records(scan, wanted, documents, err));

@@ -2,7 +2,7 @@
  * rate, nor to describe updates, which can make an event too large to send. */
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/mongo/feed.h"
+#include "connectors/mongo/stream/feed.h"
 
 #define WAIT_MILLISECONDS 5
 #define TOKEN_TIME_DIGITS 16
