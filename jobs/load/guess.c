@@ -19,6 +19,7 @@ struct pass {
     bool seeks_quoted_numbers; /* It reads only the JSON rows that may have one. */
     const struct group *last_group;
     bool changed;
+    bool is_partial; /* It may have left out some JSON rows. */
     struct json_structure *structure;
 };
 
@@ -73,15 +74,16 @@ static enum status read_skeletons(struct load *load, struct arena *arena, const 
                      json_row_sql(arena, reading.encoding, "text"), from, rows,
                      pass->is_sample ? arena_printf(arena, " LIMIT %d", SAMPLED_JSON_ROWS) : "");
     pass->structure = chunk.group->json;
-    enum status st =
-        clickhouse_run(load->job->clickhouse,
-                       &(struct clickhouse_query){.sql = json_skeletons_sql(arena, relation),
-                                                  .settings = request.settings,
-                                                  .id = load->job->id,
-                                                  .columns = 2,
-                                                  .on_row = add_skeleton,
-                                                  .context = pass},
-                       err);
+    struct clickhouse_query query = {.sql = json_skeletons_sql(arena, relation),
+                                     .settings = request.settings,
+                                     .id = load->job->id,
+                                     .columns = 2,
+                                     .on_row = add_skeleton,
+                                     .context = pass};
+    enum status st = clickhouse_run(load->job->clickhouse, &query, err);
+    pass->is_partial |= (int64_t)chunk.paths.count < chunk.group->file_count ||
+                        query.summary.read_rows <= 0 ||
+                        query.summary.read_rows >= SAMPLED_JSON_ROWS;
     if (st == ST_FAILED && error_is_about_data(err))
         explain_unreadable(load, arena, chunk.paths, err);
     return st;
@@ -219,7 +221,7 @@ static enum status guess_in(struct load *load, bool is_sample, bool *changed, st
     const char *state = "pending";
     struct pass keys = {.is_sample = is_sample}, traits = {.is_sample = is_sample};
     TRY(load_each_chunk(load, state, read_skeletons, &keys, err));
-    if (is_sample && reads_every_row(load) && has_json(load))
+    if (is_sample && reads_every_row(load) && keys.is_partial)
         TRY(load_each_chunk(load, state, read_skeletons,
                             &(struct pass){.seeks_quoted_numbers = true}, err));
     EACH (group, load->groups) {

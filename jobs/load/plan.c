@@ -144,7 +144,8 @@ static void check_text(struct load *load, struct group *group, size_t index,
              (struct check){surprise, FLAW_INVALID, field->name, raw,
                             "shows a type that the first rows did not"});
     if (group->read_plan.must_be_utf8 && group->read_plan.columns.items[index].sql)
-        encoding_check_utf8(arena, field->name, raw, from, checks);
+        encoding_check_utf8(arena, server_features(load->job->clickhouse), field->name, raw, from,
+                            checks);
 }
 
 /* A guess that fails must be corrected, not clamped, so only a declared type takes the options. */

@@ -58,10 +58,17 @@ static const char *is_not_utf8(struct arena *arena, const struct type *leaf)
     return leaf->kind == TYPE_STRING && !leaf->form ? "NOT isValidUTF8($x)" : NULL;
 }
 
-void encoding_check_utf8(struct arena *arena, const char *column, const char *sql,
-                         const struct type *type, struct checks *checks)
+static const char *is_not_ascii_or_utf8(struct arena *arena, const struct type *leaf)
 {
-    const char *invalid = sql_any_leaf(arena, sql, type, is_not_utf8);
+    const char *sql = is_not_utf8(arena, leaf);
+    return sql ? arena_printf(arena, "(NOT isValidASCII($x) AND %s)", sql) : NULL;
+}
+
+void encoding_check_utf8(struct arena *arena, struct features features, const char *column,
+                         const char *sql, const struct type *type, struct checks *checks)
+{
+    const char *invalid = sql_any_leaf(
+        arena, sql, type, features.has[FEATURE_ASCII_TEST] ? is_not_ascii_or_utf8 : is_not_utf8);
     if (invalid)
         PUSH(arena, *checks,
              (struct check){invalid, FLAW_INVALID, column,

@@ -2,6 +2,7 @@
  * nothing is detected. No I/O. */
 #ifndef REWRITER_FORMATS_ENCODING_H
 #define REWRITER_FORMATS_ENCODING_H
+#include "rewriter/sql/features.h"
 #include "rewriter/tables/projection.h"
 
 /* Zeroed, it is UTF-8. */
@@ -27,6 +28,6 @@ void encoding_check_decoding(struct arena *arena, struct text_encoding encoding,
                              const char *sql, struct checks *checks);
 /* Adds a check that the text in sql, a value of that type, is UTF-8. Text that has a form needs
  * none. */
-void encoding_check_utf8(struct arena *arena, const char *column, const char *sql,
-                         const struct type *type, struct checks *checks);
+void encoding_check_utf8(struct arena *arena, struct features features, const char *column,
+                         const char *sql, const struct type *type, struct checks *checks);
 #endif

@@ -16,6 +16,7 @@ static const struct {
     [FEATURE_ARROW_NULL_STRUCTS] = {.since = "26.7"},
     [FEATURE_JSON_KEYS_IN_ANY_CASE] = {"26.7", "SELECT count() FROM system.settings WHERE name = "
                                                "'input_format_column_name_matching_mode'"},
+    [FEATURE_ASCII_TEST] = {.since = "26.3"},
 };
 
 const char *feature_since(enum feature feature)

@@ -15,6 +15,7 @@ enum feature {
     FEATURE_PARQUET_NULL_STRUCTS,  /* The required fields of a NULL struct read as NULL. */
     FEATURE_ARROW_NULL_STRUCTS,    /* Any field of one does. */
     FEATURE_JSON_KEYS_IN_ANY_CASE, /* JSONEachRow matches keys to columns ignoring case. */
+    FEATURE_ASCII_TEST,            /* isValidASCII, which is four times as quick as isValidUTF8. */
     FEATURE_COUNT,
 };
 
