@@ -6,6 +6,7 @@
 
 /* The server's default. A longer query must raise max_query_size. */
 #define DEFAULT_MAX_QUERY_SIZE (256 * KIB)
+#define QUORUM_MAJORITY (-1)
 
 /* Credentials as the client sent them. chgate replays them, and only the server checks them. */
 struct login {
@@ -27,6 +28,7 @@ struct clickhouse {
     /* Empty, or a serverUUID(): then a load balancer cannot send a query to another replica. */
     char server[40];
     int alter_sync;   /* If set, DDL waits as that setting says, and for no replica that is down. */
+    int quorum;       /* Once pinned: the user's insert_quorum if above 1, or QUORUM_MAJORITY. */
     char session[24]; /* An HTTP session that only that server has. */
 };
 

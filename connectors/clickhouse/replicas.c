@@ -12,12 +12,15 @@ enum status replicas_pin(struct clickhouse *ch, struct error *err)
         return ST_OK;
     struct strings row;
     struct clickhouse_query query = {
-        .sql = "SELECT serverUUID(), if(toString(getSetting('insert_quorum')) IN ('0', '1'), "
-               "greatest(toUInt64(getSetting('alter_sync')), 1), 2)",
-        .columns = 2};
+        .sql = "SELECT serverUUID(), greatest(toUInt64(getSetting('alter_sync')), 1), "
+               "toString(getSetting('insert_quorum'))",
+        .columns = 3};
     TRY(clickhouse_row(ch, ch->arena, query, &row, err));
     snprintf(ch->server, sizeof ch->server, "%s", row.items[0]);
-    ch->alter_sync = (int)integer_of(row.items[1]);
+    if (!string_in(row.items[2], "0 1"))
+        ch->quorum =
+            string_equal(row.items[2], "auto") ? QUORUM_MAJORITY : (int)integer_of(row.items[2]);
+    ch->alter_sync = ch->quorum ? 2 : (int)integer_of(row.items[1]);
     return ST_OK;
 }
 

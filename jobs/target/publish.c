@@ -9,6 +9,7 @@
 #include "jobs/store/files.h"
 #include "jobs/target/emptied.h"
 #include "jobs/target/offer.h"
+#include "jobs/target/quorum.h"
 #include "jobs/target/seal.h"
 #include "jobs/target/settle.h"
 #include "jobs/target/shards.h"
@@ -47,7 +48,7 @@ static void unseal(struct job *job)
 
 /* Reads the target, and pins the client to one replica if it has several. Quorum inserts are turned
  * off, because a staging table has one replica. On a pinned client, the moves wait for the replicas
- * instead. */
+ * instead, and quorum_check counts them. */
 static enum status read_target(struct publisher *publisher, struct error *err)
 {
     struct job *job = publisher->job;
@@ -136,6 +137,17 @@ static enum status withdraw(struct job *job, struct error *err)
     return ST_OK;
 }
 
+/* A job that waits keeps its staged rows. They are not in the ledger yet, so it holds up nobody. */
+static enum status require_quorum(struct publisher *publisher, const struct plan *plan,
+                                  struct error *err)
+{
+    enum status st = quorum_check(plan, QUORUM_IS_UP, err);
+    if (st != ST_FAILED && (st != ST_RETRY || !publisher->is_cancelled))
+        return st;
+    TRY(withdraw(publisher->job, err));
+    return ST_FAILED;
+}
+
 /* Finishes other writers' open batches, and offers the seal until it wins an epoch. *batch is NULL
  * if a batch published meanwhile conflicts with this one. */
 static enum status win_epoch(struct publisher *publisher, const struct plan *plan,
@@ -157,6 +169,7 @@ static enum status win_epoch(struct publisher *publisher, const struct plan *pla
         TRY(offer_conflicts(history, sealed, &is_outdated, err));
         if (is_outdated)
             return ST_OK;
+        TRY(require_quorum(publisher, plan, err));
         TRY(offer_seal(history, plan, sealed, err));
     }
     return ST_OK;
@@ -213,6 +226,8 @@ static enum status finish_sealed(struct publisher *publisher, bool is_resumed, s
     }
     if (st != ST_OK)
         return withdraw_refused(publisher, st, err);
+    if (!publisher->is_cancelled)
+        TRY(quorum_check(&plan, QUORUM_HAS_ROWS, err));
     TRY(history_apply(history, err));
     count_batch(job, batch);
     publisher->planned_at = batch->epoch;
@@ -365,7 +380,9 @@ enum status publish_batch(struct publisher *publisher, const struct batch *batch
     const char *before = publisher->history.ledger.identity;
     TRY(seal_and_finish(publisher, batch, err));
     publisher->history.is_emptied = publisher->was_missing = false;
-    if (batch->is_last && string_equal(before, publisher->history.ledger.identity))
+    /* A sync goes on to use the table, which a swap has made another one. */
+    if (batch->is_last && (publisher->job->statement.kind == STATEMENT_IMPORT ||
+                           string_equal(before, publisher->history.ledger.identity)))
         return ST_OK;
     return read_target(publisher, err);
 }
@@ -403,6 +420,7 @@ enum status publisher_clean(struct publisher *publisher, bool cancelled, struct 
     struct job *job = publisher->job;
     if (!json_object_get(job->checkpoint, PLAN_KEY) || (staging_is_sealed(job) && !cancelled))
         return ST_OK;
+    publisher->is_cancelled = cancelled;
     /* The ledger may hold a seal that a restored checkpoint does not. */
     enum status st = read_target_and_history(publisher, err);
     if (st == ST_RETRY || st == ST_STOPPED)

@@ -21,6 +21,7 @@ struct publisher {
     struct history history;
     int64_t planned_at; /* The last epoch that the caller has taken into account. */
     bool was_missing;
+    bool is_cancelled;
 };
 
 struct rejects {

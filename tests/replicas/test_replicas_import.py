@@ -3,6 +3,7 @@
 import pytest
 
 from harness.balancer import Balancer
+from harness.cluster import AUXILIARY_KEEPER
 from harness.fault_proxy import FaultProxy
 from harness.service import eventually
 from tests.jobs.test_exactly_once import fill, ids, ids_of, staging
@@ -161,6 +162,55 @@ def test_quorum_and_waiting_for_a_replica_that_is_down(cluster, db, sql, replica
     sql.text(folder.into("t WITH (mode = 'replace')") + " SETTINGS alter_sync = 2")
     cluster.start(cluster.replicas)
     assert everywhere(cluster, db, replicas) == ids_of(range(3))
+
+
+def wait_for_error(client, job, text):
+    eventually(lambda: text in (client.row(f"SHOW JOB {job}")["error"] or ""))
+
+
+def test_nothing_is_published_below_the_quorum(cluster, sql, replicas, folder):
+    make_table(replicas[0])
+    fill(folder, [0])
+    cluster.replicas[1].shut_down()
+    for quorum in ("'auto'", "2"):
+        job = sql.row(folder.into() + f" ASYNC SETTINGS insert_quorum = {quorum}")["job_id"]
+        wait_for_error(sql, job, "insert_quorum asks for 2 replicas")
+        if quorum == "'auto'":
+            sql.text(f"CANCEL JOB {job}")
+            eventually(lambda: not staging(replicas[0]))
+        assert ids(replicas[0]) == []
+    cluster.start(cluster.replicas)
+    assert sql.row(f"WAIT JOB {job}")["rows"] == 10
+    assert [ids(replica) for replica in replicas] == [ids_of([0])] * 2
+
+
+def test_a_job_ends_once_the_quorum_has_its_rows(cluster, sql, replicas, folder):
+    """The second replica is up when the move begins, and goes down without the rows."""
+    make_table(replicas[0])
+    fill(folder, [0])
+    replicas[1].text("SYSTEM STOP REPLICATION QUEUES t")
+    job = sql.row(folder.into() + " ASYNC SETTINGS insert_quorum = 2")["job_id"]
+    queued = "SELECT count() FROM system.replication_queue WHERE database = database()"
+    eventually(lambda: replicas[1].value(f"{queued} AND table = 't'"))
+    cluster.replicas[1].shut_down()
+    wait_for_error(sql, job, "1 got the rows")
+    cluster.start(cluster.replicas)
+    assert sql.row(f"WAIT JOB {job}")["rows"] == 10
+    assert [ids(replica) for replica in replicas] == [ids_of([0])] * 2
+
+
+def test_the_grants_for_a_quorum(db, sql, replicas, folder, loader):
+    make_table(replicas[0], EXPLICIT.replace("('", f"('{AUXILIARY_KEEPER}:"))
+    fill(folder, [0])
+    statement = folder.into() + " SETTINGS insert_quorum = 2"
+    for table in ("system.replicas", "system.zookeeper"):
+        message = loader(sql).error(statement).message
+        assert "insert_quorum" in message
+        assert table in message
+        assert ids(replicas[0]) == []
+        replicas[0].text(f"GRANT SELECT ON {table} TO {db}")
+    assert loader(sql).row(statement)["rows"] == 10
+    assert ids(replicas[1]) == ids_of([0])
 
 
 @pytest.mark.parametrize("has_grants", [True, False])
