@@ -115,7 +115,8 @@ demo: packages engine
 test: tools
 	@$(MAKE) --no-print-directory all
 	@$(MAKE) --no-print-directory $(SANITIZED) all $(if $(ONLY),,unit)
-	$(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses=3) $(PYTEST_FLAGS)
+	$(VENV)/python -m pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses=3) $(PYTEST_FLAGS) \
+	    $(if $(SERVER),--ignore=tests/replicas --ignore=tests/upgrade)
 	@set -e; for server in $(if $(ONLY)$(SERVER),,25.8 26.12); do \
 	    SERVER=$$server $(VENV)/python -m pytest --numprocesses=2 tests/files/test_values.py \
 	        tests/files/test_conversions.py::test_dates_and_times; done

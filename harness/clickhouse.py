@@ -31,9 +31,10 @@ ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "CLICKHOUSE_WATCHDOG_ENABLE": "0",
 }
-# Loaded as a library, 25.8's ORC reader asks jemalloc about memory that libc gave it, and
-# crashes if that lies in libc's main heap. This keeps its threads out of that heap.
-OWN_HEAPS = {"MALLOC_ARENA_MAX": "4096"}
+# Loaded as a library, 25.8 gives the ORC reader a memory pool that asks jemalloc about memory from
+# libc, and crashes. With orc::ReaderOptions::setMemoryPool idle, the reader keeps its own pool.
+KEEP_ORC_POOL = """void *_ZN3orc13ReaderOptions13setMemoryPoolERNS_10MemoryPoolE(void *options)
+{ return options; }"""
 SERVER_CONFIG = f"""<path>data/</path><access_control_path>access/</access_control_path>
 <user_files_path>{tempfile.gettempdir()}/</user_files_path><mlock_executable>0</mlock_executable>
 <logger><level>warning</level><console>1</console></logger>
@@ -53,6 +54,15 @@ def _build(version: str) -> tuple[Path, str]:
         raise SystemExit(f"SERVER is {version}, not one of {', '.join([*WHEELS, EMBEDDED])}")
     spec, program = WHEELS[version]
     return next(packages.wheel(spec).glob("chdb/_chdb*.so")), program
+
+
+def _orc_repair() -> Path:
+    def install(folder: Path) -> None:
+        folder.mkdir()
+        (folder / "pool.c").write_text(KEEP_ORC_POOL)
+        packages.run("cc", "-shared", "-fPIC", "-o", "pool.so", "pool.c", cwd=folder)
+
+    return packages.cached("orc-pool", KEEP_ORC_POOL, install) / "pool.so"
 
 
 def _command(library: Path, program: str) -> list[str]:
@@ -117,7 +127,7 @@ class ClickHouse(Service):
         profiles: Mapping[str, str] | None = None,
     ) -> None:
         library, program = _build(version)
-        environment = ENVIRONMENT | (OWN_HEAPS if program == "server" else {})
+        environment = ENVIRONMENT | ({"LD_PRELOAD": str(_orc_repair())} if version == LTS else {})
         super().__init__(folder, port or free_port(), _command(library, program), environment)
         self.version = version
         self.profiles = profiles or {}

@@ -9,12 +9,11 @@
 #define ZONE " ?(?:[Zz]|UTC|([+-])(0[0-9]|1[0-4])(?::?([0-5][0-9]))?)?"
 
 /* clang-format off */
-/* Microseconds since 1970, or NULL, from the groups of DAY, CLOCK and ZONE. The server would roll
- * 30 February into March, so the day must print back as it was. */
+/* Microseconds since 1970, or NULL, from the groups of DAY, CLOCK and ZONE. Unlike the functions
+ * for dates, this one refuses 30 February, and knows every year on every server. */
 #define TICKS(pattern, text) \
     LET("g", "extractGroups(" text ", '^" pattern "$')", \
-        "if(notEmpty(g) AND substring(toString(toDateTime64OrZero(g[1], 3, 'UTC')), 1, 10) = g[1] " \
-        "AND g[1] >= '0001', reinterpret(toDateTime64OrZero(g[1], 3, 'UTC'), 'Int64') * 1000 + " \
+        "if(g[1] >= '0001', (toModifiedJulianDayOrNull(g[1]) - 40587) * 86400000000 + " \
         "(toInt64OrZero(g[2]) * 3600 + toInt64OrZero(g[3]) * 60 + toInt64OrZero(g[4]) + " \
         "if(g[6] = '-', 60, -60) * (toInt64OrZero(g[7]) * 60 + toInt64OrZero(g[8]))) * 1000000 + " \
         "toInt64OrZero(rightPad(g[5], 6, '0')), NULL)")

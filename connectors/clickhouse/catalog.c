@@ -210,6 +210,15 @@ enum status catalog_ensure_database(struct clickhouse *ch, struct arena *arena,
                               err);
 }
 
+enum status catalog_has_engine(struct clickhouse *ch, struct arena *arena, const char *engine,
+                               bool *exists, struct error *err)
+{
+    const char *sql =
+        arena_printf(arena, "SELECT count() FROM system.table_engines WHERE name = %s",
+                     sql_string(arena, engine));
+    return ask(ch, arena, sql, exists, err);
+}
+
 enum status catalog_has_grant(struct clickhouse *ch, struct arena *arena, const char *grant,
                               bool *granted, struct error *err)
 {

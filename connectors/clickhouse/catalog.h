@@ -47,4 +47,8 @@ MUST_CHECK enum status catalog_ensure_database(struct clickhouse *ch, struct are
 /* grant is what follows CHECK GRANT, such as "S3 ON *.*". */
 MUST_CHECK enum status catalog_has_grant(struct clickhouse *ch, struct arena *arena,
                                          const char *grant, bool *granted, struct error *err);
+
+/* Some table engines can be left out when the server is built. */
+MUST_CHECK enum status catalog_has_engine(struct clickhouse *ch, struct arena *arena,
+                                          const char *engine, bool *exists, struct error *err);
 #endif

@@ -224,6 +224,9 @@ static void write_message(char *message, struct error *err)
         error_advise(
             err, ". This server reads ORC times only from 1678 to 2262. ClickHouse %s reads any",
             feature_since(FEATURE_FAR_ORC_TIMES));
+    if (strstr(message, "INT96 timestamp out of range: julian day"))
+        error_advise(err, ". ClickHouse %s reads INT96 times up to the year 9999",
+                     feature_since(FEATURE_FAR_TIMES));
     if (row_number && !file)
         error_append(err, " (row %lld)", row_number);
 }

@@ -7,7 +7,9 @@
 #include "parser/options.h"
 #include "parser/quote.h"
 
-#define MAX_BRACED_NAMES 8
+/* Each name that a glob allows for costs the server time. A key of 1024 bytes has at most 512. */
+#define USUAL_BRACED_NAMES 8
+#define MAX_BRACED_NAMES 512
 
 /* Where the bucket's name ends in a host such as bucket.s3.eu-west-1.amazonaws.com, else 0. These
  * are the services whose hosts the server itself reads that way. */
@@ -101,20 +103,41 @@ static const char *collection_function(struct arena *arena, const struct file_se
 /* On older servers two stars pass over keys with a brace below the first folder. Each further pair
  * lets in one more such name, and {a,,b}, which can match nothing, keeps the pairs apart. */
 static const char *with_braced_names(struct arena *arena, const struct file_session *session,
-                                     const char *key)
+                                     const char *key, size_t count)
 {
     if (!string_ends_with(key, "**") || server_has(session->clickhouse, FEATURE_ANY_DEPTH_GLOBS))
         return key;
-    for (int i = 0; i < MAX_BRACED_NAMES; i++)
-        key = arena_printf(arena, "%s{a,,b}**", key);
-    return key;
+    struct text glob = text_new(arena);
+    text_add(&glob, key);
+    while (count--)
+        text_add(&glob, "{a,,b}**");
+    return glob.data;
+}
+
+const char *bucket_full_glob(struct arena *arena, const struct file_session *session,
+                             const char *key)
+{
+    return with_braced_names(arena, session, key, MAX_BRACED_NAMES - USUAL_BRACED_NAMES);
+}
+
+static size_t braced_names_for(struct strings paths)
+{
+    EACH (path, paths) {
+        size_t braces = 0;
+        for (const char *at = *path; (at = strpbrk(at, "{}")); at++)
+            braces++;
+        if (braces > USUAL_BRACED_NAMES)
+            return MAX_BRACED_NAMES;
+    }
+    return USUAL_BRACED_NAMES;
 }
 
 const char *bucket_function(struct arena *arena, const struct file_session *session,
                             const struct bucket *bucket, const char *key,
                             const struct read_request *request)
 {
-    const char *url = key_url(arena, bucket, with_braced_names(arena, session, key)),
+    key = with_braced_names(arena, session, key, braced_names_for(request->paths));
+    const char *url = key_url(arena, bucket, key),
                *collection = options_text(bucket->options, "named_collection", NULL);
     if (collection)
         return collection_function(arena, session, collection, url, request);

@@ -33,4 +33,8 @@ struct file_reader bucket_reader(struct arena *arena, const struct file_session 
 /* A query for (path, version, size) of what the key matches. */
 const char *bucket_listing_sql(struct arena *arena, const struct file_session *session,
                                const struct bucket *bucket, const char *key);
+
+/* The glob, widened so that its listing has every key, however many of its names hold a brace. */
+const char *bucket_full_glob(struct arena *arena, const struct file_session *session,
+                             const char *key);
 #endif

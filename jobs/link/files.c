@@ -79,15 +79,11 @@ static struct read_plan unite_schemas(struct load *load, struct typed_files *typ
 static enum status keep_reader_limits(struct load *load, struct read_plan *united,
                                       struct error *err)
 {
-    struct described_file files = {0};
-    EACH (group, load->groups) {
-        const struct read_plan *own = &(*group)->read_plan;
-        files.has_int96 |= string_in(own->format, "Parquet") && own->checks.count;
-        if (options_find(own->settings, NEW_PARQUET_READER))
+    EACH (group, load->groups)
+        if (options_find((*group)->read_plan.settings, NEW_PARQUET_READER))
             united->settings = options_with(load->arena, united->settings, NEW_PARQUET_READER, "1");
-    }
-    return reader_limits_apply(load->arena, server_features(load->job->clickhouse), files, united,
-                               err);
+    return reader_limits_apply(load->arena, server_features(load->job->clickhouse),
+                               (struct described_file){0}, united, err);
 }
 
 /* An engine table reads all its files in one way. */

@@ -73,6 +73,17 @@ static enum status add_engine_table(struct job *job, const struct link_table *ta
     return ST_OK;
 }
 
+static enum status check_engine(struct job *job, const char *engine, struct error *err)
+{
+    bool exists;
+    TRY(catalog_has_engine(job->clickhouse, job->arena, engine, &exists, err));
+    return exists ? ST_OK
+                  : error_set(err, CH_NOT_IMPLEMENTED,
+                              "This ClickHouse was built without the %s table engine, which the "
+                              "link needs. Use IMPORT or SYNC, or a build that has it",
+                              engine);
+}
+
 static enum status explain(struct job *job, struct strings *statements, struct error *err)
 {
     struct arena *arena = job->arena;
@@ -86,6 +97,7 @@ static enum status explain(struct job *job, struct strings *statements, struct e
     const char *comment =
         arena_printf(arena, COMMENT_START "%s", source_shown_location(arena, &job->source));
     TRY(check_view_name(job, comment, err));
+    TRY(check_engine(job, connector->link->engine, err));
     TRY(connector->offers & OFFERS_FILES
             ? link_plan_files(job, &link, err)
             : connector->link->plan(arena, &job->source, job->stop, &link, err));

@@ -74,13 +74,12 @@ enum status reader_limits_apply(struct arena *arena, struct features features,
             read_plan->settings = options_with(arena, read_plan->settings, NEW_ARROW_READER, "0");
         /* Ask for the reader of later versions, which this server has but does not use by default.
          */
-        if (!features.has[FEATURE_PARQUET_NULL_STRUCTS] && string_in(format, "Parquet") &&
-            holds_struct(field->type, true))
+        if (string_in(format, "Parquet") &&
+            ((!features.has[FEATURE_PARQUET_NULL_STRUCTS] && holds_struct(field->type, true)) ||
+             (!features.has[FEATURE_CHECKED_TIMES] && file.has_int96)))
             read_plan->settings = options_with(arena, read_plan->settings, NEW_PARQUET_READER, "1");
     }
-    bool is_checked = features.has[FEATURE_CHECKED_TIMES] ||
-                      options_find(read_plan->settings, NEW_PARQUET_READER);
-    if (!is_checked && (file.has_int96 || string_in(format, "ORC")))
+    if (!features.has[FEATURE_CHECKED_TIMES] && string_in(format, "ORC"))
         refuse_wrapped_times(arena, read_plan);
     return ST_OK;
 }

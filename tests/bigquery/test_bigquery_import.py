@@ -6,6 +6,7 @@ from harness.bigquery import PROJECT
 from harness.clickhouse import ClickHouse, cluster_config
 from harness.service import eventually, free_port
 from harness.sql import quote
+from tests.bigquery.test_bigquery_types import LAST
 
 
 def table_facts(sql, column):
@@ -67,7 +68,7 @@ def test_each_partitioning_carries_over(sql, bq, front, partitioning, partitions
     bq.run(
         "CREATE TABLE @src (id INT64, seen TIMESTAMP)",
         "INSERT INTO @src VALUES (-10, '2024-01-01 01:00:00'), (-1, '2024-01-01 02:00:00'), "
-        "(0, '2024-02-01 02:00:00'), (10, '9999-01-01 00:00:00'), (-99, NULL)",
+        f"(0, '2024-02-01 02:00:00'), (10, '{LAST} 00:00:00'), (-99, NULL)",
     )
     edit_table(front, **partitioning)
     notes = sql.row(bq.into())["notes"]

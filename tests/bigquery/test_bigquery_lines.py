@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from harness.clickhouse import HAS_FAR_TIMES
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES
 from harness.minio import KEYS
 from harness.sql import quote
 
@@ -183,6 +183,7 @@ def test_values_are_exact_or_refused(sql, load, kind):
     good, bad = VALUES[kind]
     lines = [f'{{"n": {n}, "V": {text}}}' for n, text in enumerate([*good, "null", *bad])]
     schema = [field("n", "integer"), field("v", kind)]
+    options = f"max_bad_records = {len(bad)}"
     if kind == "BYTES" and not sql.rows(
         "SELECT 1 FROM system.functions WHERE name = 'tryBase64Decode'"
     ):
@@ -190,9 +191,13 @@ def test_values_are_exact_or_refused(sql, load, kind):
         return
     if kind in ("DATE", "DATETIME", "TIMESTAMP") and not HAS_FAR_TIMES:
         far = next(line for line in lines if '"0001-' in line or '"9999-' in line)
-        assert "field v" in sql.error(load(schema, far)).message
-        return
-    job = sql.row(load(schema, *lines, options=f"max_bad_records = {len(bad)}"))
+        assert FAR_TIME_REFUSAL in sql.error(load(schema, far)).message
+        good = {
+            text: None if stored[:4] in ("0001", "9999") else stored
+            for text, stored in good.items()
+        }
+        options += ", out_of_range = 'null'"
+    job = sql.row(load(schema, *lines, options=options))
     stored = sql.value("SELECT groupArray(tuple(toString(v))).1 FROM (SELECT v FROM t ORDER BY n)")
     assert (stored, job["rejected"]) == ([*good.values(), None], len(bad))
 

@@ -5,8 +5,10 @@ import http.client
 
 import pytest
 
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES
 from harness.fault_proxy import FaultProxy
 from harness.service import eventually
+from tests.bigquery.test_bigquery_types import FIRST, LAST
 
 
 def caught_up(sql, query):
@@ -22,7 +24,7 @@ def ids(sql):
     ("kind", "values", "way"),
     [
         ("TIMESTAMP", "'2024-01-01', '2024-01-09 23:30:00', '2024-01-10', '2024-01-11'", "staged"),
-        ("DATETIME", "'0001-01-01', '1969-12-31 23:00:00', '1970-01-01', '1971-01-01'", "paged"),
+        ("DATETIME", f"'{FIRST}', '1969-12-31 23:00:00', '1970-01-01', '1971-01-01'", "paged"),
         ("DATE", "'2024-01-01', '2024-01-09', '2024-01-10', '2024-01-20'", "staged"),
         ("INT64", "-9000000, -5, 5, 9000000", "paged"),
     ],
@@ -90,7 +92,7 @@ def test_an_empty_table_fills_on_the_schedule(sql, bq, front):
 
 
 def test_a_row_from_the_future_hides_no_later_ones(sql, bq):
-    bq.run("CREATE TABLE @src AS SELECT 1 id, TIMESTAMP '9999-01-01' seen")
+    bq.run(f"CREATE TABLE @src AS SELECT 1 id, TIMESTAMP '{LAST}' seen")
     sql.row(bq.sync("cursor = 'seen'"))
     assert ids(sql) == [1]
     bq.run("INSERT @src VALUES (2, CURRENT_TIMESTAMP())")
@@ -163,6 +165,9 @@ def test_dates_widen_when_a_far_one_comes(sql, bq, options):
         "INSERT @src VALUES (1, '0001-01-01', '2024-01-01')",
     )
     sql.row(bq.sync("cursor = 'id'" + options))
+    if not HAS_FAR_TIMES:
+        assert FAR_TIME_REFUSAL in sql.error("WAIT JOB t").message
+        return
     assert caught_up(sql, "SELECT since, till FROM t") == [("0001-01-01 00:00:00", "2024-01-01")]
     bq.run("INSERT @src VALUES (2, NULL, '9999-12-31')")
     assert caught_up(sql, "SELECT till FROM t ORDER BY id") == [

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.clickhouse import ClickHouse
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES, ClickHouse
+
+FIRST, LAST = ("0001-01-01", "9999-12-31") if HAS_FAR_TIMES else ("1900-01-01", "2299-12-31")
 
 # BigQuery's type, ClickHouse's, and pairs of a literal and its text in ClickHouse.
 SCALARS = [
@@ -31,22 +33,21 @@ SCALARS = [
         [(f"BIGNUMERIC '{v}'", v) for v in ["-0.000000000000000001", "1" * 20]],
     ),
     ("DATE", "Date32", [("'1900-01-01'", "1900-01-01"), ("'2299-12-31'", "2299-12-31")]),
-    (
-        "DATE",
-        "DateTime64(0, 'UTC')",
-        [(f"'{v}'", f"{v} 00:00:00") for v in ["0001-01-01", "9999-12-31"]],
-    ),
     ("TIME", "Time64(6)", [(f"'{v}'", v) for v in ["00:00:00.000000", "23:59:59.999999"]]),
     *(
         (
             kind,
             "DateTime64(6, 'UTC')",
-            [(f"'{v}'", v) for v in ["0001-01-01 00:00:00.000001", "9999-12-31 23:59:59.999999"]],
+            [(f"'{v}'", v) for v in [f"{FIRST} 00:00:00.000001", f"{LAST} 23:59:59.999999"]],
         )
         for kind in ["DATETIME", "TIMESTAMP"]
     ),
     ("JSON", "String", [("JSON '{\"a\":[1,null]}'", '{"a":[1,null]}'), ("JSON '\"1\"'", '"1"')]),
 ]
+if HAS_FAR_TIMES:
+    SCALARS += [
+        ("DATE", "DateTime64(0, 'UTC')", [(f"'{v}'", f"{v} 00:00:00") for v in [FIRST, LAST]])
+    ]
 
 
 def fill_with_scalars(bq):
@@ -80,6 +81,17 @@ def test_scalars_are_exact_whatever_the_servers_zone(tmp_path, new_gateway, bq, 
         for way in bq.ways:
             sql.row(bq.into(way, way=way))
             check_scalars(sql, way)
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP"])
+def test_the_year_9999_is_kept_or_refused(sql, bq, way, kind):
+    bq.run(f"CREATE TABLE @src AS SELECT {kind} '9999-12-31' till")
+    if HAS_FAR_TIMES:
+        sql.row(bq.into(way=way))
+    else:
+        assert FAR_TIME_REFUSAL in sql.error(bq.into(way=way)).message
+        sql.row(bq.into(way=way, options="out_of_range = 'clamp'"))
+    assert sql.value("SELECT toString(till) FROM t").startswith(LAST)
 
 
 def test_timezone_places_a_datetime_and_leaves_a_timestamp(sql, bq, way):
@@ -122,7 +134,7 @@ def test_repeated_records_read_by_path(sql, bq, front, way):
         "CREATE TABLE @src (id INT64, tags ARRAY<STRING>, items ARRAY<STRUCT<spending INT64, "
         "sold TIME, parts ARRAY<STRUCT<day DATE, sizes ARRAY<NUMERIC>>>>>)",
         "INSERT INTO @src VALUES (1, ['a', ''], [STRUCT(320, TIME '01:02:03.000004', "
-        "[STRUCT(DATE '9999-12-31', [NUMERIC '1.5'])]), STRUCT(20, TIME '00:00:00', "
+        f"[STRUCT(DATE '{LAST}', [NUMERIC '1.5'])]), STRUCT(20, TIME '00:00:00', "
         "[STRUCT(DATE '2024-01-01', [NUMERIC '2'])])])",
         "INSERT INTO @src (id) VALUES (2)",
     )
@@ -131,7 +143,7 @@ def test_repeated_records_read_by_path(sql, bq, front, way):
         "SELECT tags, arraySum(items.spending), toString(items.sold[1]), "
         "arrayMap(d -> toYear(d[1]), items.parts.day), items.parts.sizes FROM t ORDER BY id"
     ) == [
-        (["a", ""], 340, "01:02:03.000004", [9999, 2024], [[[1.5]], [[2]]]),
+        (["a", ""], 340, "01:02:03.000004", [int(LAST[:4]), 2024], [[[1.5]], [[2]]]),
         ([], 0, None, [], []),
     ]
 

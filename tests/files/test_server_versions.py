@@ -126,6 +126,13 @@ def test_two_stars_also_match_no_folder(sql, folder, minio, name, kind):
     assert sql.value("SELECT sum(n) FROM t") == 15
 
 
+def test_a_key_with_many_braces_is_found(sql, minio, name):
+    for number, path in enumerate(["a.csv", "{a}/" * 9 + "a.csv", "{/" * 400 + "a.csv"]):
+        minio.put(f"{name}/{path}", f"n\n{number}\n".encode())
+    sql.text(f"IMPORT FROM s3 '{minio.url(name)}/' INTO t WITH ({KEYS})")
+    assert sql.tuples("SELECT n FROM t ORDER BY n") == [(0,), (1,), (2,)]
+
+
 def test_a_file_that_goes_away_is_not_taken_for_loaded(clickhouse, new_gateway, folder):
     folder.parquet("a.parquet", {"n": [1]})
     folder.parquet("b.parquet", {"n": [2]})
@@ -214,6 +221,14 @@ def test_a_far_time_in_nanoseconds_never_wraps_round(sql, folder, clickhouse, fi
         message = sql.error(folder.into()).message
         assert file in message
         assert "ClickHouse 26.7" in message
+
+
+def test_int96_times_keep_their_nanoseconds(sql, folder):
+    ticks = [-1, 1_600_000_000_123_456_789]
+    column = {"at": pa.array(ticks, pa.timestamp("ns"))}
+    folder.parquet("a.parquet", column, use_deprecated_int96_timestamps=True)
+    sql.text(folder.into())
+    assert sql.value("SELECT arraySort(groupArray(toUnixTimestamp64Nano(at))) FROM t") == ticks
 
 
 def test_json_keys_in_any_case(sql, folder):

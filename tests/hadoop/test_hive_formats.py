@@ -7,6 +7,8 @@ import json
 import pyarrow as pa
 import pytest
 
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES
+
 pytestmark = pytest.mark.xdist_group("hadoop")
 
 # Hive's type, a value in HiveQL, the created column's type, and the value there.
@@ -110,9 +112,17 @@ def test_text_that_hive_would_read_as_null_is_an_error(sql, hive):
     assert sql.text("SELECT * FROM t ORDER BY n") == "1\tnan\n2\t-inf"
 
 
+def assert_nothing_loads(sql, hive):
+    assert "ClickHouse 26.7" in sql.error(hive.into("refused")).message
+    assert "refused" not in sql.tables() or sql.value("SELECT count() FROM refused") == 0
+
+
 def test_far_dates_and_times(sql, hive):
     hive.create("(d date, ts timestamp)")
     hive.folder.put("t/a", "9999-12-31\x019999-12-31 23:59:59.5\n")
+    if not HAS_FAR_TIMES:
+        assert FAR_TIME_REFUSAL in sql.error(hive.into()).message
+        return
     sql.text(hive.into())
     assert sql.text("SELECT * FROM t") == "9999-12-31 00:00:00.000\t9999-12-31 23:59:59.500000"
 
@@ -125,6 +135,9 @@ def test_far_and_early_times_as_hive_writes_them(sql, hive, stored_as):
         "(3, '1500-01-01', NULL), (4, NULL, '1500-01-01 00:00:00'), "
         "(5, NULL, '2020-01-01 00:00:00.000000001'), (6, NULL, '9999-12-31 23:59:59.999999999')"
     )
+    if not HAS_FAR_TIMES:
+        assert_nothing_loads(sql, hive)
+        return
     options = "timezone = 'Asia/Shanghai', max_bad_records = 4"
     sql.text(hive.into(options=options))
     assert sql.tuples("SELECT * FROM t ORDER BY id") == [
@@ -145,6 +158,11 @@ def test_orc_times_are_what_hive_reads_back(sql, hive):
     times = ["1969-12-31 23:59:58.5", "1969-12-31 23:59:59.5", "9999-12-31 00:00:00.5"]
     hive.create("(list array<timestamp>) STORED AS ORC")
     hive.run(f"INSERT INTO t SELECT array({', '.join(f'timestamp {time!r}' for time in times)})")
+    if not HAS_FAR_TIMES:
+        assert_nothing_loads(sql, hive)
+        hive.run(
+            f"INSERT OVERWRITE TABLE t SELECT array(timestamp {times[0]!r}, timestamp {times[1]!r})"
+        )
     sql.text(hive.into())
     stored = [time.rstrip("0") for time in sql.value("SELECT list FROM t")]
     assert stored == json.loads(hive.run("SELECT * FROM t")[0][0])

@@ -16,6 +16,7 @@ import pytest
 from harness.clickhouse import ClickHouse, password_of
 from harness.minio import KEYS, SECRET_KEY
 from harness.mongo import Mongod
+from tests.mongo.documents import link_is_refused
 
 pytestmark = pytest.mark.xdist_group("hadoop")
 
@@ -161,6 +162,8 @@ def mongod(tmp_path_factory):
 @pytest.mark.parametrize("block_size", [2, 4, 5, 65536])
 def test_mongo_rows_come_once(sql, mongod, name, block_size):
     server, client = mongod
+    if link_is_refused(sql, f"mongo '{server.uri(f'{name}.c')}'"):
+        return
     client[name].c.insert_many([{"v": number} for number in range(9)])
     sql.text(f"LINK TABLE t FROM mongo '{server.uri(f'{name}.c')}'")
     client[name].c.insert_one({"v": 9})
@@ -172,6 +175,8 @@ def test_mongo_rows_come_once(sql, mongod, name, block_size):
 
 def test_mongo_values(sql, mongod, name):
     server, client = mongod
+    if link_is_refused(sql, f"mongo '{server.uri(f'{name}.c')}'"):
+        return
     key, moment = bson.ObjectId(), datetime.datetime(1960, 1, 2, 3, 4, 5, 678000)
     document = {
         "big": 2**60 + 1,

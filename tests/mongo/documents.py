@@ -192,3 +192,13 @@ def assert_equal(sql, table, collection, where=None):
                 assert same_bson(rest[name], document[name]), (key, name)
             else:
                 assert holds(row.get(name), document.get(name)), (key, name, row, document)
+
+
+def link_is_refused(sql, location):
+    """True on a server without the MongoDB engine, once the refusal has been checked."""
+    if sql.rows("SELECT 1 FROM system.table_engines WHERE name = 'MongoDB'"):
+        return False
+    message = sql.error(f"LINK TABLE t FROM {location}").message
+    assert "built without the MongoDB table engine" in message
+    assert sql.tables() == []
+    return True
