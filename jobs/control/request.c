@@ -18,7 +18,7 @@ static struct login copy_login(struct arena *arena, struct login login)
     return login_from_text(arena, login_to_text(arena, login));
 }
 
-/* A user who may not change the settings gets by with the profile's. */
+/* If the user may not change settings, this asks again without any. */
 static enum status ask_identity(struct clickhouse *ch, struct arena *arena, struct rows *rows,
                                 struct error *err)
 {

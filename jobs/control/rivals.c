@@ -63,7 +63,7 @@ enum status rivals_cancel(struct request *request, const struct job *draft, stru
                              rival->id, rival->shown_target);
     EACH (rival, rivals)
         TRY(cancel_job(request->gateway, rival->id, err));
-    /* Their cleaning could drop what the new job makes. */
+    /* A rival's cleanup could drop the tables that the new job makes. */
     TRY(list_rivals(draft, &rivals, err));
     if (!rivals.count)
         return ST_OK;

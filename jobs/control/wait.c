@@ -45,7 +45,7 @@ static enum status check_job(struct waiter *waiter, struct error *err)
     struct job_record job;
     arena_reset(waiter->scratch);
     waiter->last_check = clock_steady();
-    /* First, so that the record shows what the sync saved before it caught up. */
+    /* Ask before reading the record, so that it shows what the sync saved when it caught up. */
     bool caught_up =
         waiter->is_continuous && activity_await(request->gateway->activity, id, waiter->began);
     TRY(store_job_get(request->gateway->store, waiter->scratch, id, &job, err));
@@ -125,8 +125,8 @@ static enum status wait_with_stand_in(struct waiter *waiter, struct error *err)
     /* A cut connection leaves the query running. */
     if (!killed && clickhouse_end(stand_in.other, query.id, &ending) != ST_OK)
         return waiter->outcome;
-    /* After this, the server has let go of the id, which the answer takes. And one that cancelled
-     * its queries because it shuts down does not answer. */
+    /* This query makes the server release the id, which the answer needs. It also tells a KILL from
+     * a shutdown: a server that is shutting down does not answer. */
     if (clickhouse_execute(stand_in.other, "SELECT 1", &ending) == ST_OK && killed) {
         atomic_store(&request->caller->cancelled, true);
         stop_request(&request->caller->left);

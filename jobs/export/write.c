@@ -110,7 +110,7 @@ enum status export_write(struct exporter *exporter, struct strings *script, stru
     TRY(export_list(exporter, &contents, err));
     if (contents.largest_own - FILE_OVERHEAD_BYTES <= exporter->max_file_size)
         return ST_OK;
-    /* The sample misled. Staging weighs every row. */
+    /* The sample underestimated the rows. A staged export measures every one. */
     TRY(export_remove(exporter, contents.own, err));
     return export_write_staged(exporter, NULL, err);
 }

@@ -48,7 +48,8 @@ int64_t cursor_floor(const struct cursor_column *cursor, int64_t highest, double
 {
     int64_t lowest = INT64_MIN, floor;
     if (cursor->kind != TYPE_INTEGER) {
-        /* One row dated in the future must not hide all that come before then. */
+        /* Capped at the present, so that one row dated in the future does not hide the rows that
+         * arrive before then. */
         int64_t present = (int64_t)ticks_in(cursor, now);
         highest = highest < present ? highest : present;
         lowest = (int64_t)ticks_in(cursor, FIRST_SECOND);

@@ -291,7 +291,7 @@ enum status poll_maintain_target(struct poll *poll, struct error *err)
     enum status st = versioned_purge(job->clickhouse, poll->arena, &purge, &failure);
     if (purge.merged)
         json_object_set_new(job->checkpoint, OPTIMIZED_KEY, json_integer((json_int_t)clock_wall()));
-    /* The table reads right all the same, and the next round tries again. */
+    /* A failure here leaves the table correct, and the next round tries again. */
     if (st == ST_OK)
         json_object_del(job->notes, "purge");
     else if (st != ST_STOPPED)

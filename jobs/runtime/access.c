@@ -24,7 +24,8 @@ enum status require_source_grant(struct clickhouse *ch, struct arena *arena, con
     return require_grant(ch, arena, user, wanted, err);
 }
 
-/* A line each; a header has a colon before any '=', which an encoded parameter cannot. */
+/* One line for each header and parameter. A header has a colon before any '=', which an encoded
+ * parameter cannot have. */
 const char *login_to_text(struct arena *arena, struct login login)
 {
     return arena_printf(arena, "%s\n%s", strings_join(arena, login.headers, "\n"),

@@ -22,8 +22,8 @@ static json_t *member_tables(const struct job *job)
 
 static enum status save_snapshot(struct job *job, struct error *err)
 {
-    /* The counts in the record run ahead of what is safe, so the safe ones go with the checkpoint.
-     */
+    /* The record's counts include work in progress, so the committed counts are saved in the
+     * checkpoint. */
     struct arena *arena = arena_new();
     const struct job_counts *counts = &job->counts;
     json_t *saved = json_pack("{sO sI ss* sI sI sI sI}", "runner", job->checkpoint, "version",

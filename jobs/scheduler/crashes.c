@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define MAX_CRASHES 3
-/* A process that has lived this long ends the row of crashes. */
+/* Once the process has run this long, the count of consecutive crashes starts over. */
 #define STABLE_SECONDS 600
 #define ANY_JOB "*"
 #define SIGNAL_STACK_SIZE (64 * KIB)

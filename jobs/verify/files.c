@@ -152,7 +152,7 @@ struct delegation {
     void *context;
 };
 
-/* What the load counts and notes is not the comparison's. */
+/* Keeps the load's counts and notes out of the comparison's. */
 static enum status delegate(struct job *job, void *context, struct error *err)
 {
     const struct delegation *delegation = context;
