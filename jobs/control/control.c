@@ -77,6 +77,20 @@ static enum status resume_held(struct control *control, struct error *err)
     return transition_family(control, TRANSITION_RESUME, err);
 }
 
+static enum status resume_tables_held(struct control *control, struct error *err)
+{
+    struct job *job = &control->job;
+    const json_t *behind = json_owned(control->arena, json_loads(control->record.behind, 0, NULL));
+    TRY(resume_held(control, err));
+    if (!json_object_size(behind))
+        return ST_OK;
+    TRY(job_open(control->gateway, control->arena, control->id, job, err));
+    if (!job->runner->resume)
+        return ST_OK;
+    job->runner->resume(job);
+    return record_save_statement(job, err);
+}
+
 static enum status set_options(struct job *job, struct options changes, struct error *err)
 {
     const struct connector *connector = job->source.connector;
@@ -225,7 +239,7 @@ enum status update_job(struct request *request, const char *id, const struct job
 enum status control_job(struct request *request, const char *id, struct error *err)
 {
     static control_fn *const actions[] = {[STATEMENT_PAUSE_JOB] = pause_held,
-                                          [STATEMENT_RESUME_JOB] = resume_held,
+                                          [STATEMENT_RESUME_JOB] = resume_tables_held,
                                           [STATEMENT_CANCEL_JOB] = cancel_held,
                                           [STATEMENT_DROP_JOB] = drop_held,
                                           [STATEMENT_ALTER_JOB] = alter_held};

@@ -71,6 +71,8 @@ struct runner {
     /* ALTER JOB other than SET, on the statement's thread while the job has no thread. Changes to
      * job->statement and the checkpoint are saved if it succeeds. Optional. */
     enum status (*alter)(struct job *job, const struct statement *change, struct error *err);
+    /* RESUME JOB of a job that has left tables behind, called like alter. Optional. */
+    void (*resume)(struct job *job);
     /* SHOW JOB ... TABLES, from what was saved. Optional. */
     enum status (*show_tables)(struct job *job, struct answer *answer, struct error *err);
     /* The answer to the job's own statement, if it is not the usual job row. Optional. */

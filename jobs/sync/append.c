@@ -10,6 +10,13 @@
 
 #define KEYS_PER_FETCH 1000
 
+/* A key that the table does not show may be in a detached part. */
+static enum status require_attached(struct target *target, struct worker *worker, struct error *err)
+{
+    return target_require_attached(target, worker, &target->writer->table,
+                                   "is searched for rows that it may have already", err);
+}
+
 static enum status drop_stored(struct synced_member *member, struct worker *worker,
                                struct source_rows *rows, struct error *err)
 {
@@ -19,6 +26,7 @@ static enum status drop_stored(struct synced_member *member, struct worker *work
     struct source_rows fresh = {0};
     struct rows numbers;
     TRY(writer_check_visible(writer, worker, err));
+    TRY(require_attached(member->target, worker, err));
     TRY(keys_query(
         writer, worker,
         arena_printf(arena, "SELECT n FROM %s WHERE (%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
@@ -33,37 +41,7 @@ static enum status drop_stored(struct synced_member *member, struct worker *work
         if (!is_stored[row - rows->items])
             PUSH(arena, fresh, *row);
     *rows = fresh;
-    return ST_OK;
-}
-
-enum status target_claim(struct target *target, struct worker *worker, const struct table *table,
-                         struct claim *claim, struct error *err)
-{
-    struct arena *arena = worker->scratch, *kept = target->writer->arena;
-    TRY(claim_table(target->sync->job, worker->clickhouse, arena, target->name, table,
-                    json_integer_value(target_get_saved(target, arena, "claim")), claim, err));
-    target_set_saved(target, "claim", json_integer(claim->epoch));
-    *claim = (struct claim){claim->epoch, arena_strdup(kept, claim->query_id),
-                            arena_strdup(kept, claim->fence), arena_strdup(kept, claim->node)};
-    return ST_OK;
-}
-
-/* The last holder may have written any row that the source has had until now. */
-static enum status take_over(struct target *target, struct worker *worker, bool *may_repeat,
-                             struct error *err)
-{
-    struct claim claim;
-    struct position now;
-    TRY(target_claim(target, worker, &target->writer->table, &claim, err));
-    if (claim.epoch > 1) {
-        TRY(sync_now(target->sync, worker, &now, err));
-        EACH (member, target->members) {
-            position_keep(&(*member)->ahead_until, now);
-            (*member)->overlapped = *may_repeat = true;
-        }
-    }
-    target->writer->claim = claim;
-    return ST_OK;
+    return fresh.count ? require_attached(member->target, worker, err) : ST_OK;
 }
 
 enum status member_append(struct synced_member *member, struct worker *worker,
@@ -72,18 +50,11 @@ enum status member_append(struct synced_member *member, struct worker *worker,
     struct target *target = member->target;
     if (!rows.count)
         return ST_OK;
-    if (!target->writer->claim.epoch)
-        TRY(take_over(target, worker, &may_repeat, err));
     if (may_repeat)
         TRY(drop_stored(member, worker, &rows, err));
     target->written = true;
-    enum status st = writer_insert(
-        target->writer, worker, (struct insert){.rows = rows, .source_table = member->name}, err);
-    if (st == ST_FAILED && claim_was_lost(err))
-        error_fill(err, CH_ABORTED,
-                   "A later job, as on another gateway, now syncs %s, and a table has one writer",
-                   plain_table(worker->scratch, target->name));
-    return st;
+    return writer_insert(target->writer, worker,
+                         (struct insert){.rows = rows, .source_table = member->name}, err);
 }
 
 static enum status append_fetched(void *member, struct worker *worker, struct source_rows rows,

@@ -9,6 +9,7 @@
 #include "jobs/sync/table.h"
 #include "jobs/sync/upsert.h"
 #include "jobs/sync/views.h"
+#include "jobs/sync/writer_claim.h"
 
 struct delivery {
     struct synced_member *member;
@@ -118,7 +119,8 @@ static enum status check_target(struct target *target, struct worker *worker, st
 {
     if (target->storage.clustered)
         TRY(target_open(target, worker, err));
-    return target_check(target, worker, err);
+    TRY(target_check(target, worker, err));
+    return target_check_claim(target, worker, err);
 }
 
 enum status sync_check(struct sync *sync, struct worker *worker, struct error *err)

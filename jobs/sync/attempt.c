@@ -9,6 +9,7 @@
 #include "jobs/sync/reader.h"
 #include "jobs/sync/rows/copy.h"
 #include "jobs/sync/snapshotter.h"
+#include "jobs/sync/writer_claim.h"
 
 #define SAVE_SECONDS 1.0
 /* An attempt that fails sooner does not shorten the backoff, whatever it saved. */
@@ -254,6 +255,8 @@ static enum status follow(struct attempt *attempt, struct error *err)
     set_running(attempt, false);
 
     struct error unsaved;
+    EACH (target, sync->targets)
+        target_release_claim(*target);
     sync_set_position(sync, sync->position, attempt->is_clean);
     if (sync_save(sync, &unsaved) != ST_OK)
         log_warning("job", "%s: could not save its position: %s", sync->job->id, unsaved.message);

@@ -4,11 +4,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "connectors/clickhouse/catalog.h"
-#include "jobs/sync/append.h"
 #include "jobs/sync/design.h"
+#include "jobs/sync/drift.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/phase.h"
 #include "jobs/sync/table.h"
+#include "jobs/sync/writer_claim.h"
 #include "parser/quote.h"
 #include "rewriter/tables/widen.h"
 
@@ -39,8 +40,7 @@ enum status member_begin_copy(struct synced_member *member, struct worker *worke
                          "SELECT max(_version) FROM %s WHERE _version < 0x4000000000000000",
                          sql_table(worker->scratch, target->writer->table.name)),
             &highest, err));
-        TRY(sync_next_version(target->sync, (uint64_t)integer_of(highest), &member->copy_version,
-                              err));
+        TRY(target_next_version(target, (uint64_t)integer_of(highest), &member->copy_version, err));
     }
     TRY(sync_now(target->sync, worker, &now, err));
     position_keep(&member->since, now);
@@ -107,21 +107,6 @@ static void note_table(struct target *target, struct arena *arena)
                                target->name.table, target->name.table));
 }
 
-/* Attached after a copy into the same table, their rows would be stale or doubled. */
-static enum status refuse_detached_parts(struct target *target, struct worker *worker,
-                                         const struct table *table, struct error *err)
-{
-    int64_t parts;
-    TRY(catalog_detached_parts(worker->clickhouse, worker->scratch, table->name, &parts, err));
-    if (parts <= 0)
-        return ST_OK;
-    error_fill(err, CH_ABORTED,
-               "%s is to be copied anew, but has detached parts. Attach or drop them",
-               plain_table(worker->scratch, table->name));
-    /* Waiting would hold up the other tables of a database. */
-    return target->sync->job->statement.target.table ? ST_RETRY : ST_FAILED;
-}
-
 enum status target_build(struct target *target, struct worker *worker, struct strings *script,
                          struct error *err)
 {
@@ -135,10 +120,14 @@ enum status target_build(struct target *target, struct worker *worker, struct st
     if (script)
         return explain_build(target, worker, &design, ddl, script, err);
 
+    /* Attached after a copy into the same table, their rows would be stale or doubled. */
     if (design.adopts && !uses_shadow)
-        TRY(refuse_detached_parts(target, worker, &design.local, err));
-    if (design.stored.exists && !target->storage.columns.versioned)
-        TRY(target_claim(target, worker, &design.stored, &(struct claim){0}, err));
+        TRY(target_require_attached(target, worker, &design.stored, "is to be copied anew", err));
+    enum status st =
+        design.stored.exists ? target_claim(target, worker, &design.stored, true, err) : ST_OK;
+    if (st == ST_RETRY && !target->sync->job->active)
+        return ST_OK; /* The job builds it, once the earlier writer's inserts have ended. */
+    TRY(st);
     target_transition(target, uses_shadow ? TARGET_SHADOW_DUE : TARGET_NO_SHADOW);
     target_set_saved(target, "columns", NULL);
     if (uses_shadow) /* Saved first, so that a shadow is always known to whoever cleans up. */
@@ -148,11 +137,13 @@ enum status target_build(struct target *target, struct worker *worker, struct st
                                     target->clauses.cluster, err));
     TRY(worker_run_script(worker, ddl, err));
     TRY(target_open_writer(target, worker, err));
+    if (!design.adopts && !uses_shadow) /* A new table may have another ledger. */
+        TRY(target_claim(target, worker, &target->writer->table, true, err));
     remember_identity(target);
     target_set_saved(target, "sink", writer_save(target->writer));
     note_table(target, worker->scratch);
     EACH (member, target->members)
-        TRY(member_begin_copy(*member, worker, design.adopts && clustered, err));
+        TRY(member_begin_copy(*member, worker, design.stored.exists && clustered, err));
     target->purged_at = clock_wall();
     target_transition(target, TARGET_BUILT);
     return sync_save(target->sync, err);

@@ -159,6 +159,16 @@ enum status sync_alter(struct job *job, const struct statement *change, struct e
     return ST_OK;
 }
 
+/* A stopped table has passed over changes since, so it is copied anew. */
+void sync_resume(struct job *job)
+{
+    struct sync *sync = sync_load(job, job->arena);
+    EACH (target, sync->targets)
+        if ((*target)->members.items[0]->state == MEMBER_FAILED)
+            target_transition(*target, TARGET_ROWS_STALE);
+    sync_report_behind(sync);
+}
+
 enum status sync_show_tables(struct job *job, struct answer *answer, struct error *err)
 {
     static const struct answer_column columns[] = {{"source", "String"}, {"target", "String"},

@@ -6,4 +6,5 @@
 MUST_CHECK enum status sync_alter(struct job *job, const struct statement *change,
                                   struct error *err);
 MUST_CHECK enum status sync_show_tables(struct job *job, struct answer *answer, struct error *err);
+void sync_resume(struct job *job);
 #endif

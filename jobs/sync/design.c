@@ -241,6 +241,13 @@ static enum status prepare_replicas(struct target *target, struct worker *worker
     struct arena *arena = worker->scratch;
     const char *cluster = target->clauses.cluster, *writes_each = NULL;
     bool is_distributed = engine_of(design->stored.engine).kind == ENGINE_DISTRIBUTED;
+    /* The server passes over ON CLUSTER only if it names the database's own cluster. */
+    if (cluster && design->stored.database_replicates &&
+        !string_equal(cluster, target->name.database))
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "%s is a Replicated database, whose tables replicate by themselves. Leave "
+                         "ON CLUSTER out, or for several shards give it the database's name",
+                         target->name.database);
     if (target->sync->job->active && !*worker->clickhouse->server) {
         target_record(target); /* The next attempt keeps all its workers to one replica. */
         return error_transient(err, CH_ABORTED, "%s has replicas, so the sync starts again",

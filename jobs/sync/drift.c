@@ -5,6 +5,7 @@
 #include "connectors/clickhouse/catalog.h"
 #include "jobs/sync/drift.sql.h"
 #include "jobs/sync/names.h"
+#include "jobs/target/shards.h"
 #include "parser/quote.h"
 #include "rewriter/sql/template.h"
 #include "rewriter/tables/widen.h"
@@ -117,4 +118,27 @@ enum status writer_check_visible(const struct row_writer *writer, struct worker 
                            "sync must see them all",
                            plain_table(arena, name))
                : ST_OK;
+}
+
+enum status target_require_attached(const struct target *target, struct worker *worker,
+                                    const struct table *table, const char *why, struct error *err)
+{
+    struct arena *arena = worker->scratch;
+    const char *cluster;
+    struct table_name name = local_table(arena, table, &cluster);
+    struct shards shards = {0};
+    int64_t parts = 0;
+    if (engine_of(table->engine).kind == ENGINE_DISTRIBUTED)
+        TRY(shards_of(worker->clickhouse, arena, table, &shards, err));
+    else
+        PUSH(arena, shards.urls, NULL);
+    for (size_t i = 0; parts <= 0 && i < shards.urls.count; i++)
+        TRY(catalog_detached_parts(client_of_node(arena, worker->clickhouse, shards.urls.items[i]),
+                                   arena, name, &parts, err));
+    if (parts <= 0)
+        return ST_OK;
+    error_fill(err, CH_ABORTED, "%s %s, but has detached parts. Attach or drop them",
+               plain_table(arena, name), why);
+    /* Waiting would hold up the other tables of a database. */
+    return target->sync->job->statement.target.table ? ST_RETRY : ST_FAILED;
 }

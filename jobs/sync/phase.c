@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "jobs/runtime/sources.h"
+#include "jobs/sync/writer_claim.h"
 #include "parser/quote.h"
 
 bool target_needs_build(const struct target *target)
@@ -107,7 +108,9 @@ enum status handle_table_error(struct target *target, enum status status, struct
         target->needs_widest_key = true;
         target->fault = TARGET_REDEFINED;
     }
-    if (target->fault) {
+    if (claim_was_lost(err)) {
+        target_give_way(target, err);
+    } else if (target->fault) {
         job_event(job, target->name.table, EVENT_WARNING, "copied anew", "%s", err->message);
         target_transition(target, target->fault);
         return ST_OK;

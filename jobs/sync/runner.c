@@ -93,4 +93,5 @@ const struct runner change_sync_runner = {.checkpoint_version = SYNC_CHECKPOINT_
                                           .run = sync_run,
                                           .clean = clean,
                                           .alter = sync_alter,
+                                          .resume = sync_resume,
                                           .show_tables = sync_show_tables};

@@ -83,7 +83,8 @@ struct target {
     double purged_at;
 
     /* Not saved. */
-    struct arena *arena;       /* Reset for each writer. */
+    struct arena *arena; /* Reset for each writer. */
+    struct claim claim;
     struct row_writer *writer; /* NULL until the target is opened. */
     bool has_placement;        /* More than the key decides where a row is stored. */
     atomic_bool written;       /* Since the last purge. */

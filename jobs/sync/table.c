@@ -7,10 +7,15 @@
 #include "jobs/sync/drift.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/phase.h"
-#include "jobs/sync/views.h"
+#include "jobs/sync/writer_claim.h"
 #include "jobs/target/tables.h"
 #include "parser/quote.h"
 #include "rewriter/tables/widen.h"
+
+void target_doubt_views(struct target *target)
+{
+    target_set_saved(target, VIEWS_KEY, json_true());
+}
 
 static enum status match_view(struct target *target, struct worker *worker, struct error *err)
 {
@@ -83,6 +88,7 @@ void target_new_writer(struct target *target)
         target->blank ? bare : target->clauses,
         (struct writer_hooks){target, check_table, save_writer, alter_table, follow_table});
     target->writer->columns = target->storage.columns;
+    target->writer->claim = &target->claim;
     target->writer->needs_key = true;
     target->writer->needs_widest_key = target->needs_widest_key || target->storage.clustered;
 }
@@ -106,10 +112,7 @@ static enum status catch_up(struct target *target, struct worker *worker, const 
         reads_back |= (*member)->state == MEMBER_COPYING && (*member)->copy_version;
     TRY(replicas_catch_up(worker->clickhouse, local, &in_step, err));
     if (!in_step && reads_back && earlier && !string_equal(earlier, server))
-        return error_transient(err, CH_ACCESS_DENIED,
-                               "%s was written through another replica. To go on with this one, "
-                               "the job's owner needs the grant SYSTEM SYNC REPLICA on it",
-                               plain_table(worker->scratch, local->name));
+        return claim_refuse_lag(worker->scratch, local->name, err);
     if (*server)
         target_set_saved(target, "server", json_string(server));
     return ST_OK;
@@ -151,6 +154,7 @@ enum status target_swap(struct target *target, struct worker *worker, struct err
     struct table_name storage = target_storage(target, arena);
     struct versioned_view view = target_view(target, arena);
     struct table table;
+    TRY(target_check_claim(target, worker, err));
     if (target->storage.has_view)
         TRY(versioned_claim_view(ch, arena, &view, true, &table, err));
     TRY(table_swap(ch, arena, target_shadow(target, arena), target->identity, storage, NULL, err));
@@ -179,6 +183,7 @@ enum status target_open(struct target *target, struct worker *worker, struct err
         TRY(catalog_table(worker->clickhouse, arena, target_shadow(target, arena), &table, err));
     TRY(target_check_identity(target, arena, &table, err));
     TRY(target_check_columns(target, worker->clickhouse, arena, table.name, err));
+    TRY(target_claim(target, worker, &table, false, err));
     target_load_writer(target, &table);
     enum status st = (swapped ? target_swap : target_open_writer)(target, worker, err);
     if (st != ST_OK)

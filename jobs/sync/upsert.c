@@ -7,6 +7,7 @@
 #include "jobs/sync/rows/insert.h"
 #include "jobs/sync/rows/keys.h"
 #include "jobs/sync/upsert.sql.h"
+#include "jobs/sync/writer_claim.h"
 #include "parser/quote.h"
 #include "rewriter/sql/template.h"
 
@@ -135,7 +136,7 @@ static enum status write_version(struct upsert *upsert, struct fetch fetch, stru
     struct target *target = upsert->member->target;
     struct source_rows tombstones = {0};
     size_t key_bytes = 0;
-    TRY(sync_next_version(target->sync, 0, &upsert->version, err));
+    TRY(target_next_version(target, 0, &upsert->version, err));
     upsert->pending = (struct source_rows){0};
     EACH (entry, upsert->entries) {
         entry->found = !entry->needs_fetch && !entry->is_deleted;
@@ -166,9 +167,11 @@ static enum status write_version(struct upsert *upsert, struct fetch fetch, stru
 static const char *tombstones_sql(const struct synced_member *member, struct arena *arena,
                                   const char *condition, uint64_t version)
 {
-    return synced_tombstones_sql(
-        arena, &member->target->writer->table,
-        arena_printf(arena, "%s AND %s", member_condition(member, arena), condition), version);
+    return synced_tombstones_sql(arena, &member->target->writer->table,
+                                 arena_printf(arena, "%s AND %s AND %s",
+                                              member_condition(member, arena), condition,
+                                              writer_fence(member->target->writer)),
+                                 version);
 }
 
 static enum status find_moved_row(struct upsert *upsert, const char *among, const char **moved,

@@ -8,12 +8,6 @@
 #include "jobs/target/views.h"
 
 #define SECONDS_BETWEEN_LOOKS 10
-#define VIEWS_KEY "views" /* In the target's checkpoint: the last advice, or true. */
-
-void target_doubt_views(struct target *target)
-{
-    target_set_saved(target, VIEWS_KEY, json_true());
-}
 
 static enum status check_views(struct target *target, struct worker *worker, struct error *err)
 {

@@ -4,8 +4,6 @@
 #define JOBS_SYNC_VIEWS_H
 #include "jobs/sync/state.h"
 
-/* The target's views are checked from now on, until none of them cuts numbers. */
-void target_doubt_views(struct target *target);
 /* Unless at_once, it leaves some seconds between two looks at a target. */
 MUST_CHECK enum status sync_check_views(struct sync *sync, struct worker *worker, bool at_once,
                                         struct error *err);

@@ -14,6 +14,8 @@ from tests.sync.drivers import assert_mirrors, make_rows, play
 
 pytestmark = pytest.mark.xdist_group("sync")
 WAIT = "WAIT JOB t TIMEOUT 60"
+# The scripted source forgets the changes that were acknowledged.
+replays = pytest.mark.parametrize("source", ["mongo"], indirect=True)
 
 
 @pytest.fixture
@@ -27,17 +29,21 @@ def appending(source):
     return f"SYNC TABLE t FROM {source('t')} ENGINE = MergeTree"
 
 
-def test_an_insert_of_the_former_gateway_cannot_land_late(source, start, clickhouse):
+@pytest.mark.parametrize("engine", ["ENGINE = MergeTree", ""])
+def test_an_insert_of_the_former_gateway_cannot_land_late(source, start, clickhouse, engine):
+    statement = f"SYNC TABLE t FROM {source('t')} {engine}"
     held, released = threading.Event(), threading.Event()
     with FaultProxy(clickhouse.port) as proxy:
         former = start(proxy.url).sql
-        former.text(appending(source))
+        former.text(statement)
         former.text(WAIT)
         proxy.before = lambda sql: "input(" in sql and (held.set() or not released.wait(60))
         source.insert("t", make_rows([100]))
         assert held.wait(60)
+        if not engine:
+            source.delete("t", ("eu", 100))
         latter = start().sql
-        latter.text(appending(source))
+        latter.text(statement)
         latter.text(WAIT)
         released.set()
         assert "one writer" in until_failed(former, "t")
@@ -106,4 +112,80 @@ def test_an_older_copy_in_the_tables_place_is_copied_anew(source, start):
     sql.text(WAIT)
     sql.text("EXCHANGE TABLES older AND t_versions")
     sql.text(WAIT)
+    assert_mirrors(sql, "t", source)
+
+
+def test_a_job_that_was_away_gives_way_until_it_is_resumed(source, start):
+    former, latter = start(), start().sql
+    statement = f"SYNC TABLE t FROM {source('t')}"
+    former.sql.text(statement)
+    former.sql.text(WAIT)
+    former.kill()
+    latter.text(statement)
+    latter.text(WAIT)
+    former.start()
+    assert "one writer" in until_failed(former.sql, "t")
+    play(source, 1)
+    latter.text(WAIT)
+    former.sql.text("RESUME JOB t")
+    former.sql.text(WAIT)
+    assert "one writer" in latter.error(WAIT).message
+    play(source, 2)
+    former.sql.text(WAIT)
+    assert_mirrors(former.sql, "t", source)
+
+
+@replays
+def test_a_restored_state_folder_writes_versions_above_all_before(source, start, tmp_path):
+    """Each crash puts the versions further ahead of the clock."""
+    first, backup = start(), tmp_path / "backup"
+    first.sql.text(f"SYNC TABLE t FROM {source('t')}")
+    first.sql.text(WAIT)
+    first.stop()
+    shutil.copytree(first.state_dir, backup)
+    for value in (1, 2):
+        first.start()
+        source.update("t", ("eu", 1), v=value)
+        first.sql.text(WAIT)
+        first.kill()
+    source.update("t", ("eu", 1), v=3)
+    second = start(state_dir=backup).sql
+    second.text(WAIT)
+    assert_mirrors(second, "t", source)
+
+
+@replays
+def test_a_replay_waits_for_detached_parts(source, start, tmp_path):
+    first, backup = start(), tmp_path / "backup"
+    first.sql.text(appending(source))
+    first.sql.text(WAIT)
+    first.sql.text("SYSTEM STOP MERGES t")
+    first.stop()
+    shutil.copytree(first.state_dir, backup)
+    first.start()
+    source.insert("t", make_rows([100]))
+    first.sql.text(WAIT)
+    part = first.sql.value("SELECT DISTINCT _part FROM t WHERE n = 100")
+    first.sql.text(f"ALTER TABLE t DETACH PART '{part}'")
+    first.kill()
+    second = start(state_dir=backup).sql
+    eventually(lambda: "detached parts" in second.text("SHOW JOB t"), what="the job to wait")
+    second.text(f"ALTER TABLE t ATTACH PART '{part}'")
+    second.text(WAIT)
+    assert_mirrors(second, "t", source)
+
+
+def test_resume_restarts_a_stopped_table_with_what_it_missed(source, start):
+    sql = start().sql
+    job = sql.row(f"SYNC DATABASE {sql.database} FROM {source()}")["job_id"]
+    wait = f"WAIT JOB {job} TIMEOUT 60"
+    sql.text(wait)
+    sql.text("ALTER TABLE t_versions ADD CONSTRAINT small CHECK n < 100")
+    source.insert("t", make_rows([100]))
+    assert "small" in sql.error(wait).message
+    play(source, 1)
+    assert "small" in sql.error(wait).message
+    sql.text("ALTER TABLE t_versions DROP CONSTRAINT small")
+    sql.text(f"RESUME JOB {job}")
+    sql.text(wait)
     assert_mirrors(sql, "t", source)

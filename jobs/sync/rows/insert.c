@@ -25,12 +25,16 @@ static enum status send_block(const struct row_writer *writer, struct worker *wo
     struct clickhouse_query query = {
         .sql = writer_insert_sql(writer, worker->scratch, guard, insert->max_rows),
         .settings = settings_of(worker->scratch, insert_settings),
-        .id = writer->claim.epoch ? writer->claim.query_id : worker->query_id,
+        .id = worker->query_id,
         .once = !writer->columns.versioned,
         .data = buffer_span(worker->block)};
-    if (writer->claim.node)
-        TRY(claim_check(&writer->claim, worker->clickhouse, worker->scratch, err));
-    return clickhouse_run(worker->clickhouse, &query, err);
+    struct claim *claim = writer->claim;
+    if (!claim)
+        return clickhouse_run(worker->clickhouse, &query, err);
+    /* Only a table with versions is written by several workers at once. */
+    const char *number = writer->columns.versioned && query.id ? strrchr(query.id, '_') : "";
+    query.id = arena_printf(worker->scratch, "%s%s", claim->query_id, number);
+    return claim_insert(claim, worker->clickhouse, worker->scratch, &query, err);
 }
 
 static enum status name_bad_value(const struct row_writer *writer, struct worker *worker,
@@ -127,10 +131,13 @@ static enum status insert_bare_tombstones(const struct row_writer *writer, struc
     struct key_relation keys = keys_relation(writer, arena);
     bool merges = writer->columns.merges;
     const char *sql = arena_printf(
-        arena, "INSERT INTO %s (%s, _version, _deleted%s) SELECT %s, %" PRIu64 ", 1%s%s FROM %s",
+        arena,
+        "INSERT INTO %s (%s, _version, _deleted%s) SELECT %s, %" PRIu64 ", 1%s%s FROM %s WHERE %s",
         sql_table(arena, writer->table.name), sql_names(arena, writer->key),
         merges ? ", _collection" : "", keys.columns, insert->version - 1, merges ? ", " : "",
-        merges ? sql_string(arena, insert->source_table) : "", keys.sql);
+        merges ? sql_string(arena, insert->source_table) : "", keys.sql, writer_fence(writer));
+    if (writer->claim && writer->claim->node)
+        TRY(claim_check(writer->claim, worker->clickhouse, arena, err));
     return keys_query(writer, worker, sql, insert->tombstones, NULL, err);
 }
 

@@ -423,24 +423,32 @@ enum status writer_open(struct row_writer *writer, struct worker *worker, struct
     return match(writer, worker, outputs, err);
 }
 
+const char *writer_fence(const struct row_writer *writer)
+{
+    return writer->claim && writer->claim->fence && !writer->claim->node ? writer->claim->fence
+                                                                         : "1";
+}
+
 const char *writer_insert_sql(const struct row_writer *writer, struct arena *arena,
                               enum guard guard, int64_t max_rows)
 {
     struct projection projection = writer->plan.projection;
     projection.arena = arena;
     projection.max_rows = max_rows;
-    const char *fence = writer->claim.node ? NULL : writer->claim.fence;
-    if (writer->plan.direct && !max_rows && !fence) {
-        struct strings names = {0};
-        EACH (input, writer->plan.inputs)
-            PUSH(arena, names, input->name);
-        return arena_printf(arena, "INSERT INTO %s (%s) FORMAT Native",
-                            sql_table(arena, writer->table.name), sql_names(arena, names));
-    }
+    const char *fence = writer->claim ? writer->claim->fence : NULL;
     const char *input = arena_printf(arena, "input(%s)",
                                      sql_string(arena, fields_print(arena, writer->plan.inputs)));
+    const char *fenced =
+        fence ? arena_printf(arena, "SELECT * FROM %s WHERE %s ", input, fence) : "";
+    if (writer->plan.direct && !max_rows) {
+        struct strings names = {0};
+        EACH (field, writer->plan.inputs)
+            PUSH(arena, names, field->name);
+        return arena_printf(arena, "INSERT INTO %s (%s) %sFORMAT Native",
+                            sql_table(arena, writer->table.name), sql_names(arena, names), fenced);
+    }
     if (fence)
-        input = arena_printf(arena, "(SELECT * FROM %s WHERE %s)", input, fence);
+        input = arena_printf(arena, "(%s)", fenced);
     return arena_printf(arena, "%s FORMAT Native",
                         projection_insert(&projection, writer->table.name, input, guard));
 }

@@ -61,7 +61,7 @@ struct row_writer {
     bool needs_widest_key; /* See struct row_rules. */
     bool frozen;           /* The schema must not outgrow the table. */
 
-    struct claim claim; /* If the owner sets one, each INSERT carries its fence. */
+    struct claim *claim; /* If the owner sets one, each INSERT carries its fence. */
     struct row_schema *schema;
     struct strings key;
     bool foreign; /* A user made the table. */
@@ -104,6 +104,9 @@ MUST_CHECK enum status writer_outputs(struct row_writer *writer, struct worker *
 /* Points the writer at a table, which is widened if it is chgate's own. */
 MUST_CHECK enum status writer_open(struct row_writer *writer, struct worker *worker,
                                    struct table_name name, struct error *err);
+/* The fence for a statement that runs on the worker's own server, or "1". Where that server cannot
+ * evaluate it, only tombstones are written so, and a successor's versions beat them. */
+const char *writer_fence(const struct row_writer *writer);
 const char *writer_insert_sql(const struct row_writer *writer, struct arena *arena,
                               enum guard guard, int64_t max_rows);
 /* For EXPLAIN: the statements that would widen and fill a table, which need not exist. */
