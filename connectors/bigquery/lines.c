@@ -321,22 +321,46 @@ static void add_check(struct arena *arena, struct read_plan *read_plan, const ch
 #define LINE_PROBLEM HIDDEN_PREFIX "line"
 #define GROUP HIDDEN_PREFIX "group"
 
-static struct strings steps_of(struct reader *reader, const struct object *object)
+/* A branch of a multiIf, for a line that is not in the encoding. given is the line in the file. */
+static const char *encoding_problem(struct reader *reader, struct text_encoding encoding,
+                                    const char *given)
+{
+    struct arena *arena = reader->arena;
+    struct checks checks = {0};
+    encoding_check_decoding(arena, encoding, "", given, &checks);
+    if (encoding_is_utf8(encoding))
+        encoding_check_utf8(arena, (struct features){0}, "", given, type_parse(arena, "String"),
+                            &checks);
+    if (!checks.count)
+        return "";
+    return arena_printf(arena, "%s, %s, ", checks.items->condition,
+                        problem(reader, "''", checks.items->reason, checks.items->value));
+}
+
+static struct strings steps_of(struct reader *reader, const struct object *object,
+                               struct text_encoding encoding, const char *given)
 {
     struct arena *arena = reader->arena;
     struct strings steps = {0}, groups = read_groups(reader, object, TEXTS);
-    PUSH(arena, steps, "line, JSONExtractKeysAndValuesRaw(" LINE_JSON ") AS " PAIRS);
+    const char *kept = encoding.charset ? sql_fill(arena, "$x, line", given) : given;
+    if (encoding.charset)
+        PUSH(arena, steps,
+             arena_printf(arena, "%s, %s AS line", given,
+                          encoding_decode_sql(arena, encoding, given)));
     PUSH(arena, steps,
-         arena_printf(arena, "line, " PAIRS ", %s AS " PLACES, places_sql(arena, object, PAIRS)));
+         arena_printf(arena, "%s, JSONExtractKeysAndValuesRaw(%s) AS " PAIRS, kept, LINE_JSON));
     PUSH(arena, steps,
-         arena_printf(arena,
-                      "%s AS " TEXTS ", multiIf(empty(" PAIRS ") AND NOT match(line, "
-                      "'^\\\\x{FEFF}?\\\\s*[{]\\\\s*[}]\\\\s*$'), %s, %s'') AS " LINE_PROBLEM,
-                      texts_sql(arena, object, PAIRS, PLACES),
-                      problem(reader, "''",
-                              "is not one JSON object. With a schema.json, each line must be one",
-                              "line"),
-                      key_problems(reader, object, NULL, PAIRS, PLACES)));
+         arena_printf(arena, "%s, " PAIRS ", %s AS " PLACES, kept,
+                      places_sql(arena, object, PAIRS)));
+    PUSH(arena, steps,
+         arena_printf(
+             arena,
+             "%s AS " TEXTS ", multiIf(%sempty(" PAIRS ") AND NOT match(line, "
+             "'^\\\\x{FEFF}?\\\\s*[{]\\\\s*[}]\\\\s*$'), %s, %s'') AS " LINE_PROBLEM,
+             texts_sql(arena, object, PAIRS, PLACES), encoding_problem(reader, encoding, given),
+             problem(reader, "''",
+                     "is not one JSON object. With a schema.json, each line must be one", "line"),
+             key_problems(reader, object, NULL, PAIRS, PLACES)));
     struct text last = text_new(arena);
     text_add(&last, LINE_PROBLEM);
     for (size_t i = 0; i < groups.count; i++)
@@ -346,7 +370,7 @@ static struct strings steps_of(struct reader *reader, const struct object *objec
 }
 
 struct read_plan bigquery_lines_read_plan(struct arena *arena, struct bigquery_fields fields,
-                                          bool ignore_unknown_values)
+                                          bool ignore_unknown_values, struct text_encoding encoding)
 {
     struct reader reader = {arena, ignore_unknown_values, 0};
     struct read_plan typed = bigquery_parquet_read_plan(arena, fields);
@@ -354,11 +378,13 @@ struct read_plan bigquery_lines_read_plan(struct arena *arena, struct bigquery_f
     for (size_t i = 0; i < fields.count; i++)
         PUSH(arena, types, (struct field){NULL, typed.columns.items[i].type});
     struct object object = object_of(arena, fields, types);
-    struct read_plan read_plan = {.format = "LineAsString",
-                                  .settings = settings_of(arena, "max_parser_backtracks=0"),
-                                  .structure = "line String",
-                                  .filter = "match(line, '\\\\S')",
-                                  .steps = steps_of(&reader, &object)};
+    const char *given = encoding.charset ? "bytes" : "line";
+    struct read_plan read_plan = {
+        .format = "LineAsString",
+        .settings = settings_of(arena, "max_parser_backtracks=0"),
+        .structure = sql_fill(arena, "$x String", given),
+        .filter = sql_fill(arena, "notEmpty(trimBoth($x, ' \\t\\r\\f'))", given),
+        .steps = steps_of(&reader, &object, encoding, given)};
     add_check(arena, &read_plan, "", LINE_PROBLEM);
     for (size_t i = 0; i < fields.count; i++) {
         struct raw_column column = typed.columns.items[i];

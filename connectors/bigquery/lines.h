@@ -5,5 +5,6 @@
 #include "connectors/bigquery/schema.h"
 
 struct read_plan bigquery_lines_read_plan(struct arena *arena, struct bigquery_fields fields,
-                                          bool ignore_unknown_values);
+                                          bool ignore_unknown_values,
+                                          struct text_encoding encoding);
 #endif

@@ -79,7 +79,8 @@ static struct read_plan json_read_plan(struct arena *arena, const struct foreign
 {
     const struct bigquery_fields *fields = schema->state;
     return bigquery_lines_read_plan(arena, *fields,
-                                    options_flag(options, "ignore_unknown_values", false));
+                                    options_flag(options, "ignore_unknown_values", false),
+                                    encoding_of(options));
 }
 
 const struct schema_syntax bigquery_schema_syntax = {recognizes, parse, json_read_plan};

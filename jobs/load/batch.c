@@ -66,9 +66,10 @@ static enum status begin(struct file_batch *batch, struct staging_script *script
 /* What may make a failed insert succeed. Each reads the files again, so clean data needs none. */
 enum remedy {
     REMEDY_NONE,
-    REMEDY_SCAN_QUOTES, /* Tell a quote that is never closed from one that only seems so. */
-    REMEDY_REFINE,      /* Guess the types from all rows. */
-    REMEDY_EXAMINE,     /* Find the values that failed, to name, skip or make room for them. */
+    REMEDY_SCAN_QUOTES,     /* Tell a quote that is never closed from one that only seems so. */
+    REMEDY_SCAN_NULL_MARKS, /* Make sure that no \N is in quotes. */
+    REMEDY_REFINE,          /* Guess the types from all rows. */
+    REMEDY_EXAMINE,         /* Find the values that failed, to name, skip or make room for them. */
 };
 
 static bool check_failed(enum status st, const struct error *err)
@@ -83,6 +84,8 @@ static enum remedy remedy_for(const struct load *load, enum guard guard, enum st
         return REMEDY_NONE;
     if (!load->quotes_are_scanned && error_is_guard(err, QUOTE_SUSPECTED))
         return REMEDY_SCAN_QUOTES;
+    if (!load->null_marks_are_scanned && error_is_guard(err, NULL_MARK_SUSPECTED))
+        return REMEDY_SCAN_NULL_MARKS;
     if (guard != GUARD_ALL)
         return REMEDY_NONE;
     if (!load->is_refined && (check_failed(st, err) || error_is_about_data(err)))
@@ -122,7 +125,7 @@ static enum status stage(struct file_batch *batch, struct error *err)
     struct load *load = batch->load;
     enum guard guard = GUARD_ALL;
     enum status st = ST_OK;
-    load->quotes_are_scanned = false;
+    load->quotes_are_scanned = load->null_marks_are_scanned = false;
     for (bool is_worth_trying = true;;) {
         if (is_worth_trying) {
             TRY(begin(batch, NULL, err));
@@ -134,6 +137,9 @@ static enum status stage(struct file_batch *batch, struct error *err)
         switch (remedy_for(load, guard, st, err)) {
         case REMEDY_SCAN_QUOTES:
             TRY(load_scan_quotes(load, err));
+            break;
+        case REMEDY_SCAN_NULL_MARKS:
+            TRY(load_scan_null_marks(load, err));
             break;
         case REMEDY_REFINE:
             is_worth_trying = false;

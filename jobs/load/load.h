@@ -36,7 +36,8 @@ struct group {
         struct folder_column *items;
         size_t count;
     } folder_columns;
-    struct strings united; /* Columns that another group gives a wider type. */
+    struct strings text_cells; /* The CSV cells that stay text, as the read plan names them. */
+    struct strings united;     /* Columns that another group gives a wider type. */
     struct projection projection;
 };
 
@@ -67,6 +68,7 @@ struct load {
     bool reads_by_line;
     bool reads_far_times;
     bool quotes_are_scanned; /* In this batch. */
+    bool null_marks_are_scanned;
 
     /* For VERIFY: sees the staged rows, and says whether they are to be published. */
     enum status (*judge)(struct load *load, struct table_name staged, bool *publish,
@@ -114,6 +116,7 @@ MUST_CHECK enum status load_scan_schemas(struct load *load, struct error *err);
 
 /* read.c */
 #define QUOTE_SUSPECTED "chgate: a quote may be open"
+#define NULL_MARK_SUSPECTED "chgate: a NULL mark may be in quotes"
 /* What follows FROM to read those files. It ends in a WHERE. */
 MUST_CHECK enum status load_read(struct load *load, struct arena *arena,
                                  const struct read_request *request, const char **from,
@@ -123,7 +126,7 @@ struct options load_overlapping(const struct load *load, struct arena *arena,
                                 struct options settings, size_t files, int64_t bytes);
 /* The chunk's rows, with the columns raw_name(i), the plan's checks, HIDDEN_FILE and HIDDEN_ROW.
  * raw_sql is the group's, or empty for the plan's own. spread says that it is the load itself,
- * which throws QUOTE_SUSPECTED if it needs load_scan_quotes first. */
+ * which throws QUOTE_SUSPECTED or NULL_MARK_SUSPECTED if it needs a scan of quotes.c first. */
 MUST_CHECK enum status load_relation(struct load *load, struct arena *arena,
                                      const struct chunk *chunk, struct strings raw_sql,
                                      int64_t needed_rows, bool spread, const char **relation,
@@ -131,6 +134,8 @@ MUST_CHECK enum status load_relation(struct load *load, struct arena *arena,
 
 /* quotes.c: of the 'loading' files. Fails if an open quote takes in other rows. */
 MUST_CHECK enum status load_scan_quotes(struct load *load, struct error *err);
+/* Fails if a cell is "\N", in quotes. */
+MUST_CHECK enum status load_scan_null_marks(struct load *load, struct error *err);
 
 /* guess.c */
 /* Guesses the types of text from a sample, and mends the guesses from all pending files. */

@@ -128,6 +128,7 @@ static struct converter converter_for(const struct load *load)
     struct converter converter =
         converter_of(load->arena, load->job->source.options, load->destination.server_zone);
     converter_fit(&converter, server_features(load->job->clickhouse));
+    converter.counts_dropped = load->job->statement.kind != STATEMENT_LINK;
     return converter;
 }
 
@@ -157,6 +158,9 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
     struct converter converter = converter_for(load);
     if (!load->destination.is_declared)
         converter.out_of_range = RANGE_ERROR;
+    /* match_target checks the years, so COLUMNS can still take the ticks. */
+    if (load->job->statement.kind != STATEMENT_LINK && !strings_contain(group->united, field->name))
+        converter.year_check = YEARS_NEVER;
     struct input input = {field->name, field->type, "NULL", !match && load->groups.count,
                           false,       false};
     const struct type *from = type_parse(arena, "Nullable(Nothing)");
@@ -166,9 +170,14 @@ static enum status add_input(struct load *load, struct group *group, struct fiel
         const char *sql = group->read_plan.columns.items[index].sql;
         bool is_cell = sql && group->read_plan.is_delimited,
              fills = is_cell && takes_blank_as_empty(load, field->name);
-        if (is_cell)
-            sql = sql_fill(arena, fills ? "nullIf(ifNull($x, ''), '\\\\N')" : "nullIf($x, '\\\\N')",
-                           sql);
+        if (is_cell && (type_is_string(field->type) || field->type->kind == TYPE_NOTHING))
+            PUSH(arena, group->text_cells, sql);
+        if (fills)
+            sql = sql_fill(arena, "ifNull($x, '')", sql);
+        if (is_cell && group->read_plan.null_marks)
+            sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
+        else if (fills)
+            sql = sql_fill(arena, "toNullable($x)", sql);
         struct reading reading =
             inference_reading(arena, group->inference, index, sql ? sql : "$x", field->type);
         group->raw_sql.items[index] = reading.sql;
@@ -246,7 +255,7 @@ static enum status plan_inputs(struct load *load, struct group *group, struct fi
                             .columns = clauses->columns,
                             .matches_undotted = true,
                             .where = load->session.where_pushed_down ? NULL : clauses->where};
-    group->raw_sql = (struct strings){0};
+    group->raw_sql = group->text_cells = (struct strings){0};
     memset(&group->folder_columns, 0, sizeof group->folder_columns);
     EACH (column, group->read_plan.columns) {
         PUSH(arena, own, (struct field){column->name, column->type});
@@ -323,6 +332,7 @@ static enum status match_target(struct load *load, struct projection *projection
                                 struct fields outputs, struct error *err)
 {
     struct converter converter = converter_for(load);
+    converter.year_check = YEARS_ALWAYS;
     converter.refuses_codes = load_types_were_guessed(load);
     TRY(projection_match(projection, &converter, outputs, load->columns, err));
     write_notes(load, projection);

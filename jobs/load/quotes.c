@@ -1,9 +1,12 @@
-/* Finds the CSV files that end inside a quote, which the server would close without a word. That
- * takes a pass of its own, so it is made only once a cell looks suspect or a check has failed. */
+/* Finds what the server's CSV reader hides: a quote that is never closed, and quotes around \N.
+ * Each takes a pass of its own, so it is made only once a cell looks suspect or a check has failed.
+ */
 #include "jobs/load/load.h"
 
 #include "base/error.h"
 #include "base/text.h"
+#include "parser/options.h"
+#include "parser/quote.h"
 #include "rewriter/formats/open_quote.h"
 
 static enum status scan_chunk(struct load *load, struct arena *arena, const struct chunk *chunk,
@@ -45,4 +48,40 @@ enum status load_scan_quotes(struct load *load, struct error *err)
     EACH (group, load->groups)
         (*group)->ending_in_quote = (struct strings){0};
     return load_each_chunk(load, "loading", scan_chunk, NULL, err);
+}
+
+static enum status scan_null_marks(struct load *load, struct arena *arena,
+                                   const struct chunk *chunk, void *context, struct error *err)
+{
+    (void)context;
+    const struct read_plan *read_plan = &chunk->group->read_plan;
+    struct read_request request = {
+        .paths = chunk->paths, .format = "LineAsString", .structure = "line String"};
+    const char *lines;
+    struct rows rows;
+    if (read_plan->null_marks != NULL_MARKS_WATCHED ||
+        !options_flag(load->job->statement.tail.settings, "format_csv_allow_double_quotes", true))
+        return ST_OK;
+    TRY(load_read(load, arena, &request, &lines, err));
+    const char *cell = arena_printf(arena, "(^|[\\r\\x%1$02x]) *\"\\\\N\" *($|[\\r\\x%1$02x])",
+                                    *options_text(read_plan->settings, "format_csv_delimiter", ""));
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena, "SELECT _path FROM %s AND match(line, %s) LIMIT 1", lines,
+                            sql_string(arena, cell)),
+        .columns = 1,
+        .id = load->job->id};
+    TRY(clickhouse_collect(load->job->clickhouse, arena, query, &rows, err));
+    if (!rows.count)
+        return ST_OK;
+    return error_set(err, CH_INCORRECT_DATA,
+                     "File %s has the cell \"\\N\", in quotes, which may be text or NULL. If it is "
+                     "text, give SETTINGS format_csv_null_representation = '\\\\N'. If it is NULL, "
+                     "give '\"\\\\N\"'",
+                     rows.items[0].items[0]);
+}
+
+enum status load_scan_null_marks(struct load *load, struct error *err)
+{
+    load->null_marks_are_scanned = true;
+    return load_each_chunk(load, "loading", scan_null_marks, NULL, err);
 }

@@ -63,6 +63,17 @@ static const char *check_sql(struct arena *arena, const struct group *group, siz
                    open_quote_suspect_sql(arena, read_plan));
 }
 
+static const char *watch_null_marks(struct arena *arena, const struct group *group,
+                                    const char *from)
+{
+    struct text marked = text_new(arena);
+    EACH (cell, group->text_cells)
+        text_item(&marked, " OR ", "assumeNotNull(%s) = '\\\\N'", *cell);
+    return marked.size ? arena_printf(arena, "%s AND NOT throwIf(%s, '" NULL_MARK_SUSPECTED "')",
+                                      from, marked.data)
+                       : from;
+}
+
 enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
                           struct strings raw_sql, int64_t needed_rows, bool spread,
                           const char **relation, struct error *err)
@@ -84,7 +95,7 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
         const char *sql = raw_sql.count ? raw_sql.items[i] : column->sql;
         if (!column->sql)
             sql = partition_sql(arena, chunk, column->name, sql ? sql : "$x");
-        else if (!raw_sql.count && read_plan->is_delimited)
+        else if (!raw_sql.count && read_plan->null_marks)
             sql = sql_fill(arena, "nullIf($x, '\\\\N')", sql);
         text_printf(&list, "%s AS %s, ", sql, raw_name(arena, i));
     }
@@ -99,6 +110,8 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
     if (spread && read_plan->quoting.separator && !load->quotes_are_scanned)
         from = arena_printf(arena, "%s AND NOT throwIf(%s, '" QUOTE_SUSPECTED "')", from,
                             open_quote_suspect_sql(arena, read_plan));
+    if (spread && read_plan->null_marks == NULL_MARKS_WATCHED && !load->null_marks_are_scanned)
+        from = watch_null_marks(arena, chunk->group, from);
     *relation = arena_printf(
         arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number + %zu AS " HIDDEN_ROW " FROM %s)",
         list.data, read_plan->skipped_rows, read_plan_after_steps(arena, read_plan, from));

@@ -146,16 +146,20 @@ bool inference_learn(struct inference *inference, struct rows rows)
         struct leaf before = *leaf;
         if (!leaf->kinds)
             continue;
+        bool is_for_number = leaf->wanted && type_is_number(leaf->wanted);
         if (leaf->may_rewrite)
-            leaf->ruled_out = text_traits_ruled_out(leaf->shared, &inference->locale,
-                                                    leaf->wanted && type_is_number(leaf->wanted));
+            leaf->ruled_out =
+                text_traits_ruled_out(leaf->shared, &inference->locale, is_for_number);
         choose(leaf);
+        leaf->may_hold_lists = leaf->may_rewrite && !leaf->form &&
+                               (leaf->kinds & TEXT_NUMBER) == TEXT_NUMBER &&
+                               text_may_hold_lists(leaf->shared, &inference->locale, is_for_number);
         if (leaf->locale_format != before.locale_format) {
             leaf->rewritten = TRAITS_OF_NO_VALUE;
             choose(leaf);
         }
         changed |= leaf->form != before.form || leaf->locale_format != before.locale_format ||
-                   leaf->tidies != before.tidies ||
+                   leaf->tidies != before.tidies || leaf->may_hold_lists != before.may_hold_lists ||
                    awaits_evidence(leaf) != awaits_evidence(&before);
     }
     return changed;

@@ -25,6 +25,7 @@ struct leaf {
     const struct locale_format *locale_format;
     const struct locale_format *tied; /* One of two that fit every value so far. */
     bool has_only_blanks; /* Such as N/A, which stay text unless numbers or dates come too. */
+    bool may_hold_lists;  /* Such as 12,15, which stay text unless 0,5 or the like comes too. */
     bool tidies;
 };
 
@@ -48,6 +49,6 @@ static inline bool is_day(const struct leaf *leaf)
 /* It is read as text, which never fails, although a later value may give it a type. */
 static inline bool awaits_evidence(const struct leaf *leaf)
 {
-    return !leaf->tidies && (leaf->tied || leaf->has_only_blanks);
+    return !leaf->tidies && (leaf->tied || leaf->has_only_blanks || leaf->may_hold_lists);
 }
 #endif

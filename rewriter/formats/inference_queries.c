@@ -21,6 +21,9 @@ static const char *misfit(struct arena *arena, const struct leaf *leaf)
                         "trim(v)");
     if (leaf->has_only_blanks)
         return "match(v, '[0-9]|^ *(?i:true|false) *$')";
+    if (leaf->may_hold_lists)
+        return sql_fill(arena, "NOT $x",
+                        text_may_be_list_sql(arena, text_tidy_sql(arena, "v", NULL)));
     if (!leaf->form)
         return NULL;
     const char *fails =

@@ -81,6 +81,7 @@ struct read_plan read_plan_copy(struct arena *arena, const struct read_plan *rea
                              .filter = arena_strdup(arena, read_plan->filter),
                              .skipped_rows = read_plan->skipped_rows,
                              .is_delimited = read_plan->is_delimited,
+                             .null_marks = read_plan->null_marks,
                              .must_be_utf8 = read_plan->must_be_utf8,
                              .quoting = read_plan->quoting,
                              .remark = arena_strdup(arena, read_plan->remark)};

@@ -20,6 +20,13 @@ struct quoting {
     size_t check; /* Its index in the plan's checks. */
 };
 
+/* The server's CSV reader gives the same text for \N and "\N". */
+enum null_marks {
+    NULL_MARKS_NONE,    /* That text is a value. */
+    NULL_MARKS_TRUSTED, /* It is NULL. */
+    NULL_MARKS_WATCHED, /* It is NULL, once a scan of the files has found none in quotes. */
+};
+
 struct read_plan {
     const char *format;
     struct options settings;
@@ -37,7 +44,8 @@ struct read_plan {
      * and checks. The server plans an alias anew at each use, and these only once. */
     struct strings steps;
     struct checks checks; /* Of whole rows, over the table function's columns. */
-    bool is_delimited;    /* An empty cell reads as NULL, and \N as itself. */
+    bool is_delimited;    /* An empty cell reads as NULL. */
+    enum null_marks null_marks;
     struct quoting quoting;
     const char *remark; /* For notes. */
 };

@@ -19,6 +19,8 @@
 
 /* What a cell reads as when the row ends before it. */
 #define MISSING "'\\x01missing'"
+#define NULL_MARK "\\N"
+#define QUOTED_NULL_MARK "\"\\N\""
 
 static const char *unique_name(struct arena *arena, const struct read_plan *read_plan,
                                const char *wanted)
@@ -110,7 +112,6 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
         return;
     }
     read_plan->format = "CSV";
-    read_plan->is_delimited = true;
     read_plan->settings = settings_of(
         arena,
         arena_printf(
@@ -125,6 +126,37 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
                                        arena_copy(arena, &sniffed->separator, 1));
 }
 
+/* A file that starts with bare marks is taken at its word, since a scan would read it twice. */
+static void choose_nulls(struct arena *arena, const char *head, const char *null_text,
+                         struct read_plan *read_plan)
+{
+    read_plan->is_delimited = !string_equal(null_text, NULL_MARK);
+    if (!read_plan->is_delimited)
+        read_plan->settings =
+            options_with(arena, read_plan->settings, "format_csv_null_representation", NULL_MARK);
+    else if (string_equal(null_text, QUOTED_NULL_MARK))
+        read_plan->null_marks = NULL_MARKS_TRUSTED;
+    else if (!null_text) {
+        char separator = *options_text(read_plan->settings, "format_csv_delimiter", "");
+        bool has_bare = false;
+        for (const char *at = head; (at = strstr(at, NULL_MARK)); at++)
+            has_bare |= (at == head || at[-1] == separator || at[-1] == '\n') &&
+                        (at[2] == separator || at[2] == '\r' || at[2] == '\n');
+        read_plan->null_marks =
+            has_bare && !strstr(head, QUOTED_NULL_MARK) ? NULL_MARKS_TRUSTED : NULL_MARKS_WATCHED;
+    }
+}
+
+/* Where the reader makes NULL of \N, a row that has one is not blank. In a short row, the cells
+ * past its end are NULL too. */
+static const char *has_no_null_mark(struct arena *arena, size_t named)
+{
+    struct text present = text_new(arena);
+    for (size_t i = 1; i <= named; i++)
+        text_item(&present, " AND ", "isNotNull(c%zu)", i);
+    return arena_printf(arena, "(%s OR ifNull(c%zu = " MISSING ", 0))", present.data, named);
+}
+
 /* Readers leave '' behind a NULL, and ifNull would copy the column. */
 static const char *cell_text(struct arena *arena, size_t number)
 {
@@ -137,12 +169,12 @@ static void describe_rows(struct arena *arena, size_t named, struct read_plan *r
     size_t width = read_plan->columns.count;
     struct text structure = text_new(arena), blank = text_new(arena), cells = text_new(arena);
     for (size_t i = 1; i <= width + 2; i++) {
-        bool tells_length = (i == named && i > 1) || i == width + 2;
+        bool tells_length = (i == named && (i > 1 || !read_plan->is_delimited)) || i == width + 2;
         text_item(&structure, ", ", "c%zu Nullable(String)%s", i,
                   tells_length ? " DEFAULT " MISSING : "");
         text_item(&cells, ", ", tells_length ? "nullIf(c%zu, " MISSING ")" : "c%zu", i);
         const char *text = cell_text(arena, i);
-        if (i == 1 && width > 1) /* Spaces alone make a blank line too. */
+        if (i == 1 && width > 1 && !tells_length) /* Spaces alone make a blank line too. */
             text_printf(&blank, "%s < '!' AND empty(trim(%s))", text, text);
         else
             text_item(&blank, " AND ", "%s",
@@ -152,9 +184,12 @@ static void describe_rows(struct arena *arena, size_t named, struct read_plan *r
     }
     read_plan->structure = structure.data;
     /* A quoted empty string in a file of one column is a value. */
-    read_plan->filter =
-        arena_printf(arena, "NOT (%s%s)", blank.data,
-                     width == 1 && read_plan->is_delimited ? " AND isNull(c1)" : "");
+    if (width == 1 && string_equal(read_plan->format, "CSV"))
+        text_add(&blank,
+                 read_plan->is_delimited ? " AND isNull(c1)" : " AND ifNull(c1 = " MISSING ", 0)");
+    else if (!read_plan->is_delimited)
+        text_printf(&blank, " AND %s", has_no_null_mark(arena, named));
+    read_plan->filter = arena_printf(arena, "NOT (%s)", blank.data);
     const char *row = arena_printf(arena, "toValidUTF8(arrayStringConcat([%s], ', '))", cells.data);
     if (named > 1)
         PUSH(arena, read_plan->checks,
@@ -220,6 +255,10 @@ enum status read_plan_of_delimited(struct arena *arena, const struct delimited_c
         return error_set(err, CH_LIMIT_EXCEEDED, "has more than %d columns", MAX_COLUMNS);
 
     choose_reader(arena, clues, &sniffed, read_plan);
+    bool is_csv = string_equal(read_plan->format, "CSV");
+    const char *null_text = options_text(clues->settings, "format_csv_null_representation", NULL);
+    if (is_csv)
+        choose_nulls(arena, clues->head, null_text, read_plan);
     for (size_t i = 0; i < width; i++) {
         const char *cell = arena_printf(arena, "c%zu", i + 1);
         const char *name = sniffed.has_header      ? sniffed.records.items[first].items[i]
@@ -246,16 +285,15 @@ enum status read_plan_of_delimited(struct arena *arena, const struct delimited_c
     if (sniffed.header_is_no_data)
         skip_repeated_header(arena, clues->encoding, sniffed.records.items[first], read_plan);
     read_plan_decode(arena, read_plan, clues->encoding);
-    if (!read_plan->is_delimited && decodes_escapes(clues))
+    if (!is_csv && decodes_escapes(clues))
         decode_escapes(arena, read_plan);
-    if (!read_plan->is_delimited && !clues->format_is_given && !strchr(clues->head, '\\'))
+    if (!is_csv && !clues->format_is_given && !strchr(clues->head, '\\'))
         decode_late_quotes(arena, read_plan);
-    const char *null_text = options_text(clues->settings, "format_csv_null_representation", NULL);
     EACH (column, read_plan->columns)
-        if (null_text)
+        if (null_text && !string_equal(null_text, NULL_MARK))
             column->sql =
                 arena_printf(arena, "nullIf(%s, %s)", column->sql, sql_string(arena, null_text));
-    if (read_plan->is_delimited && !options_find(clues->settings, "format_csv_allow_double_quotes"))
+    if (is_csv && !options_find(clues->settings, "format_csv_allow_double_quotes"))
         open_quote_watch(arena, sniffed.separator, sniffed.is_padded, read_plan);
     if (sniffed.has_title)
         read_plan->remark = "text above the header was skipped";

@@ -18,10 +18,12 @@ void checks_add(const struct converter *converter, struct checks *checks,
                               "'clamp' or, for a Nullable column, 'null'",
         [FLAW_NULL] = "is or holds NULL, which %s cannot store. Make the column Nullable, give it "
                       "a DEFAULT, or choose nulls = 'default'",
+        [FLAW_ROUNDED] = "has more decimal places than %s. Give the column more, or read it as a "
+                         "float and round it in COLUMNS, as in * REPLACE (round(v, 2) AS v)",
         [FLAW_CLAMPED] = "out-of-range values clamped in %s",
         [FLAW_NULLED] = "out-of-range values made NULL in %s",
         [FLAW_DEFAULTED] = "NULLs replaced by the default in %s",
-        [FLAW_ROUNDED] = "floating-point values rounded to the nearest decimal in %s"};
+        [FLAW_DROPPED] = "JSON values stored without their nulls and empty objects in %s"};
     for (enum flaw flaw = 0; flaw < FLAW_KINDS; flaw++) {
         const char *subject = flaw_is_fatal(flaw) ? type_print(arena, to) : column;
         if (!conversion->flaws[flaw])
@@ -33,6 +35,13 @@ void checks_add(const struct converter *converter, struct checks *checks,
                                   "to 2299. Choose out_of_range = 'clamp' or 'null', or use "
                                   "ClickHouse %s",
                                   subject, feature_since(FEATURE_FAR_TIMES));
+        else if (flaw == FLAW_OUT_OF_RANGE && to->kind == TYPE_TIME && to->bits != 32 &&
+                 to->scale < 8)
+            reason = arena_printf(arena,
+                                  "is out of range for %s, which spans the years 1 to 9999. Store "
+                                  "its ticks with reinterpretAsInt64 in COLUMNS, or choose "
+                                  "out_of_range = 'clamp' or, for a Nullable column, 'null'",
+                                  subject);
         PUSH(arena, *checks, (struct check){conversion->flaws[flaw], flaw, column, value, reason});
     }
 }

@@ -29,8 +29,8 @@ void converter_fit(struct converter *converter, struct features features)
 
 enum range_policy range_policy_for(const struct converter *converter, const struct type *to)
 {
-    return converter->lacks_far_times && type_holds_far_times(to) ? converter->far_times
-                                                                  : converter->out_of_range;
+    bool is_apart = converter->lacks_far_times || converter->year_check == YEARS_NEVER;
+    return is_apart && type_holds_far_times(to) ? converter->far_times : converter->out_of_range;
 }
 
 const char *sql_or(struct arena *arena, const char *a, const char *b)
@@ -89,6 +89,7 @@ static void apply_range_policy(const struct converter *converter, const struct s
     *out = (struct conversion){.value = scalar->value};
     out->flaws[FLAW_INVALID] = inside ? sql_and(arena, inside, scalar->invalid) : scalar->invalid;
     out->flaws[FLAW_ROUNDED] = inside ? sql_and(arena, inside, scalar->rounded) : scalar->rounded;
+    out->flaws[FLAW_DROPPED] = scalar->dropped;
     if (!outside)
         return;
     if (policy == RANGE_CLAMP) {

@@ -10,6 +10,13 @@
 
 enum range_policy { RANGE_ERROR, RANGE_CLAMP, RANGE_NULL };
 
+/* When a DateTime64 that keeps its scale is checked for the years 1 to 9999. */
+enum year_check {
+    YEARS_IF_CONVERTED,
+    YEARS_NEVER, /* A later conversion does it. */
+    YEARS_ALWAYS,
+};
+
 struct converter {
     struct arena *arena;
     enum range_policy out_of_range;
@@ -19,6 +26,8 @@ struct converter {
     const char *server_zone; /* Of columns that name none. */
     struct strings skipped;  /* Gathers the nested fields that the target lacks. */
     int depth;
+    bool counts_dropped; /* Gives FLAW_DROPPED. */
+    enum year_check year_check;
     bool lacks_far_times;        /* See far_times.h. */
     enum range_policy far_times; /* Stands in for out_of_range where a DateTime64 is then made. */
 };
@@ -28,11 +37,12 @@ enum flaw {
     FLAW_INVALID,
     FLAW_OUT_OF_RANGE,
     FLAW_NULL,
+    FLAW_ROUNDED, /* A float has more places than the Decimal. */
     /* It is stored changed, as the options allow, and must be counted. */
     FLAW_CLAMPED,
     FLAW_NULLED,
     FLAW_DEFAULTED,
-    FLAW_ROUNDED,
+    FLAW_DROPPED, /* The JSON type leaves out a null or an empty object. */
     FLAW_KINDS,
 };
 

@@ -113,44 +113,61 @@ struct scalar scalar_wrap(struct arena *arena, struct scalar scalar, const char 
         "multiIf(NOT match(text, " NUMBER_PATTERN "), " NO_NUMBER ", " \
         "negative AND (length(whole), whole, inexact) > (length({min:string}), {min:string}, 0), " BELOW ", " \
         "NOT negative AND (length(whole), whole, inexact) > (length({max:string}), {max:string}, 0), " ABOVE ", " \
-        "inexact, " INEXACT ", " EXACT "))")))))))
+        "inexact AND NOT ({is_noise:sql}), " INEXACT ", " EXACT "))")))))))
 /* clang-format on */
 
-/* texts is an array with one text, or none for a row that needs no reading. */
+/* For READ_DIGITS: whether the digits that do not fit are gone once the float is rounded to those
+ * that its type is sure of, as in 0.30000000000000004 and 0.7999999999999999. */
+static const char *is_noise_sql(struct arena *arena, int sure_digits)
+{
+    const char *template =
+        arena_printf(arena,
+                     "width >= 0 AND (substring(digits, $x + 1) < substring('%s5', $x + 1) OR "
+                     "substring(digits, $x + 1) >= substring('%.*s5', $x + 1))",
+                     arena_printf(arena, "%0*d", sure_digits, 0), sure_digits, "999999999999999");
+    return sql_fill(arena, template,
+                    arena_printf(arena, "least(greatest(width, 0), %d)", sure_digits - 1));
+}
+
+/* texts is an array with one text, or none for a row that needs no reading. sure_digits is 0 unless
+ * they spell floats whose noise may be dropped. */
 static struct scalar read_digits(struct arena *arena, const char *texts, struct grid to,
-                                 bool may_round)
+                                 int sure_digits)
 {
     const char *tuple = SQL_FILL(arena, "(arrayMap(v -> " READ_DIGITS ", {texts:sql})[1])", "texts",
                                  texts, "type", to.integer_type, "min", to.min + 1, "max", to.max,
-                                 "scale", string_of_integer(arena, to.scale));
+                                 "scale", string_of_integer(arena, to.scale), "is_noise",
+                                 sure_digits ? is_noise_sql(arena, sure_digits) : "0");
     return (struct scalar){
         .value = sql_fill(arena, "$x.1", tuple),
         .invalid = sql_fill(
-            arena, may_round ? "$x.2 = " NO_NUMBER : "$x.2 IN (" NO_NUMBER ", " INEXACT ")", tuple),
+            arena, sure_digits ? "$x.2 = " NO_NUMBER : "$x.2 IN (" NO_NUMBER ", " INEXACT ")",
+            tuple),
         .below = sql_fill(arena, "$x.2 = " BELOW, tuple),
         .above = sql_fill(arena, "$x.2 = " ABOVE, tuple),
         .lowest = literal(arena, to.min, to),
         .highest = literal(arena, to.max, to),
-        .rounded = may_round ? sql_fill(arena, "$x.2 = " INEXACT, tuple) : NULL,
+        .rounded = sure_digits ? sql_fill(arena, "$x.2 = " INEXACT, tuple) : NULL,
         .exclusive = true};
 }
 
 /* A double means its shortest spelling. If scaling up, rounding and scaling down gives the double
  * back, and 15 digits suffice, the rounded number is that spelling; only other rows are printed. */
 static struct scalar float_to_grid(struct arena *arena, const char *sql, const struct type *from,
-                                   struct grid to, bool may_round)
+                                   struct grid to, bool drops_noise)
 {
+    int sure_digits = !drops_noise ? 0 : from->bits == 64 ? DBL_DIG : FLT_DIG + 1;
     static const char spell[] = "arrayMap(f -> replaceOne(toString(f), 'inf', '1e999'), $x)";
     if (from->bits != 64 || to.scale > LARGEST_EXACT_POWER_OF_TEN)
         return read_digits(arena, sql_fill(arena, spell, sql_fill(arena, "[$x]", sql)), to,
-                           may_round);
+                           sure_digits);
     const char *ticks = arena_printf(arena, "round(%s * 1e%d)", sql, to.scale);
     const char *is_quick = arena_printf(
         arena, "(%s / 1e%d = %s AND %s BETWEEN %s AND %s)", ticks, to.scale, sql, ticks,
         is_nearer_zero(to.min, "-999999999999999") ? to.min : "-999999999999999",
         is_nearer_zero(to.max, "999999999999999") ? to.max : "999999999999999");
     const char *if_slow = arena_printf(arena, "arrayResize([%s], NOT %s)", sql, is_quick);
-    struct scalar out = read_digits(arena, sql_fill(arena, spell, if_slow), to, may_round);
+    struct scalar out = read_digits(arena, sql_fill(arena, spell, if_slow), to, sure_digits);
     /* One of the two terms is zero. */
     out.value = arena_printf(arena, "CAST(CAST(toInt64(if(%s, %s, 0)), '%s') + %s, '%s')", is_quick,
                              ticks, to.integer_type, out.value, to.integer_type);
@@ -169,7 +186,7 @@ static struct scalar to_grid(struct arena *arena, const char *sql, const struct 
                        "'no', 'n', 'off'], ['1', '1', '1', '1', '1', '0', '0', '0', '0', '0'], $x)",
                        sql);
     if (from->kind == TYPE_STRING)
-        return read_digits(arena, sql_fill(arena, "[$x]", sql), grid, false);
+        return read_digits(arena, sql_fill(arena, "[$x]", sql), grid, 0);
     struct grid source = number_grid(arena, from);
     if (from->kind != TYPE_INTEGER)
         sql = arena_printf(arena, "reinterpret(%s, '%s')", sql, source.integer_type);

@@ -42,14 +42,14 @@ const char *converter_shown(const struct converter *converter, const char *sql,
     struct arena *arena = converter->arena;
     if (converter->lacks_far_times && type->kind == TYPE_DAY_NUMBER)
         return arena_printf(arena, "if(isNull(%s), NULL, %s)", sql, far_day_print(arena, sql));
-    if (!converter->lacks_far_times || type->kind != TYPE_TIME || type->bits == 32)
+    if (type->kind != TYPE_TIME || type->bits == 32)
         return sql;
     const char *seconds = arena_printf(arena, "intDiv(reinterpret(assumeNotNull(%s), 'Int64'), %s)",
                                        sql, digits_shift(arena, "1", type->scale));
-    return arena_printf(arena,
-                        "if(isNull(%1$s) OR %2$s BETWEEN " FIRST_NEAR_SECOND " AND " END_NEAR_SECOND
-                        " - 1, toString(%1$s), %3$s)",
-                        sql, seconds, far_time_print(arena, seconds));
+    const char *span = converter->lacks_far_times ? FIRST_NEAR_SECOND " AND " END_NEAR_SECOND
+                                                  : FIRST_SECOND " AND " END_SECOND;
+    return arena_printf(arena, "if(isNull(%1$s) OR %2$s BETWEEN %3$s - 1, toString(%1$s), %4$s)",
+                        sql, seconds, span, far_time_print(arena, seconds));
 }
 
 /* The server would print a far time as a near one. */
@@ -59,9 +59,10 @@ static const char *prints_wrongly(const struct converter *converter, const char 
     struct converter strict = *converter;
     struct conversion kept;
     struct error ignored;
-    strict.far_times = RANGE_ERROR;
-    bool is_at_risk = converter->lacks_far_times && type_holds_far_times(from);
-    return is_at_risk && convert(&strict, "", sql, from, from, &kept, &ignored) == ST_OK
+    strict.far_times = strict.out_of_range = RANGE_ERROR;
+    strict.year_check = YEARS_ALWAYS;
+    return type_holds_far_times(from) &&
+                   convert(&strict, "", sql, from, from, &kept, &ignored) == ST_OK
                ? kept.flaws[FLAW_OUT_OF_RANGE]
                : NULL;
 }
@@ -110,6 +111,10 @@ static const char json_values[] =
     "arrayMap(t -> if(startsWith(t, '\"'), JSONExtractString(t), t), "
     "arrayFilter(t -> NOT endsWith(t, ':'), "
     "extractAll($x, '" JSON_STRING_PATTERN "(?:\\\\s*:)?|" JSON_NUMBER_PATTERN "|true|false')))))";
+
+/* Whether a JSON text has a key whose value is null or {}. */
+#define HAS_EMPTY_MEMBER \
+    "match($x, '^(?:[^\"]|" JSON_STRING_PATTERN ")*:\\\\s*(?:null|[{]\\\\s*[}])')"
 
 /* The server rounds what does not fit the type that it gives a path, so each value is looked for
  * in what would be stored. */
@@ -197,7 +202,9 @@ bool convert_scalar(const struct converter *converter, const char *sql, const st
     bool reads_as_text = from->kind == TYPE_OTHER || from->kind == TYPE_FIXED_STRING;
     bool is_limited = converter->lacks_far_times && type_holds_far_times(from);
     if (is_same(arena, from, to) && !is_limited)
-        *out = (struct scalar){.value = sql};
+        *out = converter->year_check == YEARS_ALWAYS && type_holds_far_times(from)
+                   ? keep_time(converter, sql, to)
+                   : (struct scalar){.value = sql};
     else if (to->kind == TYPE_STRING && from->kind == TYPE_DAY_NUMBER && converter->lacks_far_times)
         *out = to_string(arena, far_day_print(arena, sql), to);
     else if (type_is_string(to))
@@ -217,6 +224,8 @@ bool convert_scalar(const struct converter *converter, const char *sql, const st
         return false;
     if (!type_is_temporal(to))
         out->invalid = sql_or(arena, out->invalid, prints_wrongly(converter, sql, from));
+    if (converter->counts_dropped && type_is_family(to, "JSON") && !is_same(arena, from, to))
+        out->dropped = sql_fill(arena, HAS_EMPTY_MEMBER, as_text(arena, sql, from));
     if (converter->refuses_codes && from->kind == TYPE_STRING && type_is_number(to))
         out->invalid =
             sql_or(arena, out->invalid, sql_fill(arena, "match($x, '" CODE_PATTERN "')", sql));

@@ -12,6 +12,7 @@ struct scalar {
     const char *lowest; /* What to clamp to. */
     const char *highest;
     const char *rounded;
+    const char *dropped;
     bool exclusive; /* At most one of the conditions holds. */
 };
 
@@ -47,6 +48,9 @@ bool convert_scalar(const struct converter *converter, const char *sql, const st
 /* Each takes sql that is never NULL. from is a number or a String. */
 struct scalar convert_to_number(struct arena *arena, const char *sql, const struct type *from,
                                 const struct type *to);
+/* A DateTime64 as it is, with the conditions under which it lies outside the years 1 to 9999. */
+struct scalar keep_time(const struct converter *converter, const char *sql,
+                        const struct type *type);
 /* from is temporal, a String, or a number of seconds. */
 struct scalar convert_to_temporal(const struct converter *converter, const char *sql,
                                   const struct type *from, const struct type *to);

@@ -5,8 +5,6 @@
 #include "rewriter/types/far_times.h"
 #include "rewriter/types/text_forms.h"
 
-#define FIRST_SECOND "-62135596800" /* 0001-01-01 00:00:00 */
-#define END_SECOND "253402300800"   /* 10000-01-01 00:00:00 */
 #define INT64_LOW "-9223372036854775808"
 #define INT64_HIGH "9223372036854775807"
 #define WIDE_LOW "-99999999999999999999999999999999999999"
@@ -186,6 +184,9 @@ static struct scalar to_time(const struct converter *converter, struct moment mo
     struct scalar out =
         grid_rescale(arena, moment.ticks, moment.grid, time_grid(arena, to, shifts));
     out.invalid = sql_or(arena, out.invalid, moment.invalid);
+    if (converter->year_check == YEARS_NEVER && !shifts && type_holds_far_times(from) &&
+        type_holds_far_times(to) && from->scale == to->scale)
+        out.below = out.above = NULL;
     return converter->lacks_far_times && to->bits != 32
                ? keep_near(converter, moment, out, from, to)
                : out;
@@ -212,6 +213,24 @@ static struct scalar to_date(const struct converter *converter, struct moment mo
     return out;
 }
 
+static const char *ticks_as(struct arena *arena, const char *ticks, const struct type *type)
+{
+    return arena_printf(arena, "reinterpret(%s, %s)", ticks, sql_type_literal(arena, type));
+}
+
+struct scalar keep_time(const struct converter *converter, const char *sql, const struct type *type)
+{
+    struct arena *arena = converter->arena;
+    struct moment moment = read_moment(converter, sql, type);
+    bool has_offset = !type->naive && !is_utc(type->zone ? type->zone : converter->server_zone);
+    struct scalar out =
+        grid_rescale(arena, moment.ticks, moment.grid, time_grid(arena, type, has_offset));
+    out.value = sql;
+    out.lowest = ticks_as(arena, out.lowest, type);
+    out.highest = ticks_as(arena, out.highest, type);
+    return out;
+}
+
 struct scalar convert_to_temporal(const struct converter *converter, const char *sql,
                                   const struct type *from, const struct type *to)
 {
@@ -232,9 +251,8 @@ struct scalar convert_to_temporal(const struct converter *converter, const char 
     }
     if (to->kind == TYPE_DATE && to->bits == 32) /* The server cannot reinterpret as a Date32. */
         return scalar_wrap(arena, out, "(toDate32('1970-01-01') + $x)");
-    const char *type = sql_string(arena, type_print(arena, to));
-    out.value = arena_printf(arena, "reinterpret(%s, %s)", out.value, type);
-    out.lowest = arena_printf(arena, "reinterpret(%s, %s)", out.lowest, type);
-    out.highest = arena_printf(arena, "reinterpret(%s, %s)", out.highest, type);
+    out.value = ticks_as(arena, out.value, to);
+    out.lowest = ticks_as(arena, out.lowest, to);
+    out.highest = ticks_as(arena, out.highest, to);
     return out;
 }

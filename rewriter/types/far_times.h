@@ -1,9 +1,12 @@
 /* rewriter/types/far_times.h: times outside 1900 to 2299, on servers without FEATURE_FAR_TIMES.
- * Those store any ticks, but print and compute as if they were the nearest time that they know. */
+ * Those store any ticks, but print and compute as if they were the nearest time that they know.
+ * Later servers do the same outside the years 1 to 9999. */
 #ifndef REWRITER_TYPES_FAR_TIMES_H
 #define REWRITER_TYPES_FAR_TIMES_H
 #include "rewriter/types/types.h"
 
+#define FIRST_SECOND "-62135596800"     /* 0001-01-01 00:00:00 */
+#define END_SECOND "253402300800"       /* 10000-01-01 00:00:00 */
 #define FIRST_NEAR_SECOND "-2208988800" /* 1900-01-01 00:00:00 */
 #define END_NEAR_SECOND "10413792000"   /* 2300-01-01 00:00:00 */
 

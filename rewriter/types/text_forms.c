@@ -121,6 +121,8 @@ static const struct locale_format locale_formats[] = {
 #define LIST_BIT (NO_POINT_BIT << 2)    /* 12,15 may be two ids, which 0,5 and 3,05 are not. */
 #define ADDRESS_BIT (NO_POINT_BIT << 3) /* 192.168.100.200 is no number. */
 
+#define LIST_TEST "match($x, '^[1-9][0-9]*(,[1-9][0-9]*)*$')"
+
 const char *text_traits_sql(struct arena *arena, const char *text)
 {
     struct text bits = text_new(arena);
@@ -130,7 +132,7 @@ const char *text_traits_sql(struct arena *arena, const char *text)
         text_item(&bits, " + ", "%llu * %s", LOCALE_FORMAT_BIT(i), locale_formats[i].test);
     text_item(&bits, " + ", "%llu * match($x, '^-?[0-9][^,./-]*$')", NO_POINT_BIT);
     text_item(&bits, " + ", "%llu * (position($x, ',') = 0)", NO_COMMA_BIT);
-    text_item(&bits, " + ", "%llu * match($x, '^[1-9][0-9]*(,[1-9][0-9]*)*$')", LIST_BIT);
+    text_item(&bits, " + ", "%llu * " LIST_TEST, LIST_BIT);
     text_item(&bits, " + ", "%llu * isIPv4String($x)", ADDRESS_BIT);
     return sql_fill(arena, arena_printf(arena, "toUInt64(%s)", bits.data), text);
 }
@@ -182,6 +184,17 @@ text_traits text_traits_ruled_out(text_traits column, const struct text_locale *
            (locale->given_first == 'd'   ? MONTH_FIRST_BIT
             : locale->given_first == 'm' ? DAY_FIRST_BIT
                                          : 0);
+}
+
+bool text_may_hold_lists(text_traits column, const struct text_locale *locale, bool is_for_number)
+{
+    return column & COMMA_BIT & numbers_ruled_out(column, locale, is_for_number) &
+           ~numbers_ruled_out(column & ~LIST_BIT, locale, is_for_number);
+}
+
+const char *text_may_be_list_sql(struct arena *arena, const char *text)
+{
+    return sql_fill(arena, "match($x, '^[1-9][0-9]*(,[1-9][0-9]*)?$')", text);
 }
 
 const struct text_form *text_form_of_nothing(void)

@@ -69,6 +69,11 @@ struct text_locale {
 text_traits text_traits_ruled_out(text_traits column, const struct text_locale *locale,
                                   bool is_for_number);
 
+/* Whether the column is text only because cells such as 12,15 may be lists. */
+bool text_may_hold_lists(text_traits column, const struct text_locale *locale, bool is_for_number);
+/* Whether a tidy value may be either a list or a number with a decimal comma. */
+const char *text_may_be_list_sql(struct arena *arena, const char *text);
+
 /* The narrowest form, or NULL if the column is just text. */
 const struct text_form *text_form_choose(text_traits shared, enum text_kinds kinds);
 const struct text_form *text_form_of_nothing(void);

@@ -143,6 +143,14 @@ def judge_float(source, target, text, stored):
     return narrow(float(stored)) == nearest and (reads_back or is_exact or is_fraction)
 
 
+def without_noise(value, source, scale):
+    sure_digits = 15 if source == "Float64" else 7
+    step = Decimal(10) ** -scale
+    last_sure = Decimal(10) ** (value.adjusted() + 1 - sure_digits)
+    is_noise = value.quantize(last_sure, ROUND_HALF_UP) % max(step, last_sure * 10) == 0
+    return Fraction(value.quantize(step, ROUND_HALF_UP) if is_noise else value)
+
+
 def judge_number(source, target, text, stored):
     if target.startswith("Float"):
         return judge_float(source, target, text, stored)
@@ -154,9 +162,7 @@ def judge_number(source, target, text, stored):
         and grid(target)[0] <= value <= grid(target)[1]
     ):
         with localcontext(prec=200):
-            value = Fraction(
-                Decimal(text).quantize(Decimal(10) ** -DECIMALS[target][1], ROUND_HALF_UP)
-            )
+            value = without_noise(Decimal(text), source, DECIMALS[target][1])
     fits = value is not None and on_grid(value, *grid(target))
     return (stored is not None and parse_number(stored) == value) if fits else stored is None
 

@@ -3,8 +3,11 @@
 import datetime
 import decimal
 import json
+import re
 
+import fastavro
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.orc
 import pytest
 
@@ -136,11 +139,116 @@ def test_an_empty_cell_is_null_only_where_null_fits(sql, folder):
     ]
 
 
-def test_a_double_takes_the_nearest_decimal_of_its_shortest_spelling(sql, folder):
-    folder.parquet("a.parquet", {"v": [0.29, 1.005, 0.1 + 0.2, -2.675, 1e15]})
+def test_a_float_is_a_decimal_only_if_no_real_digit_is_lost(sql, folder):
+    folder.parquet("a.parquet", {"v": [19.99, 0.1 + 0.2, 0.1 + 0.7, 0.9 - 1, 1e15]})
     table(sql, "v Decimal(20, 2)")
-    assert sql.row(folder.into())["notes"].startswith("3 floating-point values rounded")
-    assert column(sql, "toString(v)") == ["-2.68", "0.29", "0.3", "1.01", "1000000000000000"]
+    assert not sql.row(folder.into())["notes"]
+    assert column(sql, "toString(v)") == ["-0.1", "0.3", "0.8", "1000000000000000", "19.99"]
+    for value in (0.123, 1234567890123.456):
+        folder.parquet("b.parquet", {"v": [value]})
+        message = sql.error(folder.into()).message
+        assert f"b.parquet, row 1, column v: the value '{value}' has more decimal" in message
+    assert "* REPLACE (round(v, 2) AS v)" in message
+    sql.text(folder.into("t COLUMNS (* REPLACE (round(v, 2) AS v))", "b.parquet"))
+    assert "1234567890123.46" in column(sql, "toString(v)")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "zone", "millis", "clamped"),
+    [
+        ("parquet", "UTC", 253402300800000, "9999-12-31 23:59:59.999"),
+        ("parquet", None, -62135596800001, "0001-01-01 00:00:00.000"),
+        ("arrow", "UTC", 569057875200000, "9999-12-31 23:59:59.999"),
+        ("avro", "UTC", 569057875200000, "9999-12-31 23:59:59.999"),
+    ],
+)
+def test_a_time_outside_the_years_1_to_9999(sql, folder, suffix, zone, millis, clamped):
+    path = folder.write(f"a.{suffix}", b"")
+    data = pa.table({"v": pa.array([millis], pa.timestamp("ms", zone))})
+    if suffix == "avro":
+        kind = ["null", {"type": "long", "logicalType": "timestamp-millis"}]
+        schema = {"type": "record", "name": "r", "fields": [{"name": "v", "type": kind}]}
+        with path.open("wb") as file:
+            fastavro.writer(file, schema, [{"v": millis}])
+    elif suffix == "arrow":
+        pyarrow.feather.write_feather(data, path)
+    else:
+        folder.parquet(path.name, data)
+    message = sql.error(folder.into()).message
+    assert re.search(f"a.{suffix}(, row 1)?, column v", message)
+    assert "is out of range" in message
+    assert "1 out-of-range" in sql.row(folder.into("u WITH (out_of_range = 'null')"))["notes"]
+    assert sql.tuples("SELECT v FROM u") == [(None,)]
+    if HAS_FAR_TIMES:
+        sql.text(folder.into("c WITH (out_of_range = 'clamp')"))
+        assert sql.value("SELECT v FROM c") == clamped
+        assert "reinterpretAsInt64" in message
+        sql.text(folder.into("ticks COLUMNS (reinterpretAsInt64(v) AS v)"))
+        assert sql.value("SELECT v FROM ticks") == millis
+    table(sql, "v Nullable(String)")
+    assert "column v" in sql.error(folder.into()).message
+
+
+@pytest.mark.parametrize("suffix", ["json", "csv"])
+def test_encoding_with_a_bigquery_schema(sql, folder, suffix):
+    name, text = f"a.{suffix}", '{"v":"café €"}\n' if suffix == "json" else "v\ncafé €\n"
+    folder.write(name, text.encode("cp1252"))
+    message = sql.error(folder.into("t WITH (schema = 'v:STRING')")).message
+    assert name in message
+    assert "is not valid UTF-8. Give the file's encoding" in message
+    wrong = folder.into("t WITH (schema = 'v:STRING', encoding = 'Shift_JIS')")
+    assert "not valid in encoding = 'Shift_JIS'" in sql.error(wrong).message
+    sql.text(folder.into("t WITH (schema = 'v:STRING', encoding = 'windows-1252')"))
+    assert column(sql) == ["café €"]
+
+
+def test_one_column_with_null_marks(sql, folder):
+    folder.write("a.csv", 'v\nx\n\\N\n""\n"\\N"\n\n')
+    settings = r"SETTINGS format_csv_null_representation = '\\N'"
+    sql.text(folder.into(f"t WITH (format = 'CSVWithNames') {settings}"))
+    assert column(sql) == ["", "\\N", "x", None]
+
+
+@pytest.mark.parametrize("before", [0, 40_000])
+def test_a_quoted_null_mark_is_not_taken_for_null(sql, folder, before):
+    start = "id,v\n" + "0,abc\n" * before
+    folder.write("a.csv", start + '1,"\\N"\n2,\\N\n\\N,\\N\n\n')
+    rows = "SELECT id, v FROM {} WHERE id IS NULL OR id > 0 ORDER BY id"
+    assert 'a.csv has the cell "\\N", in quotes' in sql.error(folder.into()).message
+    sql.text(folder.into(r"t SETTINGS format_csv_null_representation = '\\N'"))
+    assert sql.tuples(rows.format("t")) == [(1, "\\N"), (2, None), (None, None)]
+    sql.text(folder.into("u SETTINGS format_csv_null_representation = '\"\\\\N\"'"))
+    assert sql.tuples(rows.format("u")) == [(1, None), (2, None), (None, None)]
+    folder.write("a.csv", start + '1,"a,""\\N"",b"\n2,\\N\n')
+    sql.text(folder.into("w"))
+    assert sql.tuples(rows.format("w")) == [(1, 'a,"\\N",b'), (2, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"), [("v\n1\n\\N\n\n", 2), ("v\tw\n1\t2\n\\N\t\\N\n\t\\N\n\t\n\n", 3)]
+)
+def test_a_tsv_row_of_nulls_is_a_row(sql, folder, text, rows):
+    folder.write("a.tsv", text)
+    assert sql.row(folder.into("t WITH (format = 'TSVWithNames')"))["rows"] == rows
+
+
+@pytest.mark.parametrize(("others", "total"), [(['"0,5"'], 145_800.5), (['"0,5"', "none"], None)])
+def test_late_proof_of_decimal_commas(sql, folder, others, total):
+    cells = ['"12,15"'] * 12_000 + others
+    folder.write("a.csv", "id,v\n" + "".join(f"1,{cell}\n" for cell in cells))
+    sql.text(folder.into())
+    if total:
+        assert sql.value("SELECT round(sum(v), 2) FROM t") == total
+    else:
+        assert column(sql, "DISTINCT v") == ["0,5", "12,15", "none"]
+
+
+def test_nulls_that_a_json_column_drops_are_counted(sql, folder):
+    table(sql, "v JSON")
+    folder.parquet("a.parquet", {"v": ['{"a":"x: null","b":[1,null]}']})
+    assert not sql.row(folder.into())["notes"]
+    folder.parquet("b.parquet", {"v": ['{"a":1,"b":null}', '{"a":{"b":{}}}', '{"a":1}']})
+    assert "2 JSON values stored without their nulls" in sql.row(folder.into())["notes"]
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "jsonl"])
