@@ -21,7 +21,8 @@ LAYERS = """
     jobs/poll
     jobs/load jobs/sync
     jobs/sync/rows
-    jobs/target/versioned
+    jobs/target/versioned jobs/target/publish
+    jobs/target/ledger
     jobs/target
     jobs/runtime
     jobs/store
@@ -29,6 +30,7 @@ LAYERS = """
     connectors
     connectors/clickhouse
     connectors/http.c connectors/http.h
+    rewriter/formats/csv rewriter/formats/json rewriter/formats/inference rewriter/formats/typed
     rewriter/formats
     rewriter/tables
     rewriter/types

@@ -6,7 +6,7 @@
 #include "connectors/hive/text.h"
 #include "parser/options.h"
 #include "parser/print.h"
-#include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/formats/typed/out_of_range_dates.h"
 
 #define HIVE_IO "org.apache.hadoop.hive.ql.io."
 #define TEXT_FORMAT "HiveText " /* An index in text_read_plans follows. */

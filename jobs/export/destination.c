@@ -2,7 +2,7 @@
 #include "jobs/export/export.h"
 
 #include "base/text.h"
-#include "jobs/target/staging.h"
+#include "jobs/target/publish/staging.h"
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
 

@@ -10,7 +10,7 @@
 #include "parser/options.h"
 #include "parser/print.h"
 #include "parser/quote.h"
-#include "rewriter/formats/reader_limits.h"
+#include "rewriter/formats/typed/reader_limits.h"
 #include "rewriter/sql/pinned.h"
 #include "rewriter/types/guard.h"
 #include "rewriter/types/widening.h"

@@ -10,7 +10,7 @@
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/nested_predicate.h"
-#include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/formats/typed/out_of_range_dates.h"
 #include "rewriter/sql/template.h"
 #include "rewriter/types/guard.h"
 

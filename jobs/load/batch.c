@@ -22,7 +22,7 @@ struct file_batch {
 
 static struct outcome outcome_new(struct arena *arena)
 {
-    return (struct outcome){.tallies = json_owned(arena, json_object())};
+    return (struct outcome){.counters = json_owned(arena, json_object())};
 }
 
 static int64_t batch_bytes(const struct load *load)
@@ -170,7 +170,7 @@ static enum status publish(struct file_batch *batch, struct pending *left, struc
     left->bytes -= loaded.bytes;
     struct batch contents = {
         .counts = {outcome->rows, loaded.bytes, loaded.files, outcome->rejected},
-        .tallies = outcome->tallies,
+        .counters = outcome->counters,
         .progress = json_owned(batch->arena, json_pack("{sb}", "complete", !left->files)),
         .rejects = outcome->rejects,
         .origin = load->session.origin,
@@ -266,8 +266,8 @@ enum status load_batches(struct load *load, struct strings *script, struct error
         TRY(stage(&batch, err));
         TRY(load_prove_points(load, err));
         bool is_wanted = true;
-        if (load->judge)
-            TRY(load->judge(load, batch.staging.entry, &is_wanted, err));
+        if (load->before_publish)
+            TRY(load->before_publish(load, batch.staging.entry, &is_wanted, err));
         if (!is_wanted)
             return staging_discard(job, err);
         if (load->source->has_partitions && load->target.exists &&

@@ -7,7 +7,7 @@
 #include "jobs/load/file_headers.sql.h"
 #include "parser/options.h"
 #include "parser/quote.h"
-#include "rewriter/formats/csv_sniff.h"
+#include "rewriter/formats/csv/csv_sniff.h"
 #include "rewriter/sql/pinned.h"
 #include "rewriter/sql/template.h"
 

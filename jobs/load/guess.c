@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "parser/options.h"
 #include "parser/quote.h"
-#include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/formats/typed/out_of_range_dates.h"
 #include "rewriter/sql/pinned.h"
 
 #define SAMPLED_JSON_ROWS 2000

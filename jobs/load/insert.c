@@ -195,16 +195,16 @@ static enum status examine_chunk(struct load *load, struct arena *arena, const s
     TRY(clickhouse_run(load->job->clickhouse, &query, err));
 
     struct rows counts = {0};
-    query.sql = projection_tally(&projection, relation);
+    query.sql = projection_count_changes(&projection, relation);
     query.columns = projection.checks.count;
     if (query.sql)
         TRY(clickhouse_collect(load->job->clickhouse, arena, query, &counts, err));
-    json_t *tallies = examining->outcome->tallies;
+    json_t *counters = examining->outcome->counters;
     for (size_t i = 0; counts.count && i < projection.checks.count; i++) {
         const char *what = projection.checks.items[i].reason;
         json_object_set_new_nocheck(
-            tallies, what,
-            json_integer(json_integer_at(tallies, what) + integer_of(counts.items[0].items[i])));
+            counters, what,
+            json_integer(json_integer_at(counters, what) + integer_of(counts.items[0].items[i])));
     }
     return ST_OK;
 }

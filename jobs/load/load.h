@@ -9,9 +9,9 @@
 #define JOBS_LOAD_LOAD_H
 #include "connectors/files.h"
 #include "connectors/schema_syntax.h"
-#include "jobs/target/publish.h"
-#include "rewriter/formats/inference.h"
-#include "rewriter/formats/json_structure.h"
+#include "jobs/target/publish/publish.h"
+#include "rewriter/formats/inference/inference.h"
+#include "rewriter/formats/json/json_structure.h"
 
 /* A column of the relation that is worked out once for each file, from a key=value folder. */
 struct folder_column {
@@ -71,8 +71,8 @@ struct load {
     bool null_marks_are_scanned;
 
     /* For VERIFY: sees the staged rows, and says whether they are to be published. */
-    enum status (*judge)(struct load *load, struct table_name staged, bool *publish,
-                         struct error *err);
+    enum status (*before_publish)(struct load *load, struct table_name staged, bool *publish,
+                                  struct error *err);
 
     struct columns columns; /* The target's, or the ones that it will have. */
     const char *storage;    /* Of a target that is to be created. */
@@ -138,7 +138,7 @@ MUST_CHECK enum status load_scan_quotes(struct load *load, struct error *err);
 MUST_CHECK enum status load_scan_null_marks(struct load *load, struct error *err);
 
 /* guess.c */
-/* Guesses the types of text from a sample, and mends the guesses from all pending files. */
+/* Guesses the types of text from a sample, and corrects the guesses from all pending files. */
 MUST_CHECK enum status load_guess(struct load *load, struct error *err);
 /* Fails if weak evidence made a 'loading' file's 1.234 a whole number. */
 MUST_CHECK enum status load_prove_points(struct load *load, struct error *err);
@@ -177,7 +177,7 @@ struct outcome {
     int64_t rows;
     int64_t rejected;
     struct rejects rejects;
-    json_t *tallies;
+    json_t *counters;
     const char *outgrown; /* A united column that does not hold a value. */
 };
 /* Fails with the first row that cannot be stored, unless max_bad_records allows them all. */

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "parser/options.h"
 #include "parser/quote.h"
-#include "rewriter/formats/open_quote.h"
+#include "rewriter/formats/csv/open_quote.h"
 
 static enum status scan_chunk(struct load *load, struct arena *arena, const struct chunk *chunk,
                               void *context, struct error *err)

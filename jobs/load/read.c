@@ -5,7 +5,7 @@
 #include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
-#include "rewriter/formats/open_quote.h"
+#include "rewriter/formats/csv/open_quote.h"
 
 #define OVERLAPPING_READS 16
 #define BRIEF_READ_BYTES (1LL << 20)

@@ -11,7 +11,7 @@
 #include "jobs/store/files.h"
 #include "jobs/target/tables.h"
 #include "parser/options.h"
-#include "rewriter/formats/out_of_range_dates.h"
+#include "rewriter/formats/typed/out_of_range_dates.h"
 
 #define SYNC_INTERVAL_SECONDS 30
 
@@ -42,7 +42,7 @@ static enum status sort_files(struct load *load, struct pending *pending, struct
     struct job *job = load->job;
     struct pending listed, loaded;
     TRY(load_count(load, "pending", &listed, err));
-    if (load->judge)
+    if (load->before_publish)
         TRY(history_keep_loaded(&load->publisher.history, load->session.origin, err));
     else if (load->session.origin)
         TRY(history_sort_files(&load->publisher.history, load->session.origin, err));
@@ -67,7 +67,7 @@ static enum status plan(struct load *load, bool *has_work, struct error *err)
              job->statement.kind == STATEMENT_SYNC && !load->source->is_snapshot && job->active,
          is_unchanged = false;
     *has_work = false;
-    if (!load->judge)
+    if (!load->before_publish)
         TRY(check_mode(load, err));
     else if (!job->statement.repair) /* Nothing will be published, so no view can go stale. */
         load->target.views = (struct table_names){0};

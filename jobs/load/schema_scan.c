@@ -9,10 +9,10 @@
 #include "jobs/store/files.h"
 #include "parser/options.h"
 #include "parser/quote.h"
-#include "rewriter/formats/arrow_schema.h"
-#include "rewriter/formats/avro_times.h"
-#include "rewriter/formats/out_of_range_dates.h"
-#include "rewriter/formats/reader_limits.h"
+#include "rewriter/formats/typed/arrow_schema.h"
+#include "rewriter/formats/typed/avro_times.h"
+#include "rewriter/formats/typed/out_of_range_dates.h"
+#include "rewriter/formats/typed/reader_limits.h"
 
 #define MAX_GROUPS 1000
 

@@ -28,7 +28,7 @@ static const char *either(const char *own, const char *common)
     return own ? own : common;
 }
 
-struct table_clauses member_shape(const struct member *member, struct table_clauses common)
+struct table_clauses member_clauses(const struct member *member, struct table_clauses common)
 {
     const struct table_clauses *own = &member->clauses;
     return (struct table_clauses){either(own->cluster, common.cluster),

@@ -6,7 +6,7 @@
 /* The target table of a member, by AS or else by the option table_names. */
 const char *member_table(struct arena *arena, const struct member *member, struct options options);
 /* The member's own clauses, and the statement's where it has none. */
-struct table_clauses member_shape(const struct member *member, struct table_clauses common);
+struct table_clauses member_clauses(const struct member *member, struct table_clauses common);
 
 /* TABLES, checked against what the source has; or else all that it has. Fails if two would fill
  * one table, unless strip_digits merges them. */

@@ -25,7 +25,7 @@ static struct statement member_statement(const struct job *job, struct arena *ar
                              ? connector->member_location(arena, statement.location, member->name)
                              : arena_printf(arena, "%s.%s", statement.location, member->name);
     statement.target.table = member_table(arena, member, job->source.options);
-    statement.clauses = member_shape(member, statement.clauses);
+    statement.clauses = member_clauses(member, statement.clauses);
     statement.members = (struct members){0};
     statement.options = (struct options){0};
     EACH (option, job->statement.options)

@@ -3,8 +3,6 @@
 #define JOBS_SYNC_APPLY_H
 #include "jobs/sync/state.h"
 
-#define APPLYING_WORKERS 4
-
 /* arena is the batch's. */
 MUST_CHECK enum status sync_apply(struct sync *sync, struct worker **workers, struct arena *arena,
                                   struct changes changes, struct error *err);

@@ -27,7 +27,7 @@ enum status target_check_columns(struct target *target, struct clickhouse *ch, s
     struct fields columns;
     const char *name;
     json_t *type, *types = target_get_saved(target, arena, "columns");
-    /* Users may mend a table of their own while no writer has a plan for it. */
+    /* Users may repair a table of their own while no writer has a plan for it. */
     if (!json_object_size(types) || (!target->writer && target_is_foreign(target)))
         return ST_OK;
     TRY(catalog_describe(ch, arena, sql_table(arena, table), (struct options){0}, &columns, err));

@@ -122,7 +122,7 @@ struct member sync_listing(const struct sync *sync, const char *name)
 struct table_clauses sync_clauses(const struct sync *sync, const char *name)
 {
     struct member listed = sync_listing(sync, name);
-    return member_shape(&listed, sync->job->statement.clauses);
+    return member_clauses(&listed, sync->job->statement.clauses);
 }
 
 struct target *sync_add_target(struct sync *sync, const char *table, const char *first_member)

@@ -7,6 +7,8 @@
 #include "jobs/runtime/job.h"
 #include "jobs/sync/rows/writer.h"
 
+#define APPLYING_WORKERS 4
+
 /* Checkpoints hold the numbers of these three. phase.h has the transitions. */
 enum table_phase {
     PHASE_NEW,       /* To be built, with a schema from the source. */

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "connectors/clickhouse/catalog.h"
-#include "jobs/sync/apply.h"
 #include "jobs/sync/names.h"
 #include "jobs/sync/rows/copy.h"
 #include "parser/quote.h"

@@ -176,7 +176,7 @@ static enum status load_and_compare(struct job *job, void *context, struct error
 {
     struct verifying *verifying = context;
     load_open(job, job->arena, &verifying->load);
-    verifying->load.judge = compare_staged;
+    verifying->load.before_publish = compare_staged;
     verifying->load.publisher.only_compares = true;
     TRY(job_hold_target(job, err));
     TRY(publisher_open(&verifying->load.publisher, err));

@@ -5,7 +5,7 @@
  *   2. projection_match() them to the table.
  *   3. Run projection_insert(GUARD_ALL). Clean data is now loaded, in one pass.
  *   4. If a check threw, projection_find() names the rows that cannot be stored and
- *      projection_tally() counts the allowed changes; then insert with a laxer guard.
+ *      projection_count_changes() counts the allowed changes; then insert with a laxer guard.
  *
  * Names that start with HIDDEN_PREFIX are ours. */
 #ifndef REWRITER_TABLES_PROJECTION_H
@@ -105,5 +105,5 @@ const char *projection_insert(const struct projection *projection, struct table_
 const char *projection_find(const struct projection *projection, const char *relation,
                             int64_t limit);
 /* One row with a count for each check, 0 for the fatal ones. NULL if all are fatal. */
-const char *projection_tally(const struct projection *projection, const char *relation);
+const char *projection_count_changes(const struct projection *projection, const char *relation);
 #endif

@@ -111,7 +111,7 @@ const char *projection_find(const struct projection *projection, const char *rel
                     string_of_integer(arena, limit));
 }
 
-const char *projection_tally(const struct projection *projection, const char *relation)
+const char *projection_count_changes(const struct projection *projection, const char *relation)
 {
     struct arena *arena = projection->arena;
     struct text counts = text_new(arena);

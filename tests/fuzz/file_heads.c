@@ -1,8 +1,8 @@
 /* The input as the start of a CSV file, as a JSON row and as a type. */
 #include "tests/fuzz/fuzz.h"
 
-#include "rewriter/formats/arrow_schema.h"
-#include "rewriter/formats/json_structure.h"
+#include "rewriter/formats/json/json_structure.h"
+#include "rewriter/formats/typed/arrow_schema.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,7 +2,7 @@
 #ifndef JOBS_SYNC_ROWS_IMPORT_H
 #define JOBS_SYNC_ROWS_IMPORT_H
 #include "jobs/sync/rows/copy.h"
-#include "jobs/target/publish.h"
+#include "jobs/target/publish/publish.h"
 
 /* In the checkpoint. */
 #define IMPORT_WRITER_KEY "sink" /* writer_save() */

@@ -131,7 +131,7 @@ void import_upgrade_round(struct job *job)
             job, &(struct batch){
                      .counts = {.rows = json_integer_at(round, "rows"),
                                 .bytes = json_integer_at(round, "bytes") - job->counts.bytes},
-                     .tallies = json_object_get(round, "tallies"),
+                     .counters = json_object_get(round, "tallies"),
                      .progress = progress_of(job->arena, job, json_object_get(round, "ranges"),
                                              json_integer_at(round, "documents"))});
     json_object_del(job->checkpoint, "round");
@@ -141,10 +141,10 @@ enum status import_publish(struct import *import, struct error *err)
 {
     struct job *job = import->job;
     struct arena *arena = import->arena;
-    json_t *tallies = json_owned(arena, json_object()),
+    json_t *counters = json_owned(arena, json_object()),
            *ranges = json_owned(arena, import->copy.done ? json_array() : copy_save(&import->copy));
     for (size_t i = 0; i < import->copy.worker_count; i++)
-        worker_flush_counters(import->workers[i], tallies);
+        worker_flush_counters(import->workers[i], counters);
     if (import->writer->plan.skipped)
         job_note(job, "skipped", "skipped fields that the table lacks: %s",
                  import->writer->plan.skipped);
@@ -152,7 +152,7 @@ enum status import_publish(struct import *import, struct error *err)
     if (import->writer->plan.unseen)
         job_note(job, "unseen", "%s", import->writer->plan.unseen);
     struct batch batch = {.counts = {.rows = -1, .bytes = import->live.bytes - job->counts.bytes},
-                          .tallies = tallies,
+                          .counters = counters,
                           .progress = progress_of(arena, job, ranges, import->live.rows),
                           .is_last = import->copy.done};
     return publish_batch(&import->publisher, &batch, err);

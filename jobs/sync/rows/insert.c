@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/answer.h"
 #include "connectors/native.h"
 #include "jobs/sync/rows/keys.h"
 #include "parser/quote.h"
@@ -49,6 +50,9 @@ static enum status name_bad_value(const struct row_writer *writer, struct worker
     TRY(worker_query_data(worker, projection_find(projection, numbered, 1), writer->plan.inputs,
                           &found, err));
     const char **cell = found.count ? found.items[0].items : NULL;
+    if (cell &&
+        (found.items[0].count != 4 || (size_t)integer_of(cell[2]) >= projection->checks.count))
+        return answer_is_implausible(err);
     size_t row = cell ? (size_t)integer_of(cell[1]) - 1 : SIZE_MAX;
     if (!cell || row >= insert->rows.count) { /* It was a throwIf of the user's own. */
         *err = thrown;
@@ -102,18 +106,21 @@ static enum status insert_block(struct row_writer *writer, struct worker *worker
     struct projection projection = writer->plan.projection;
     projection.arena = worker->scratch;
     projection.max_rows = insert->max_rows;
-    const char *tally = writer->plan.direct ? NULL : projection_tally(&projection, DATA_TABLE);
-    if (!tally || !writer->expects_changed_values) {
+    const char *count_sql =
+        writer->plan.direct ? NULL : projection_count_changes(&projection, DATA_TABLE);
+    if (!count_sql || !writer->expects_changed_values) {
         enum status st = send_block(writer, worker, insert, GUARD_ALL, err);
         if (!check_failed(st, err))
             return st;
-        if (!tally)
+        if (!count_sql)
             return name_bad_value(writer, worker, &projection, insert, err);
     }
     /* Some values are changed, as the options allow. They are counted first. */
     struct rows counts;
     writer->expects_changed_values = true;
-    TRY(worker_query_data(worker, tally, writer->plan.inputs, &counts, err));
+    TRY(worker_query_data(worker, count_sql, writer->plan.inputs, &counts, err));
+    if (counts.count && counts.items[0].count != projection.checks.count)
+        return answer_is_implausible(err);
     enum status st = send_block(writer, worker, insert, GUARD_FATAL, err);
     if (check_failed(st, err))
         return name_bad_value(writer, worker, &projection, insert, err);

@@ -3,12 +3,12 @@
  *
  * It holds the schema and the INSERT that follows from it. When a row needs more, the schema widens
  * and is saved, the table is altered to match, and only then is the row written; so a crash at any
- * point is mended by the next writer_open. Only insert.h is safe from several threads. */
+ * point is repaired by the next writer_open. Only insert.h is safe from several threads. */
 #ifndef JOBS_SYNC_ROWS_WRITER_H
 #define JOBS_SYNC_ROWS_WRITER_H
 #include "jobs/sync/rows/selection.h"
 #include "jobs/sync/rows/worker.h"
-#include "jobs/target/claim.h"
+#include "jobs/target/ledger/claim.h"
 #include "rewriter/sql/features.h"
 #include "rewriter/tables/projection.h"
 

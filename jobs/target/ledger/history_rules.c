@@ -1,0 +1,181 @@
+/* What a history means for a statement: which files to skip, and when to refuse. */
+#include "jobs/target/ledger/history.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "connectors/files.h"
+#include "jobs/store/vault.h"
+#include "parser/expression.h"
+#include "parser/options.h"
+
+#define SCOPE_KEY "scope"
+#define WHOLE_FILES_KEY "whole_files"
+
+/* A pattern that SQLite's GLOB cannot match exactly has no scope beyond its own location. */
+void history_listed(struct job *job, const char *pattern, bool are_whole)
+{
+    json_object_del(job->checkpoint, SCOPE_KEY);
+    json_object_del(job->checkpoint, WHOLE_FILES_KEY);
+    if (are_whole)
+        json_object_set_new(job->checkpoint, WHOLE_FILES_KEY, json_true());
+    if (!pattern || strchr(pattern, '{'))
+        return;
+    const char *scope = string_replace(job->arena, pattern, "[", "[[]");
+    scope =
+        string_replace(job->arena, string_replace(job->arena, scope, "**/**", "**"), "**/*", "**");
+    const char *stars = strstr(scope, "**");
+    if (!stars || (stars == scope + glob_prefix_size(scope) && !strpbrk(stars + 2, "*?/")))
+        json_object_set_new(job->checkpoint, SCOPE_KEY, json_string(scope));
+}
+
+/* The same for texts that differ only in spacing. */
+static void add_tokens(struct text *out, const char *sql)
+{
+    struct span rest = span_of(sql ? sql : "");
+    for (struct token token; (token = lexer_next(&rest)).kind != TOKEN_END;)
+        text_printf(out, "%.*s ", (int)token.text.size, token.text.data);
+    text_add(out, "\n");
+}
+
+static const char *selection_text(const struct history *history, bool with_where)
+{
+    const struct table_clauses *clauses = &history->job->statement.clauses;
+    struct text text = text_new(history->arena);
+    add_tokens(&text, clauses->columns);
+    add_tokens(&text, with_where ? clauses->where : NULL);
+    return text.data;
+}
+
+static const char *location_text(const struct history *history)
+{
+    const struct source *source = &history->job->source;
+    return arena_printf(history->arena, "%s %s %s", source->connector->kind,
+                        source_shown_location(history->arena, source),
+                        options_text(source->options, "query", ""));
+}
+
+/* Only digests are kept, since clauses and queries may hold secrets. */
+struct history_scope history_scope(const struct history *history, const char *origin)
+{
+    struct arena *arena = history->arena;
+    const struct job *job = history->job;
+    const char *place = origin ? url_mask(arena, origin, NULL) : ORIGIN_OF_TABLES,
+               *query = strchrnul(place, '?');
+    bool are_whole = json_object_get(job->checkpoint, WHOLE_FILES_KEY) != NULL;
+    return (struct history_scope){history->is_emptied ? "" : history->ledger.identity,
+                                  arena_copy(arena, place, (size_t)(query - place)),
+                                  job->id,
+                                  ledger_digest(arena, location_text(history)),
+                                  ledger_digest(arena, selection_text(history, !are_whole)),
+                                  query,
+                                  json_text_at(job->checkpoint, SCOPE_KEY)};
+}
+
+/* An earlier release keyed its digests with the state folder's secret, so no other gateway could
+ * match them. The texts are not stored, so each digest is replaced when a statement brings its text
+ * again. */
+enum status history_redigest(struct history *history, struct error *err)
+{
+    struct gateway *gateway = history->job->gateway;
+    struct arena *arena = history->arena;
+    struct strings texts = STRINGS(location_text(history), selection_text(history, true),
+                                   selection_text(history, false));
+    EACH (text, texts)
+        TRY(store_history_redigest(gateway->store, history->ledger.identity,
+                                   vault_fingerprint(&gateway->vault, arena, *text),
+                                   ledger_digest(arena, *text), err));
+    return store_history_head(gateway->store, arena, history->ledger.identity, &history->head, err);
+}
+
+static enum status ask(const struct history *history, const struct history_scope *scope,
+                       enum history_question question, const char **answer, struct error *err)
+{
+    return store_history_ask(history->job->gateway->store, history->arena, scope, question, answer,
+                             err);
+}
+
+/* problem is a format with two %s: what was found, and the table. */
+static enum status refuse_if_found(const struct history *history, const struct history_scope *scope,
+                                   enum history_question question, const char *problem,
+                                   struct error *err)
+{
+    const char *found;
+    TRY(ask(history, scope, question, &found, err));
+    if (!found)
+        return ST_OK;
+    error_fill(err, CH_BAD_ARGUMENTS, problem,
+               question == HISTORY_OTHER_JOB ? "This source" : found, history->ledger.table);
+    error_advise(
+        err,
+        ". %s WITH (mode = 'replace') to load everything anew, mode = 'replace_partitions' for "
+        "only the partitions that get rows, or mode = 'append' to add the rows regardless",
+        history->job->statement.kind == STATEMENT_SYNC ? "Before you resume the sync, run an IMPORT"
+                                                       : "Choose");
+    return ST_FAILED;
+}
+
+enum status history_sort_files(const struct history *history, const char *origin, struct error *err)
+{
+    static const struct {
+        enum history_question question;
+        const char *problem;
+    } checks[] = {
+        {HISTORY_CHANGED_FILE, "The file %s has changed since it was loaded into %s"},
+        {HISTORY_RESHAPED_FILE, "The file %s was loaded into %s with another WHERE or COLUMNS"},
+        {HISTORY_TORN_FILE, "Only some rows of the file %s may be in %s, since a load was "
+                            "cancelled while it published"},
+        {HISTORY_OVERWRITTEN_FILE, "The file %s was loaded into %s, but partitions that may have "
+                                   "held its rows have been replaced since"}};
+    struct job *job = history->job;
+    struct history_scope scope = history_scope(history, origin);
+    const char *doubted;
+    if (options_find(job->source.options, "mode")) {
+        bool resumes = options_is(job->source.options, "mode", "append") &&
+                       job->statement.kind == STATEMENT_IMPORT && job->counts.files;
+        return resumes ? store_history_skip(job->gateway->store, &scope, true, err) : ST_OK;
+    }
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        TRY(refuse_if_found(history, &scope, checks[i].question, checks[i].problem, err));
+    TRY(ask(history, &scope, HISTORY_DOUBTED_COUNT, &doubted, err));
+    if (doubted)
+        job_note(
+            job, "overwritten",
+            "%s of the loaded files have lost any rows that they had in partitions replaced since",
+            doubted);
+    TRY(store_history_skip(job->gateway->store, &scope, false, err));
+    return refuse_if_found(history, &scope, HISTORY_VANISHED_FILE,
+                           "The file %s, which was loaded into %s, is gone and new files have "
+                           "come. They may hold the same rows, as after a rewrite or a compaction",
+                           err);
+}
+
+enum status history_refuse_repeat(const struct history *history, struct error *err)
+{
+    struct history_scope scope = history_scope(history, NULL);
+    if (options_find(history->job->source.options, "mode"))
+        return ST_OK;
+    return refuse_if_found(history, &scope, HISTORY_OTHER_JOB, "%s was imported into %s before",
+                           err);
+}
+
+enum status history_position(const struct history *history, const char **position,
+                             struct error *err)
+{
+    struct history_scope scope = history_scope(history, NULL);
+    return ask(history, &scope, HISTORY_POSITION, position, err);
+}
+
+enum status history_keep_loaded(const struct history *history, const char *origin,
+                                struct error *err)
+{
+    struct history_scope scope = history_scope(history, origin);
+    const char *stray;
+    TRY(ask(history, &scope, HISTORY_STRAY_FILE, &stray, err));
+    if (stray)
+        return error_set(err, CH_BAD_ARGUMENTS,
+                         "%s holds rows of %s, which has changed, is gone, or came by another "
+                         "statement than the newest. There is nothing to compare them with",
+                         history->ledger.table, stray);
+    return origin ? store_history_keep(history->job->gateway->store, &scope, err) : ST_OK;
+}
