@@ -157,6 +157,11 @@ MUST_CHECK enum status glob_filter(const struct file_session *session, const cha
 /* A pattern for all that is below a folder, which ends in a slash. */
 MUST_CHECK enum status glob_for_tree(const struct file_session *session, const char *folder,
                                      const char **pattern, struct error *err);
+/* On S3 and HDFS, older servers let a final two stars pass over names with a brace. This widens the
+ * pattern to paths with up to count such names. Each costs the server 0.2 ms. */
+const char *glob_with_braced_names(struct arena *arena, const struct file_session *session,
+                                   const char *pattern, size_t count);
+#define USUAL_BRACED_NAMES 8
 /* "_path IN (...)" */
 const char *paths_filter(struct arena *arena, struct strings paths);
 

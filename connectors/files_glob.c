@@ -173,6 +173,21 @@ enum status glob_for_tree(const struct file_session *session, const char *folder
     return ST_OK;
 }
 
+/* Each further pair of stars lets in one such name. {a,,b}, which can match nothing, keeps the
+ * pairs apart. */
+const char *glob_with_braced_names(struct arena *arena, const struct file_session *session,
+                                   const char *pattern, size_t count)
+{
+    if (!string_ends_with(pattern, "**") ||
+        server_has(session->clickhouse, FEATURE_ANY_DEPTH_GLOBS))
+        return pattern;
+    struct text glob = text_new(arena);
+    text_add(&glob, pattern);
+    while (count--)
+        text_add(&glob, "{a,,b}**");
+    return glob.data;
+}
+
 /* The server writes out each range, and each combination of lists, before it looks at any file. */
 enum status glob_check_size(const char *pattern, struct error *err)
 {

@@ -79,6 +79,7 @@ static const struct phrase {
     REMOTE("Parent directory doesn't exist", CAUSE_NO_PARENT_FOLDER),
     REMOTE("FileNotFoundException: Parent directory", CAUSE_NO_PARENT_FOLDER),
     REMOTE("FileNotFoundException", CAUSE_NO_SUCH_FILE),
+    REMOTE("Error: Path is not a file", CAUSE_NO_SUCH_FILE),
 #undef REMOTE
     {"NETWORK_ERROR SOCKET_TIMEOUT ATTEMPT_TO_READ_AFTER_EOF CANNOT_READ_ALL_DATA",
      "while receiving packet from",

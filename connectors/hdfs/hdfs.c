@@ -12,6 +12,8 @@
 /* HDFS identifies the server by its account name, which SQL cannot ask for. ClickHouse's packages
  * use this one. */
 #define USUAL_SERVER_USER "clickhouse"
+/* The NameNode allows no deeper path. */
+#define MAX_NAMES_IN_PATH 1000
 
 static enum status check_stored(struct arena *arena, struct options options, struct error *err)
 {
@@ -29,6 +31,7 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
 
 static const char *listing_sql(struct file_session *session, const char *glob)
 {
+    glob = glob_with_braced_names(session->arena, session, glob, MAX_NAMES_IN_PATH);
     return hdfs_listing_sql(session->arena, session, session->state, glob);
 }
 
@@ -40,7 +43,8 @@ static enum status list_folder(struct file_session *session, const char *folder,
     return files_add_listed(session, listing_sql, pattern, &matches, err);
 }
 
-/* The server lists a folder as one file of no bytes. What is not there yet may become a folder. */
+/* The server lists a folder as one file of no bytes, or finds no such file. What is not there yet
+ * may become a folder. */
 static enum status is_file(struct file_session *session, const char *path, bool *found,
                            struct error *err)
 {

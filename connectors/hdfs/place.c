@@ -30,6 +30,7 @@ const char *hdfs_function(struct arena *arena, const struct file_session *sessio
                           const struct hdfs_place *place, const char *path,
                           const struct read_request *request)
 {
+    path = glob_with_braced_names(arena, session, path, USUAL_BRACED_NAMES);
     return table_function(arena, session, "hdfs",
                           sql_string(arena, arena_printf(arena, "%s%s", place->url, path)),
                           request);

@@ -9,6 +9,7 @@
 #include "connectors/hdfs/tcp.h"
 #include "connectors/s3/bucket.h"
 #include "parser/options.h"
+#include "parser/quote.h"
 
 #define FOLDERS_PER_QUERY 50
 
@@ -126,6 +127,22 @@ static bool is_acid_folder(const char *name)
            word_in((struct span){name, (size_t)(digits - name)}, "base_ delta_ delete_delta_");
 }
 
+/* The highest folder in the table's that holds this one and no pruned partition. One listing of it
+ * is much quicker than one of each partition. */
+static const char *root_of(struct arena *arena, const struct listing *listing,
+                           const struct placed_folder *placed)
+{
+    const struct placed_folder *table = listing->table;
+    /* Two stars pass over a folder with a brace in its name. */
+    if (!table || table->host != placed->host || strpbrk(placed->path, "{}") ||
+        !string_starts_with(placed->path, table->path))
+        return placed->path;
+    const char *below = placed->path + strlen(table->path), *end = below;
+    while (*end && json_object_getn(listing->mixed, below, (size_t)(end - below)))
+        end = strchr(end, '/') + 1;
+    return arena_copy(arena, placed->path, (size_t)(end - placed->path));
+}
+
 static enum status add_row(void *context, struct strings row, struct error *err)
 {
     struct listing *listing = context;
@@ -136,6 +153,9 @@ static enum status add_row(void *context, struct strings row, struct error *err)
         return ST_OK;
     const char *name = path + strlen(owner->path), *partition = owner->folder->partition;
     arena_reset(listing->scratch);
+    /* The globs of two roots can match the same file. */
+    if (!string_equal(row.items[LISTING_COLUMNS], root_of(listing->scratch, listing, owner)))
+        return ST_OK;
     if (path_is_hidden(arena_printf(listing->scratch, "/%s", name), "/**"))
         return ST_OK;
     if (is_acid_folder(name))
@@ -152,21 +172,6 @@ static enum status add_row(void *context, struct strings row, struct error *err)
                              &(struct source_file){path, version, integer_of(row.items[2]),
                                                    owner->folder->format, partition},
                              err);
-}
-
-/* The highest folder in the table's that holds this one and no pruned partition. One listing of it
- * is much quicker than one of each partition. */
-static const char *root_of(const struct listing *listing, const struct placed_folder *placed)
-{
-    const struct placed_folder *table = listing->table;
-    /* Two stars pass over a folder with a brace in its name. */
-    if (!table || table->host != placed->host || strpbrk(placed->path, "{}") ||
-        !string_starts_with(placed->path, table->path))
-        return placed->path;
-    const char *below = placed->path + strlen(table->path), *end = below;
-    while (*end && json_object_getn(listing->mixed, below, (size_t)(end - below)))
-        end = strchr(end, '/') + 1;
-    return arena_copy(listing->hive->arena, placed->path, (size_t)(end - placed->path));
 }
 
 static const char *listing_sql(const struct listing *listing, const char *folder)
@@ -186,18 +191,21 @@ static enum status list_host(struct listing *listing, struct error *err)
     json_t *seen = json_owned(hive->arena, json_object());
     struct strings queries = {0};
     EACH (placed, hive->files->folders) {
-        const char *root = placed->host == listing->host ? root_of(listing, placed) : NULL;
+        const char *root =
+            placed->host == listing->host ? root_of(hive->arena, listing, placed) : NULL;
         if (!root || json_object_get(seen, root))
             continue;
         json_object_set_new_nocheck(seen, root, json_true());
-        PUSH(hive->arena, queries, listing_sql(listing, root));
+        PUSH(hive->arena, queries,
+             arena_printf(hive->arena, "SELECT *, %s FROM (%s)", sql_string(hive->arena, root),
+                          listing_sql(listing, root)));
     }
     for (size_t first = 0; first < queries.count; first += FOLDERS_PER_QUERY) {
         size_t left = queries.count - first;
         struct strings some = {queries.items + first,
                                left < FOLDERS_PER_QUERY ? left : FOLDERS_PER_QUERY};
         struct clickhouse_query query = {.sql = strings_join(hive->arena, some, " UNION ALL "),
-                                         .columns = LISTING_COLUMNS,
+                                         .columns = LISTING_COLUMNS + 1,
                                          .on_row = add_row,
                                          .context = listing};
         TRY(clickhouse_run(hive->session->clickhouse, &query, err));

@@ -7,10 +7,6 @@
 #include "parser/options.h"
 #include "parser/quote.h"
 
-/* Each name that a glob allows for costs the server time. A key of 1024 bytes has at most 512. */
-#define USUAL_BRACED_NAMES 8
-#define MAX_BRACED_NAMES 512
-
 /* Where the bucket's name ends in a host such as bucket.s3.eu-west-1.amazonaws.com, else 0. These
  * are the services whose hosts the server itself reads that way. */
 static size_t bucket_in_host(const char *host)
@@ -100,26 +96,6 @@ static const char *collection_function(struct arena *arena, const struct file_se
                         request->stays_compressed ? ", compression_method = 'none'" : "");
 }
 
-/* On older servers two stars pass over keys with a brace below the first folder. Each further pair
- * lets in one more such name, and {a,,b}, which can match nothing, keeps the pairs apart. */
-static const char *with_braced_names(struct arena *arena, const struct file_session *session,
-                                     const char *key, size_t count)
-{
-    if (!string_ends_with(key, "**") || server_has(session->clickhouse, FEATURE_ANY_DEPTH_GLOBS))
-        return key;
-    struct text glob = text_new(arena);
-    text_add(&glob, key);
-    while (count--)
-        text_add(&glob, "{a,,b}**");
-    return glob.data;
-}
-
-const char *bucket_full_glob(struct arena *arena, const struct file_session *session,
-                             const char *key)
-{
-    return with_braced_names(arena, session, key, MAX_BRACED_NAMES - USUAL_BRACED_NAMES);
-}
-
 static size_t braced_names_for(struct strings paths)
 {
     EACH (path, paths) {
@@ -127,7 +103,7 @@ static size_t braced_names_for(struct strings paths)
         for (const char *at = *path; (at = strpbrk(at, "{}")); at++)
             braces++;
         if (braces > USUAL_BRACED_NAMES)
-            return MAX_BRACED_NAMES;
+            return MAX_NAMES_IN_KEY;
     }
     return USUAL_BRACED_NAMES;
 }
@@ -136,7 +112,7 @@ const char *bucket_function(struct arena *arena, const struct file_session *sess
                             const struct bucket *bucket, const char *key,
                             const struct read_request *request)
 {
-    key = with_braced_names(arena, session, key, braced_names_for(request->paths));
+    key = glob_with_braced_names(arena, session, key, braced_names_for(request->paths));
     const char *url = key_url(arena, bucket, key),
                *collection = options_text(bucket->options, "named_collection", NULL);
     if (collection)

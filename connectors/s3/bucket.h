@@ -4,6 +4,9 @@
 #define CONNECTORS_S3_BUCKET_H
 #include "connectors/files.h"
 
+/* Folder and file names. A key has at most 1024 bytes. */
+#define MAX_NAMES_IN_KEY 512
+
 struct bucket {
     const char *url;  /* Ends in '/'. A key follows it. */
     const char *name; /* The server's _path is name/key. */
@@ -33,8 +36,4 @@ struct file_reader bucket_reader(struct arena *arena, const struct file_session 
 /* A query for (path, version, size) of what the key matches. */
 const char *bucket_listing_sql(struct arena *arena, const struct file_session *session,
                                const struct bucket *bucket, const char *key);
-
-/* The glob, widened so that its listing has every key, however many of its names hold a brace. */
-const char *bucket_full_glob(struct arena *arena, const struct file_session *session,
-                             const char *key);
 #endif

@@ -31,8 +31,8 @@ static enum status resolve(struct arena *arena, struct source *source, struct er
 
 static const char *listing_sql(struct file_session *session, const char *glob)
 {
-    return bucket_listing_sql(session->arena, session, session->state,
-                              bucket_full_glob(session->arena, session, bucket_key_of(glob)));
+    glob = glob_with_braced_names(session->arena, session, glob, MAX_NAMES_IN_KEY);
+    return bucket_listing_sql(session->arena, session, session->state, bucket_key_of(glob));
 }
 
 static enum status list_key(struct file_session *session, struct bucket *bucket, const char *key,

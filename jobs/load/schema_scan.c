@@ -30,22 +30,47 @@ static enum status describe_fields(struct page *page, const struct candidate *ca
                             err);
 }
 
+/* An INT96 time is in UTC, which older servers leave out of its type. */
+static const struct type *int96_in_utc(struct arena *arena, const struct type *leaf, void *context)
+{
+    (void)context;
+    struct type *copy = type_copy(arena, leaf);
+    if (leaf->kind == TYPE_TIME && leaf->scale == 9)
+        copy->zone = "UTC";
+    return copy;
+}
+
+static bool holds_int96(json_t *odd_columns, const char *name)
+{
+    const char *path;
+    json_t *type;
+    json_object_foreach (odd_columns, path, type) {
+        if (string_equal(json_string_value(type), "INT96") && string_starts_with(path, name) &&
+            strchr(".", path[strlen(name)]))
+            return true;
+    }
+    return false;
+}
+
 /* The server would make a time of day a moment in 1970, and a column of NULLs an integer. Returns
  * the names of the INT96 columns. */
-static struct strings restore_parquet_types(struct arena *arena, const json_t *odd_columns,
+static struct strings restore_parquet_types(struct arena *arena, json_t *odd_columns,
                                             struct fields fields)
 {
     struct strings int96 = {0};
     EACH (field, fields) {
         const char *logical = json_text_at(odd_columns, field->name);
-        if (string_equal(logical, "INT96"))
+        if (holds_int96(odd_columns, field->name))
+            field->type = type_map_leaves(arena, field->type, int96_in_utc, NULL);
+        if (string_equal(logical, "INT96")) {
             PUSH(arena, int96, field->name);
-        else if (string_equal(logical, "Null"))
+        } else if (string_equal(logical, "Null")) {
             field->type = type_parse(arena, "Nullable(Nothing)");
-        else if (logical && string_starts_with(logical, "Time(") &&
-                 !type_is_family(field->type, "Time64"))
+        } else if (logical && string_starts_with(logical, "Time(") &&
+                   !type_is_family(field->type, "Time64")) {
             field->type =
                 type_parse(arena, arena_printf(arena, "Nullable(Time64(%d))", field->type->scale));
+        }
     }
     return int96;
 }

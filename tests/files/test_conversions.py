@@ -246,7 +246,7 @@ def try_all(sql, folder, source, samples, targets, rng):
         f"({row}, {index}, {quote(text)})" for row, (index, text) in enumerate(cases)
     )
     given = f"values('row UInt32, target UInt8, text String', {listed})"
-    native = sql.raw(f"SELECT row, {columns} FROM {given} FORMAT Native")
+    native = sql.raw(f"SELECT row, {columns} FROM {given} FORMAT Native", precise_float_parsing=1)
     folder.write("a.native", native)
     definition = ", ".join(
         f"c{i} {wrappers[i][0].format(target)}" for i, target in enumerate(targets)

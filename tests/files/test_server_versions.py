@@ -226,9 +226,12 @@ def test_a_far_time_in_nanoseconds_never_wraps_round(sql, folder, clickhouse, fi
 def test_int96_times_keep_their_nanoseconds(sql, folder):
     ticks = [-1, 1_600_000_000_123_456_789]
     column = {"at": pa.array(ticks, pa.timestamp("ns"))}
+    column["list"] = pa.array([[tick] for tick in ticks], pa.list_(pa.timestamp("ns")))
     folder.parquet("a.parquet", column, use_deprecated_int96_timestamps=True)
     sql.text(folder.into())
     assert sql.value("SELECT arraySort(groupArray(toUnixTimestamp64Nano(at))) FROM t") == ticks
+    sql.text(folder.into("u WITH (timezone = 'Asia/Tokyo')"))
+    assert sql.value("SELECT count() FROM u, t WHERE u.at = t.at AND u.list[1] = t.at") == 2
 
 
 def test_json_keys_in_any_case(sql, folder):

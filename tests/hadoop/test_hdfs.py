@@ -44,7 +44,7 @@ def test_folders_become_columns_with_their_escapes_decoded(sql, hdfs):
 
 
 def test_odd_names_are_each_read_once(sql, hdfs):
-    names = ["a,b", "a b", "a?b", "a*b", "a{b}", "a#b", "1..3", "é'|", "x/{d}/$f"]
+    names = ["a,b", "a b", "a?b", "a*b", "a{b}", "a#b", "1..3", "é'|", "x/" + "{d}/" * 9 + "$f"]
     for number, name in enumerate(names):
         hdfs.parquet(name, id=[number])
         sql.text(f"IMPORT FROM {hdfs.source()} INTO one_by_one")

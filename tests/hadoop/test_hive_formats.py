@@ -7,7 +7,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES
+from harness.clickhouse import HAS_FAR_TIMES, is_at_least
 
 pytestmark = pytest.mark.xdist_group("hadoop")
 
@@ -46,18 +46,36 @@ COLUMNS = {
 EMPTY = {"list": [], "pairs": {}, "record": {"n": None, "days": {}}}
 
 
-@pytest.mark.parametrize("stored_as", ["PARQUET", "ORC", "TEXTFILE"])
-def test_every_type_as_hive_writes_it(sql, hive, stored_as):
-    definitions = ", ".join(f"{name} {column[0]}" for name, column in COLUMNS.items())
-    values = ", ".join(f"if(id = 1, {column[1]}, NULL)" for column in COLUMNS.values())
+def write_columns(hive, columns, stored_as):
+    definitions = ", ".join(f"{name} {column[0]}" for name, column in columns.items())
+    values = ", ".join(f"if(id = 1, {column[1]}, NULL)" for column in columns.values())
     hive.create(f"(id int COMMENT 'the key', {definitions}) STORED AS {stored_as}")
     hive.run(f"INSERT INTO t SELECT id, {values} FROM (SELECT explode(array(1, 2)) AS id) ids")
-    sql.text(hive.into(options="timezone = 'Asia/Shanghai'"))
-    types = {name: column[2] for name, column in COLUMNS.items()}
+
+
+@pytest.mark.parametrize("stored_as", ["PARQUET", "ORC", "TEXTFILE"])
+def test_every_type_as_hive_writes_it(sql, hive, stored_as):
+    write_columns(hive, COLUMNS, stored_as)
+    statement, columns = hive.into(options="timezone = 'Asia/Shanghai'"), dict(COLUMNS)
+    if stored_as == "ORC" and not is_at_least("26.3"):
+        assert "has digits past the microsecond" in sql.error(statement).message
+        del columns["seen"]
+    elif stored_as == "TEXTFILE" and not sql.rows(
+        "SELECT 1 FROM system.functions WHERE name = 'tryBase64Decode'"
+    ):
+        assert "tryBase64Decode" in sql.error(statement).message
+        del columns["bytes"]
+    if columns != COLUMNS:
+        sql.text("DROP TABLE IF EXISTS t")
+        hive.run("ALTER TABLE t SET TBLPROPERTIES ('external.table.purge' = 'true')")
+        hive.run("DROP TABLE t")
+        write_columns(hive, columns, stored_as)
+    sql.text(statement)
+    types = {name: column[2] for name, column in columns.items()}
     assert sql.types("t") == {"id": "Nullable(Int32)", **types}
     assert sql.rows("SELECT * EXCEPT id FROM t ORDER BY id") == [
-        {name: column[3] for name, column in COLUMNS.items()},
-        {name: EMPTY.get(name) for name in COLUMNS},
+        {name: column[3] for name, column in columns.items()},
+        {name: EMPTY.get(name) for name in columns},
     ]
     assert "the key" in sql.text("SHOW CREATE TABLE t")
 
@@ -121,7 +139,7 @@ def test_far_dates_and_times(sql, hive):
     hive.create("(d date, ts timestamp)")
     hive.folder.put("t/a", "9999-12-31\x019999-12-31 23:59:59.5\n")
     if not HAS_FAR_TIMES:
-        assert FAR_TIME_REFUSAL in sql.error(hive.into()).message
+        assert "column d: the value '9999-12-31' is out of range" in sql.error(hive.into()).message
         return
     sql.text(hive.into())
     assert sql.text("SELECT * FROM t") == "9999-12-31 00:00:00.000\t9999-12-31 23:59:59.500000"
