@@ -115,6 +115,18 @@ def test_an_older_copy_in_the_tables_place_is_copied_anew(source, start):
     assert_mirrors(sql, "t", source)
 
 
+def test_a_job_whose_claim_has_left_the_ledger_stops(source, start):
+    sql = start().sql
+    sql.text(appending(source))
+    sql.text(WAIT)
+    sql.text("TRUNCATE TABLE _chgate_ledger")
+    source.insert("t", make_rows([100]))
+    assert "one writer" in until_failed(sql, "t")
+    sql.text("RESUME JOB t")
+    sql.text(WAIT)
+    assert_mirrors(sql, "t", source)
+
+
 def test_a_job_that_was_away_gives_way_until_it_is_resumed(source, start):
     former, latter = start(), start().sql
     statement = f"SYNC TABLE t FROM {source('t')}"

@@ -23,11 +23,11 @@ static const char *query_id_of(const struct ledger *ledger, int64_t epoch)
                         ledger_digest(ledger->arena, ledger->table), (long long)epoch);
 }
 
-static const char *fence_of(const struct ledger *ledger, int64_t epoch)
+static const char *fence_of(const struct ledger *ledger, int64_t epoch, const char *id)
 {
     return SQL_FILL(ledger->arena, FENCE_SQL, "ledger", sql_table(ledger->arena, ledger->name),
                     "table", ledger->table, "epoch", string_of_integer(ledger->arena, epoch),
-                    "lost", LOST);
+                    "batch", id, "lost", LOST);
 }
 
 /* Inserts run where the ledger is, so that they can carry the fence. */
@@ -123,7 +123,7 @@ static enum status review_claims(const struct ledger *ledger, const struct job *
     EACH (other, ledger->batches) {
         bool is_later = other->epoch > request->held;
         if (is_later && request->gives_way && !string_equal(other->job, job->id))
-            return claim_check(&(struct claim){.fence = fence_of(ledger, request->held)},
+            return claim_check(&(struct claim){.fence = fence_of(ledger, request->held, "")},
                                ledger->ch, ledger->arena, err);
         claim->was_shared |= is_later;
         claim->was_rebuilt |= is_later && json_is_true(json_object_get(other->detail, "rebuilds"));
@@ -148,8 +148,9 @@ enum status claim_table(struct job *job, struct clickhouse *ch, struct arena *ar
         TRY(replicas_pin(ledger.ch, err));
     TRY(ledger_join(&ledger, err));
     TRY(ledger_read(&ledger, 0, "", 0, err));
+    const char *id = random_hex(arena, ID_BYTES);
     int64_t epoch = MAX(ledger.last_epoch, request->held) + 1;
-    *claim = (struct claim){epoch, query_id_of(&ledger, epoch), fence_of(&ledger, epoch),
+    *claim = (struct claim){epoch, query_id_of(&ledger, epoch), fence_of(&ledger, epoch, id),
                             .node = ledger.node};
     TRY(review_claims(&ledger, job, request, claim, err));
     TRY(find_own_shard(&ledger, ch, claim, err));
@@ -160,8 +161,8 @@ enum status claim_table(struct job *job, struct clickhouse *ch, struct arena *ar
         json_pack("{ss sb sI sI}", "server", ledger.replicates ? ledger.ch->server : "", "rebuilds",
                   request->rebuilds, "ceiling", (json_int_t)claim->ceiling, "workers",
                   (json_int_t)request->workers);
-    struct ledger_batch own = {random_hex(arena, ID_BYTES),        ledger.table, "", job->id, epoch,
-                               .detail = json_owned(arena, detail)};
+    struct ledger_batch own = {id,      ledger.table, "",
+                               job->id, epoch,        .detail = json_owned(arena, detail)};
     TRY(ledger_seal(&ledger, job->gateway->store, &own, err));
     TRY(ledger_read(&ledger, 0, "", 0, err));
     if (ledger.last_epoch < epoch)
