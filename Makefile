@@ -186,7 +186,8 @@ $(BUILD)/chgate.1: conf/chgate.1.in $(BUILD)/chgate
 install: $(BUILD)/chgate $(BUILD)/chgate.1
 	install -D $(BUILD)/chgate $(DESTDIR)$(PREFIX)/bin/chgate
 	install -Dm644 $(BUILD)/chgate.1 $(DESTDIR)$(PREFIX)/share/man/man1/chgate.1
-	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/chgate README.md LICENSE conf/chgate.ini
+	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/chgate README.md CHANGELOG.md LICENSE \
+	    conf/chgate.ini conf/alerts.yml
 	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/chgate/docs docs/*.md
 	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
 	sed 's|/usr/local|$(PREFIX)|' conf/chgate.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/chgate.service

@@ -199,12 +199,8 @@ static enum status intern(struct page *page, const struct read_plan *read_plan, 
     const char *key = arena_printf(page->arena, "%s/%s", read_plan_key(page->arena, read_plan),
                                    sql_names(page->arena, keys));
     for (*index = 0; (size_t)*index < load->groups.count; ++*index) {
-        struct group *known = load->groups.items[*index];
-        if (!string_equal(known->key, key))
-            continue;
-        if (read_plan->null_marks == NULL_MARKS_WATCHED)
-            known->read_plan.null_marks = NULL_MARKS_WATCHED;
-        return ST_OK;
+        if (string_equal(load->groups.items[*index]->key, key))
+            return ST_OK;
     }
     if (load->groups.count == MAX_GROUPS)
         return error_set(err, CH_LIMIT_EXCEEDED,

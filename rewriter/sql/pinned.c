@@ -60,7 +60,7 @@ static const struct group {
      "enable_named_columns_in_function_tuple=0 output_format_json_quote_denormals=1 "
      "output_format_json_quote_64bit_integers=0 output_format_json_escape_forward_slashes=0 "
      "cast_string_to_date_time_mode=best_effort date_time_input_format=best_effort "
-     "use_variant_as_common_type=1"},
+     "use_variant_as_common_type=1 prefer_column_name_to_alias=0 join_use_nulls=0"},
     /* Each switches to a newer behaviour, and goes once that is the only one. */
     {IN_JOBS, SETTING_MAY_BE_ABSENT, "the generated SQL means the same under any compatibility",
      "enable_analyzer=1 enable_time_time64_type=1 least_greatest_legacy_null_behavior=0"},

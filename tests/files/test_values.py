@@ -224,6 +224,11 @@ def test_a_quoted_null_mark_is_not_taken_for_null(sql, folder, before):
     assert sql.tuples(rows.format("w")) == [(1, 'a,"\\N",b'), (2, None)]
 
 
+def test_a_quoted_null_mark_is_found_after_bare_ones(sql, folder):
+    folder.write("a.csv", "id,v\n0,\\N\n" + "0,abc\n" * 40_000 + '1,"\\N"\n')
+    assert 'a.csv has the cell "\\N", in quotes' in sql.error(folder.into()).message
+
+
 @pytest.mark.parametrize(
     ("text", "rows"), [("v\n1\n\\N\n\n", 2), ("v\tw\n1\t2\n\\N\t\\N\n\t\\N\n\t\n\n", 3)]
 )

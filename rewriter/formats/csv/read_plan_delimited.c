@@ -126,9 +126,7 @@ static void choose_reader(struct arena *arena, const struct delimited_clues *clu
                                        arena_copy(arena, &sniffed->separator, 1));
 }
 
-/* A file that starts with bare marks is taken at its word, since a scan would read it twice. */
-static void choose_nulls(struct arena *arena, const char *head, const char *null_text,
-                         struct read_plan *read_plan)
+static void choose_nulls(struct arena *arena, const char *null_text, struct read_plan *read_plan)
 {
     read_plan->is_delimited = !string_equal(null_text, NULL_MARK);
     if (!read_plan->is_delimited)
@@ -136,15 +134,8 @@ static void choose_nulls(struct arena *arena, const char *head, const char *null
             options_with(arena, read_plan->settings, "format_csv_null_representation", NULL_MARK);
     else if (string_equal(null_text, QUOTED_NULL_MARK))
         read_plan->null_marks = NULL_MARKS_TRUSTED;
-    else if (!null_text) {
-        char separator = *options_text(read_plan->settings, "format_csv_delimiter", "");
-        bool has_bare = false;
-        for (const char *at = head; (at = strstr(at, NULL_MARK)); at++)
-            has_bare |= (at == head || at[-1] == separator || at[-1] == '\n') &&
-                        (at[2] == separator || at[2] == '\r' || at[2] == '\n');
-        read_plan->null_marks =
-            has_bare && !strstr(head, QUOTED_NULL_MARK) ? NULL_MARKS_TRUSTED : NULL_MARKS_WATCHED;
-    }
+    else if (!null_text)
+        read_plan->null_marks = NULL_MARKS_WATCHED;
 }
 
 /* Where the reader makes NULL of \N, a row that has one is not blank. In a short row, the cells
@@ -258,7 +249,7 @@ enum status read_plan_of_delimited(struct arena *arena, const struct delimited_c
     bool is_csv = string_equal(read_plan->format, "CSV");
     const char *null_text = options_text(clues->settings, "format_csv_null_representation", NULL);
     if (is_csv)
-        choose_nulls(arena, clues->head, null_text, read_plan);
+        choose_nulls(arena, null_text, read_plan);
     for (size_t i = 0; i < width; i++) {
         const char *cell = arena_printf(arena, "c%zu", i + 1);
         const char *name = sniffed.has_header      ? sniffed.records.items[first].items[i]
