@@ -32,6 +32,15 @@ struct file_reader readers_unite(struct arena *arena, struct file_readers reader
     return (struct file_reader){arena_printf(arena, "(%s)", united.data), NULL};
 }
 
+const char *table_with_path(struct arena *arena, const char *table, const char *path,
+                            const char *filter)
+{
+    return arena_printf(arena,
+                        "(SELECT * EXCEPT " NEW_PATH ", " NEW_PATH " AS _path FROM "
+                        "(SELECT *, _row_number, %s AS " NEW_PATH " FROM %s WHERE %s))",
+                        path, table, filter);
+}
+
 const char *paths_filter(struct arena *arena, struct strings paths)
 {
     return arena_printf(arena, "_path IN (%s)", sql_strings(arena, paths));

@@ -162,6 +162,12 @@ MUST_CHECK enum status glob_for_tree(const struct file_session *session, const c
 const char *glob_with_braced_names(struct arena *arena, const struct file_session *session,
                                    const char *pattern, size_t count);
 #define USUAL_BRACED_NAMES 8
+/* _path without the first slash that later servers give it, so that a file keeps its name. */
+#define RELATIVE_PATH "trimLeft(_path, '/')"
+/* The table with that expression for its _path. In filter, the new value is NEW_PATH. */
+#define NEW_PATH "chgate_path"
+const char *table_with_path(struct arena *arena, const char *table, const char *path,
+                            const char *filter);
 /* "_path IN (...)" */
 const char *paths_filter(struct arena *arena, struct strings paths);
 

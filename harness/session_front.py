@@ -27,7 +27,7 @@ HTTP_STATUSES = {
     497: 403,
     48: 501,
 }
-INSERT_WITH_DATA = re.compile(rb"(\s*INSERT\b.*?)\sFORMAT (\w+)[ \n](.*)", re.DOTALL)
+INSERT_WITH_DATA = re.compile(rb"(\s*INSERT\b.*?)\sFORMAT `?(\w+)`?[ \n](.*)", re.DOTALL)
 INPUT_FUNCTION = re.compile(rb"\binput\(('(?:\\.|[^'\\])*')\)")
 INSERTED = "SELECT sumIf(value, event = 'InsertedRows'), sumIf(value, event = 'InsertedBytes') "
 INSERTED += "FROM system.events"

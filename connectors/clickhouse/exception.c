@@ -81,6 +81,7 @@ static const struct phrase {
     REMOTE("FileNotFoundException", CAUSE_NO_SUCH_FILE),
     REMOTE("Error: Path is not a file", CAUSE_NO_SUCH_FILE),
 #undef REMOTE
+    {"HDFS_ERROR", " does not exist", {ORIGIN_SOURCE, CAUSE_NO_SUCH_FILE}},
     {"NETWORK_ERROR SOCKET_TIMEOUT ATTEMPT_TO_READ_AFTER_EOF CANNOT_READ_ALL_DATA",
      "while receiving packet from",
      {ORIGIN_CLICKHOUSE, CAUSE_UNAVAILABLE}},

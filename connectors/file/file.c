@@ -117,13 +117,9 @@ static struct file_reader read_by_glob(const struct file_session *session, struc
         table_function(arena, session, "file", sql_string(arena, session->state), request);
     if (!strstr(session->state, "**/"))
         return (struct file_reader){table, paths_filter(arena, request->paths)};
-    return (struct file_reader){
-        arena_printf(arena,
-                     "(SELECT * EXCEPT chgate_path, chgate_path AS _path FROM (SELECT *, "
-                     "_row_number, " TIDY_PATH
-                     " AS chgate_path FROM %s WHERE chgate_path IN (%s)))",
-                     table, sql_strings(arena, request->paths)),
-        NULL};
+    const char *filter =
+        arena_printf(arena, NEW_PATH " IN (%s)", sql_strings(arena, request->paths));
+    return (struct file_reader){table_with_path(arena, table, TIDY_PATH, filter), NULL};
 }
 
 static enum status read_files(struct file_session *session, struct arena *arena,

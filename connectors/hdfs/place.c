@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/clickhouse/server.h"
 #include "connectors/hdfs/tcp.h"
 #include "parser/quote.h"
 
@@ -77,8 +78,11 @@ struct file_reader hdfs_reader(struct arena *arena, const struct file_session *s
         PUSH(arena, readers,
              (struct file_reader){hdfs_function(arena, session, place, pattern, request), NULL});
     }
-    EACH (reader, readers)
+    EACH (reader, readers) {
+        if (request->structure && server_has(session->clickhouse, FEATURE_ABSOLUTE_PATHS))
+            reader->table = table_with_path(arena, reader->table, RELATIVE_PATH, "1");
         *reader = reader_numbered(arena, session, request, *reader);
+    }
     return readers_unite(arena, readers);
 }
 
@@ -86,7 +90,9 @@ const char *hdfs_listing_sql(struct arena *arena, const struct file_session *ses
                              const struct hdfs_place *place, const char *pattern)
 {
     return arena_printf(
-        arena, "SELECT _path, concat(_size, ' bytes at ', toString(_time, 'UTC')), _size FROM %s",
+        arena,
+        "SELECT " RELATIVE_PATH
+        ", concat(_size, ' bytes at ', toString(_time, 'UTC')), _size FROM %s",
         hdfs_function(arena, session, place, pattern,
                       &(struct read_request){.format = "One", .structure = "dummy UInt8"}));
 }

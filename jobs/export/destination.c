@@ -59,7 +59,7 @@ enum status export_list(struct exporter *exporter, struct contents *contents, st
         &exporter->session, arena, listing.pattern,
         &(struct read_request){.format = "One", .structure = "dummy UInt8"}, &function, err));
     struct clickhouse_query query = {
-        .sql = arena_printf(arena, "SELECT _path, _size FROM %s", function),
+        .sql = arena_printf(arena, "SELECT " RELATIVE_PATH ", _size FROM %s", function),
         .settings = settings_of(arena, exporter->destination->settings),
         .columns = 2,
         .on_row = add_row,

@@ -16,6 +16,7 @@ enum feature {
     FEATURE_ARROW_NULL_STRUCTS,    /* Any field of one does. */
     FEATURE_JSON_KEYS_IN_ANY_CASE, /* JSONEachRow matches keys to columns ignoring case. */
     FEATURE_ASCII_TEST,            /* isValidASCII, which is four times as quick as isValidUTF8. */
+    FEATURE_ABSOLUTE_PATHS,        /* _path keeps its first slash in storage that has no buckets. */
     FEATURE_COUNT,
 };
 

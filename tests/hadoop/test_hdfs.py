@@ -112,7 +112,10 @@ def test_nameservice_and_cluster_as_the_server_has_them(tmp_path, hdfs, warehous
     entries = (f"<property><name>{k}</name><value>{v}</value></property>" for k, v in site.items())
     (tmp_path / "site.xml").write_text(f"<configuration>{''.join(entries)}</configuration>")
     port = free_port()
-    server = ClickHouse(tmp_path / "server", None, cluster_config("pair", [port, port]), port)
+    config = f"<hdfs><libhdfs3_conf>{tmp_path}/site.xml</libhdfs3_conf></hdfs>"
+    server = ClickHouse(
+        tmp_path / "server", None, config + cluster_config("pair", [port, port]), port
+    )
     server.environment["LIBHDFS3_CONF"] = str(tmp_path / "site.xml")
     for number in range(3):
         hdfs.parquet(f"k={number}/f", id=[number])

@@ -6,6 +6,7 @@ import pytest
 
 from harness.mongo import Mongod
 from harness.packages import ROOT
+from tests.mongo.documents import link_is_refused
 
 pytestmark = pytest.mark.xdist_group("hadoop")
 
@@ -48,6 +49,10 @@ def test_link_and_export(sql, hdfs, name, tmp_path):
     with Mongod(tmp_path) as server, server.connect() as client:
         client.app.users.insert_one({"id": 2})
         names = {"reader:secret@mongo": server.hosts, "shop": name}
+        is_refused = link_is_refused(sql, f"mongo '{server.uri('app.users')}'")
+        if is_refused:
+            names = {"LINK TABLE users .*;": "", **names}
         run_examples(sql, "link-and-export.md", hdfs, names)
-        assert sql.tuples("SELECT events.id, users.id FROM events, users") == [(1, 2)]
+        assert sql.value("SELECT id FROM events") == 1
+        assert is_refused or sql.value("SELECT id FROM users") == 2
     assert any(path.startswith("export/orders/day=2024-01-01/region=eu/") for path in hdfs.files())

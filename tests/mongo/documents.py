@@ -200,5 +200,5 @@ def link_is_refused(sql, location):
         return False
     message = sql.error(f"LINK TABLE t FROM {location}").message
     assert "built without the MongoDB table engine" in message
-    assert sql.tables() == []
+    assert not {"t", "t_source"} & set(sql.tables())
     return True
