@@ -11,12 +11,16 @@ static const char *is_blank(struct arena *arena, const char *sql, const struct t
         return sql_fill(arena, "isNull($x)", sql);
     if (type->kind != TYPE_TUPLE)
         return type_is_container(type) ? sql_fill(arena, "empty($x)", sql) : NULL;
-    const char *all = "1";
-    for (size_t i = 0; all && i < type->fields.count; i++)
-        all = sql_and(arena, all,
-                      is_blank(arena, arena_printf(arena, "tupleElement(%s, %zu)", sql, i + 1),
-                               type->fields.items[i].type));
-    return all;
+    struct text all = text_new(arena);
+    text_add(&all, "1");
+    for (size_t i = 0; i < type->fields.count; i++) {
+        const char *field = arena_printf(arena, "tupleElement(%s, %zu)", sql, i + 1);
+        const char *blank = is_blank(arena, field, type->fields.items[i].type);
+        if (!blank)
+            return NULL;
+        text_printf(&all, " AND %s", blank);
+    }
+    return all.data;
 }
 
 static const char *is_blank_struct(struct arena *arena, const struct type *type)

@@ -1,6 +1,6 @@
 // The page at /chgate/. It only sends SQL statements, and keeps the login in memory alone.
 // Whatever comes from the server goes into the page as text, never as markup.
-// console.c puts KINDS, the kinds of source, before this script.
+/* global KINDS -- console.c puts the kinds of source before this script. */
 const REFRESH_MILLISECONDS = 1000;
 const PLOTTED_POINTS = 60;
 const SHOWN_JOBS = 200;

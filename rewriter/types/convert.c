@@ -33,9 +33,10 @@ enum range_policy range_policy_for(const struct converter *converter, const stru
     return is_apart && type_holds_far_times(to) ? converter->far_times : converter->out_of_range;
 }
 
+/* Brackets around a would nest a chain as deep as it is long, and the server limits depth. */
 const char *sql_or(struct arena *arena, const char *a, const char *b)
 {
-    return a && b ? arena_printf(arena, "(%s) OR (%s)", a, b) : a ? a : b;
+    return a && b ? arena_printf(arena, "%s OR (%s)", a, b) : a ? a : b;
 }
 
 const char *sql_and(struct arena *arena, const char *a, const char *b)

@@ -52,7 +52,11 @@ def test_an_insert_of_the_former_gateway_cannot_land_late(source, start, clickho
         assert_mirrors(latter, "t", source)
 
 
-@pytest.mark.parametrize("state", ["restored", "copied", "lost"])
+@pytest.mark.parametrize(
+    ("source", "state"),
+    [("mongo", "restored"), ("mongo", "copied"), ("mongo", "lost"), ("scripted", "lost")],
+    indirect=["source"],
+)
 def test_appends_arrive_once_whatever_the_state_folder(source, start, tmp_path, state):
     first, backup = start(), tmp_path / "backup"
     first.sql.text(appending(source))
@@ -72,6 +76,25 @@ def test_appends_arrive_once_whatever_the_state_folder(source, start, tmp_path, 
     second.text(WAIT)
     if state == "copied":
         assert "one writer" in until_failed(first.sql, "t")
+    assert_mirrors(second, "t", source)
+
+
+@pytest.mark.parametrize("source", ["scripted"], indirect=True)
+def test_a_state_folder_from_before_the_last_acknowledgement_stops(source, start, tmp_path):
+    first = start()
+    first.sql.text(appending(source))
+    first.sql.text(WAIT)
+    first.stop()
+    shutil.copytree(first.state_dir, tmp_path / "backup")
+    first.start()
+    source.insert("t", make_rows(range(100, 110)))
+    (slot,) = source.slots.values()
+    eventually(lambda: slot.confirmed == len(source.log), what="the acknowledgement")
+    first.kill()
+    second = start(state_dir=tmp_path / "backup").sql
+    assert "RESYNC" in until_failed(second, "t")
+    second.text("ALTER JOB t RESYNC")
+    second.text(WAIT)
     assert_mirrors(second, "t", source)
 
 
