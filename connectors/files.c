@@ -27,7 +27,8 @@ struct file_reader readers_unite(struct arena *arena, struct file_readers reader
     if (readers.count == 1)
         return readers.items[0];
     EACH (reader, readers)
-        text_item(&united, " UNION ALL ", "SELECT *, _path, _row_number FROM %s WHERE %s",
+        text_item(&united, " UNION ALL ",
+                  "SELECT * EXCEPT (_path, _row_number), _path, _row_number FROM %s WHERE %s",
                   reader->table, reader->filter ? reader->filter : "1");
     return (struct file_reader){arena_printf(arena, "(%s)", united.data), NULL};
 }

@@ -282,6 +282,7 @@ def test_a_dataset_exports_several_tables_at_once(sql, bq, front, db):
     assert bq.leftovers() == []
 
 
+@pytest.mark.needs("the native protocol")
 def test_a_cluster_reads_the_export(tmp_path, new_gateway, bq, front, db):
     ports = [free_port(), free_port()]
     config = cluster_config("pair", ports)

@@ -17,6 +17,7 @@ def slow_statement(folder, sql):  # noqa: F811
     """Imports into `slow` for minutes, unless it is cancelled."""
     folder.parquet("_slow.parquet", {"n": range(50_000)}, row_group_size=10)
     rest = "slow COLUMNS (n + sleepEachRow(0.01) AS n) SETTINGS max_block_size = 10"
+    rest += ", input_format_parquet_max_block_size = 10"
     yield folder.into(rest, "_slow.parquet")
     sql.text("CANCEL JOB slow")
 

@@ -131,6 +131,7 @@ def test_a_compressed_file_that_is_cut_short(sql, folder, minio, name, rows):
             assert job["rows"] == rows
 
 
+@pytest.mark.needs("the query log")
 def test_a_large_zstd_file_is_checked_by_its_tail(clickhouse, sql, folder, minio, name):
     draw = random.Random(1)
     content = b"v\n" + b"".join(b"x%x\n" % draw.getrandbits(4096) for _ in range(8000))

@@ -142,7 +142,8 @@ def test_far_dates_and_times(sql, hive):
         assert "column d: the value '9999-12-31' is out of range" in sql.error(hive.into()).message
         return
     sql.text(hive.into())
-    assert sql.text("SELECT * FROM t") == "9999-12-31 00:00:00.000\t9999-12-31 23:59:59.500000"
+    day = "9999-12-31" if is_at_least("26.12") else "9999-12-31 00:00:00.000"
+    assert sql.text("SELECT * FROM t") == f"{day}\t9999-12-31 23:59:59.500000"
 
 
 @pytest.mark.parametrize("stored_as", ["ORC", "PARQUET"])
@@ -189,6 +190,9 @@ def test_orc_times_are_what_hive_reads_back(sql, hive):
 def test_orc_char_of_more_bytes_than_characters(sql, hive):
     hive.create("(c char(4), d date) STORED AS ORC")
     hive.run("INSERT INTO t VALUES ('ééé', '1960-01-01')")
+    if is_at_least("26.12"):
+        assert "fit into FixedString(4)" in sql.error(hive.into()).message
+        return
     sql.text(hive.into())
     assert sql.tuples("SELECT * FROM t") == [("ééé", "1960-01-01")]
 

@@ -83,6 +83,7 @@ def test_nulls_of_every_shape_and_columns_of_another_shape(sql, hdfs, write):
         sql.error("SELECT * FROM t", wait_end_of_query=1)
 
 
+@pytest.mark.needs("the query log")
 def test_csv_never_reads_a_wrong_value(sql, minio, clickhouse, name):
     minio.put(f"{name}/a.csv", b"id;zip;day\n1;01234;2024-02-29\n")
     statement = f"LINK TABLE t FROM s3 '{minio.url(name)}/' WITH ({KEYS})"
@@ -138,6 +139,7 @@ def test_nothing_else_is_replaced(sql, hdfs):
     sql.text(f"LINK TABLE c FROM {hdfs.source()}")
 
 
+@pytest.mark.needs("users")
 def test_readonly_users_read_a_link_and_cannot_make_one(tmp_path, hdfs, new_gateway):
     hdfs.parquet("f", id=[1])
     hdfs.put("_SUCCESS", "")

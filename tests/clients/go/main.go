@@ -38,7 +38,9 @@ func main() {
 	var sum *int64
 	rows, err := clickhouse.OpenDB(options).QueryContext(ctx, statement)
 	check(err)
-	cells := make([]any, 15)
+	columns, err := rows.Columns()
+	check(err)
+	cells := make([]any, len(columns))
 	for i := range cells {
 		cells[i] = new(any)
 	}
