@@ -80,6 +80,22 @@ def test_a_gateway_that_stalls_is_overtaken(sql, folder, fault_proxy, new_gatewa
         assert ids(sql, "copy") == ids(sql)
 
 
+def test_a_batch_that_was_often_taken_over_gets_more_time(sql, folder, fault_proxy, new_gateway):
+    make_table(sql)
+    fill(folder, [0])
+    kill_at(new_gateway(fault_proxy.url), fault_proxy, folder.into(), MOVE)
+    (stage,) = staging(sql)
+    sql.text(f"RENAME TABLE {stage} TO {stage}_epoch7")
+    fault_proxy.before = looks = at(f"startsWith(name, '{stage}')", lambda _: None)
+    other = new_gateway(fault_proxy.url).sql
+    job = other.row(folder.into() + " ASYNC")["job_id"]
+    eventually(lambda: len(looks.seen) >= 3, what="the successor to look again")
+    assert (ids(sql), staging(sql)) == ([], [f"{stage}_epoch7"])
+    sql.text(f"RENAME TABLE {stage}_epoch7 TO {stage}")
+    other.text(f"WAIT JOB {job}")
+    assert (ids(sql), staging(sql)) == (ids_of([0]), [])
+
+
 def test_two_gateways_load_different_files_at_once(sql, folder, fault_proxy, new_gateway):
     make_table(sql)
     fill(folder, [0, 1])

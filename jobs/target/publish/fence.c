@@ -55,6 +55,20 @@ static enum status rename_stage(const struct plan *plan, struct step *step, cons
     return st;
 }
 
+enum status fence_count(struct plan *plan, int64_t *takeovers, struct error *err)
+{
+    *takeovers = 0;
+    EACH (step, plan->steps) {
+        if (step_publishes(step)) {
+            int64_t epoch;
+            TRY(find(plan, step, &epoch, err));
+            *takeovers = epoch > 0 ? epoch : 0;
+            break;
+        }
+    }
+    return ST_OK;
+}
+
 enum status fence_take(struct plan *plan, bool *is_void, struct error *err)
 {
     int64_t own = 0;

@@ -10,6 +10,9 @@
 /* Gives the steps their new names. *is_void is set, and nothing renamed, after fence_void. */
 MUST_CHECK enum status fence_take(struct plan *plan, bool *is_void, struct error *err);
 
+/* How often the batch has been taken over. 0 if its staging is gone. */
+MUST_CHECK enum status fence_count(struct plan *plan, int64_t *takeovers, struct error *err);
+
 /* Makes sure that nobody publishes the batch. Fails if it has been taken over. */
 MUST_CHECK enum status fence_void(struct plan *plan, struct error *err);
 #endif

@@ -2,12 +2,15 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/target/publish/fence.h"
 #include "jobs/target/publish/moves.h"
 #include "jobs/target/publish/staging.h"
 #include "parser/quote.h"
 
 #define WRITER_SECONDS 3
+#define MAX_DOUBLINGS 7
 #define POLL_SECONDS 0.1
+#define SLOW_POLL_SECONDS 1
 
 struct ledger_batch *settle_find_open(const struct history *history)
 {
@@ -103,14 +106,31 @@ static enum status check_plan(const struct plan *plan, const struct table *targe
     return ST_OK;
 }
 
+static bool is_within(const struct job *job, const struct ledger_batch *batch, int64_t seconds)
+{
+    return batch->age_seconds >= 0 && batch->age_seconds < seconds &&
+           !string_equal(batch->job, job->id);
+}
+
+/* Each takeover doubles the time that the publisher gets. With a fixed time, two live jobs would
+ * keep taking a slow batch from each other. If the count cannot be read, the takeover says why. */
+static bool may_be_publishing(struct plan *plan, const struct ledger_batch *batch)
+{
+    struct error ignored;
+    int64_t takeovers;
+    if (fence_count(plan, &takeovers, &ignored) != ST_OK || !takeovers)
+        return false;
+    int64_t doublings = takeovers < MAX_DOUBLINGS ? takeovers : MAX_DOUBLINGS;
+    return is_within(plan->job, batch, (int64_t)WRITER_SECONDS << doublings);
+}
+
 enum status settle_foreign(struct history *history, struct ledger_batch *batch,
                            const struct table *target, bool replaces_all, struct error *err)
 {
     struct job *job = history->job;
     struct plan plan = plan_of(job, history->arena, json_object_get(batch->detail, PLAN_KEY));
     enum publish_mode mode = publish_mode_of(job->source.options);
-    if (plan.steps.count && batch->age_seconds < WRITER_SECONDS && batch->age_seconds >= 0 &&
-        !string_equal(batch->job, job->id))
+    if (plan.steps.count && is_within(job, batch, WRITER_SECONDS))
         return stop_sleep(job->stop, POLL_SECONDS, err);
     plan.batch = batch->id;
     struct publication publication = {.plan = &plan,
@@ -119,6 +139,8 @@ enum status settle_foreign(struct history *history, struct ledger_batch *batch,
                                       .may_replace = mode != PUBLISH_APPEND};
     enum status st = check_plan(&plan, target, err);
     bool is_checked = st == ST_OK;
+    if (is_checked && may_be_publishing(&plan, batch))
+        return stop_sleep(job->stop, SLOW_POLL_SECONDS, err);
     if (is_checked)
         st = publish_and_conclude(history, batch, &publication, err);
     if (batch->outcome == BATCH_OPEN && replaces_all &&
