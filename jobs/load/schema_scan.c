@@ -116,6 +116,7 @@ static enum status describe(struct page *page, const struct candidate *candidate
         error_advise(err,
                      ". An ORC file must be whole, and its root type a struct of named columns");
     TRY(st);
+    fields = reader_usable_fields(arena, features, fields);
 
     json_t *odd_columns = json_owned(
         arena, json_loads(candidate->odd_columns ? candidate->odd_columns : "{}", 0, NULL));

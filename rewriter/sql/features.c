@@ -17,6 +17,7 @@ static const struct {
     [FEATURE_JSON_KEYS_IN_ANY_CASE] = {"26.7", "SELECT count() FROM system.settings WHERE name = "
                                                "'input_format_column_name_matching_mode'"},
     [FEATURE_ASCII_TEST] = {.since = "26.3"},
+    [FEATURE_USABLE_STRUCT_TYPES] = {.since = "26.7"},
     /* It came between 26.7 and 26.12. Taking the slash off does no harm where there is none. */
     [FEATURE_ABSOLUTE_PATHS] = {.since = "26.8"},
 };

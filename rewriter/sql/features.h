@@ -17,6 +17,7 @@ enum feature {
     FEATURE_JSON_KEYS_IN_ANY_CASE, /* JSONEachRow matches keys to columns ignoring case. */
     FEATURE_ASCII_TEST,            /* isValidASCII, which is four times as quick as isValidUTF8. */
     FEATURE_ABSOLUTE_PATHS,        /* _path keeps its first slash in storage that has no buckets. */
+    FEATURE_USABLE_STRUCT_TYPES,   /* A struct is described as Nullable only if that is allowed. */
     FEATURE_COUNT,
 };
 

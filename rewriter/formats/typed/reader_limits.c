@@ -14,6 +14,21 @@ struct options reader_describe_settings(struct arena *arena, struct features fea
     return options_with(arena, settings, "schema_inference_make_columns_nullable", "1");
 }
 
+struct fields reader_usable_fields(struct arena *arena, struct features features,
+                                   struct fields fields)
+{
+    if (features.has[FEATURE_USABLE_STRUCT_TYPES])
+        return fields;
+    struct fields usable = {0};
+    EACH (field, fields) {
+        struct type *type = type_copy(arena, field->type);
+        type->nullable &= type->kind != TYPE_TUPLE;
+        type->fields = reader_usable_fields(arena, features, type->fields);
+        PUSH(arena, usable, (struct field){field->name, type});
+    }
+    return usable;
+}
+
 /* With required_only, only a struct that has a field which cannot be NULL counts. */
 static bool holds_struct(const struct type *type, bool required_only)
 {

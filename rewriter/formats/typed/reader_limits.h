@@ -12,6 +12,10 @@
 struct options reader_describe_settings(struct arena *arena, struct features features,
                                         const char *format);
 
+/* The described fields, with types that this server also accepts in a query. */
+struct fields reader_usable_fields(struct arena *arena, struct features features,
+                                   struct fields fields);
+
 /* What DESCRIBE and the footer have shown of a file. */
 struct described_file {
     struct fields fields;
