@@ -29,6 +29,7 @@ struct export_ops {
     /* name=value words: a write replaces its file, and a listing shows empty files and may find
      * none. */
     const char *settings;
+    bool may_lose_ends; /* Of files, on a server without FEATURE_WHOLE_WRITES. */
     /* The location, written as paths are. */
     enum status (*path_of)(struct file_session *session, const char **path, struct error *err);
     /* That path as the readers write it. */

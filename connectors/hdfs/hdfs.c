@@ -137,6 +137,7 @@ static const struct export_ops exporting = {
     .dialect = &hive_dialect,
     .settings =
         "hdfs_truncate_on_insert=1 hdfs_skip_empty_files=0 hdfs_throw_on_zero_files_match=0",
+    .may_lose_ends = true,
     .path_of = path_of,
     .url_of = url_of,
     .make_folders = make_folders};

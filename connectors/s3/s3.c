@@ -110,9 +110,10 @@ static const char *gcs_url(struct file_session *session, const char *path)
 static const struct file_source_ops files = {
     .list = list, .read = read_files, .function_for = function_for};
 static const struct link_ops linking = {.engine = "S3", .settings = "s3_skip_empty_files=1"};
-static const struct export_ops s3_export = {&hive_dialect, EXPORT_SETTINGS, path_of, s3_url, NULL};
-static const struct export_ops gcs_export = {&hive_dialect, EXPORT_SETTINGS, path_of, gcs_url,
-                                             NULL};
+static const struct export_ops s3_export = {
+    .dialect = &hive_dialect, .settings = EXPORT_SETTINGS, .path_of = path_of, .url_of = s3_url};
+static const struct export_ops gcs_export = {
+    .dialect = &hive_dialect, .settings = EXPORT_SETTINGS, .path_of = path_of, .url_of = gcs_url};
 
 const struct connector s3_connector = {
     .kind = "s3",

@@ -1,7 +1,9 @@
 /* The destination's files, as far as the server lets one see and change them. */
 #include "jobs/export/export.h"
 
+#include "base/error.h"
 #include "base/text.h"
+#include "connectors/clickhouse/server.h"
 #include "jobs/target/publish/staging.h"
 #include "parser/quote.h"
 #include "rewriter/sql/pinned.h"
@@ -104,16 +106,50 @@ enum status export_insert(struct exporter *exporter, struct clickhouse_query *qu
     return clickhouse_run(exporter->job->clickhouse, query, err);
 }
 
-enum status export_mark_success(struct exporter *exporter, struct error *err)
+static enum status write_empty_text(struct exporter *exporter, const char *path, const char *format,
+                                    struct error *err)
 {
     struct arena *arena = exporter->arena;
     const char *function;
     TRY(exporter->files->function_for(
-        &exporter->session, arena, arena_printf(arena, "%s" SUCCESS_FILE, exporter->folder),
-        &(struct read_request){.format = "RawBLOB", .structure = "x String"}, &function, err));
+        &exporter->session, arena, path,
+        &(struct read_request){.format = format, .structure = "x String"}, &function, err));
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "INSERT INTO FUNCTION %s SELECT ''", function),
         .settings = exporter->settings,
         .id = exporter->job->id};
     return export_insert(exporter, &query, err);
+}
+
+enum status export_mark_success(struct exporter *exporter, struct error *err)
+{
+    const char *path = arena_printf(exporter->arena, "%s" SUCCESS_FILE, exporter->folder);
+    return write_empty_text(exporter, path, "RawBLOB", err);
+}
+
+enum status export_check_writes(struct exporter *exporter, struct error *err)
+{
+    struct clickhouse *ch = exporter->job->clickhouse;
+    if (!exporter->destination->may_lose_ends || server_has(ch, FEATURE_WHOLE_WRITES))
+        return ST_OK;
+    struct arena *arena = exporter->arena;
+    const char *path = arena_printf(arena, "%s_probe-%s", exporter->folder, exporter->job->id);
+    const char *function;
+    struct strings row, paths = {0};
+    PUSH(arena, paths, path);
+    TRY(write_empty_text(exporter, path, "Parquet", err));
+    TRY(exporter->files->function_for(
+        &exporter->session, arena, path,
+        &(struct read_request){.format = "RawBLOB", .structure = "x String"}, &function, err));
+    struct clickhouse_query query = {
+        .sql = arena_printf(arena, "SELECT countIf(length(x) > 4 AND endsWith(x, 'PAR1')) FROM %s",
+                            function)};
+    TRY(clickhouse_row(ch, arena, query, &row, err));
+    TRY(export_remove(exporter, paths, err));
+    if (integer_of(row.items[0]) == 1)
+        return ST_OK;
+    return error_set(err, CH_NOT_IMPLEMENTED,
+                     "This ClickHouse drops the end of each file that it writes there. Use the "
+                     "latest patch release of its version, or ClickHouse %s",
+                     feature_since(FEATURE_WHOLE_WRITES));
 }

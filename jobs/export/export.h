@@ -64,6 +64,8 @@ const char *export_file_path(const struct exporter *exporter, struct arena *aren
                              const char *below, const char *number);
 MUST_CHECK enum status export_remove(struct exporter *exporter, struct strings paths,
                                      struct error *err);
+/* Where the server may write cut files, tries it on a hidden one, and fails if it does. */
+MUST_CHECK enum status export_check_writes(struct exporter *exporter, struct error *err);
 MUST_CHECK enum status export_mark_success(struct exporter *exporter, struct error *err);
 /* Runs an INSERT into the export's own folder, which it makes if that is what is missing. */
 MUST_CHECK enum status export_insert(struct exporter *exporter, struct clickhouse_query *query,

@@ -108,6 +108,7 @@ static enum status write_data(struct exporter *exporter, const struct contents *
     TRY(replicas_catch_up(job->clickhouse, &exporter->table, &in_step, err));
     if (options_is(job->source.options, "mode", "replace_partitions"))
         TRY(check_same_keys(exporter, before->others, err));
+    TRY(export_check_writes(exporter, err));
     job_note(job, "ddl", "%s", export_table_ddl(exporter));
     if (before->has_success)
         json_object_set_new(job->checkpoint, MARKED_KEY, json_true());

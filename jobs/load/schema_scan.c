@@ -158,6 +158,8 @@ static enum status find_read_plan(struct page *page, const struct candidate *can
     if (read_plan->format)
         return ST_OK;
     if (format_is_json(file->format) && load->foreign_schema.syntax) {
+        TRY(reader_check_depth(server_features(load->job->clickhouse), load->foreign_schema.fields,
+                               err));
         *read_plan = load->foreign_schema.syntax->json_read_plan(page->arena, &load->foreign_schema,
                                                                  load->job->source.options);
         return ST_OK;

@@ -18,6 +18,8 @@ static const struct {
                                                "'input_format_column_name_matching_mode'"},
     [FEATURE_ASCII_TEST] = {.since = "26.3"},
     [FEATURE_USABLE_STRUCT_TYPES] = {.since = "26.7"},
+    [FEATURE_WHOLE_WRITES] = {"26.7", "SELECT NOT match(version(), '^26[.][1-6][.]')"},
+    [FEATURE_DEEP_LAMBDAS] = {.since = "26.7"},
     /* It came between 26.7 and 26.12. Taking the slash off does no harm where there is none. */
     [FEATURE_ABSOLUTE_PATHS] = {.since = "26.8"},
 };

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES
+from harness.clickhouse import FAR_TIME_REFUSAL, HAS_FAR_TIMES, is_at_least
 from harness.minio import KEYS
 from harness.sql import quote
 
@@ -213,8 +213,11 @@ def test_records_nest_as_deep_as_in_bigquery(sql, load):
     for depth in range(15):
         schema = field("a", "record", "repeated" if depth else "nullable", schema)
         row = {"a": [row] if depth else row}
-    sql.row(load([schema], row))
-    assert sql.row("SELECT a FROM t") == row
+    if is_at_least("26.7"):
+        sql.row(load([schema], row))
+        assert sql.row("SELECT a FROM t") == row
+    else:
+        assert "nest at most 7 deep" in sql.error(load([schema], row)).message
     deeper = load([field("a", "record", "nullable", schema)], row, options="mode = 'append'")
     assert "more than 15 deep" in sql.error(deeper).message
 

@@ -11,6 +11,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
+from harness.clickhouse import SERVER
 from harness.fault_proxy import FaultProxy
 from harness.minio import BUCKET, KEYS, SECRET_KEY
 from harness.service import eventually
@@ -56,6 +57,19 @@ def create(sql, select, table="t"):
     sql.text(f"CREATE OR REPLACE TABLE {table} ENGINE = MergeTree ORDER BY () AS SELECT {select}")
 
 
+def export_is_refused(sql, hdfs):
+    """True on the build that cuts files on HDFS, once the refusal has been checked."""
+    if SERVER != "26.3":
+        return False
+    create(sql, "1 AS id", "refused")
+    hdfs.parquet("kept/a", id=[1])
+    before = set(hdfs.files())
+    error = sql.error(f"EXPORT TABLE refused TO {hdfs.source('/kept')} WITH (mode = 'replace')")
+    assert "drops the end of each file" in error.message
+    assert set(hdfs.files()) == before
+    return True
+
+
 def read(hdfs, folder, **options):
     return pyarrow.dataset.dataset(hdfs.download(folder), **options).to_table()
 
@@ -65,6 +79,8 @@ def ids(hdfs, folder):
 
 
 def test_accounts_out_to_hive_and_back_through_a_link(sql, hive, hdfs, warehouse):
+    if export_is_refused(sql, hdfs):
+        return
     sql.text(
         "CREATE TABLE account_info_src (account_id UInt64, user_id String, open_id String, "
         "device_id String, client_id String, car_number String, tel String, "
@@ -97,6 +113,8 @@ def test_accounts_out_to_hive_and_back_through_a_link(sql, hive, hdfs, warehouse
 
 @pytest.mark.parametrize("file_format", ["Parquet", "ORC", "JSONEachRow"])
 def test_hive_reads_every_type(sql, hive, hdfs, file_format):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, ", ".join(f"{column[0]} AS {name}" for name, column in COLUMNS.items()))
     options = f"format = '{file_format}', timezone = 'Asia/Shanghai'"
     job = sql.row(f"EXPORT TABLE t TO {hdfs.source('/out')} WITH ({options})")
@@ -106,6 +124,8 @@ def test_hive_reads_every_type(sql, hive, hdfs, file_format):
 
 
 def test_parquet_has_only_types_that_spark_takes(sql, hdfs, tmp_path):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, ", ".join(f"{column[0]} AS {name}" for name, column in COLUMNS.items()))
     sql.text(f"EXPORT TABLE t TO {hdfs.source()}")
     table = read(hdfs, tmp_path)
@@ -115,6 +135,8 @@ def test_parquet_has_only_types_that_spark_takes(sql, hdfs, tmp_path):
 
 
 def test_csv(sql, hive, hdfs):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, r"""'a,"b"\\' AS s, CAST(NULL, 'Nullable(Int8)') AS n, ['x'] AS list""")
     declare(hive, sql.row(f"EXPORT TABLE t TO {hdfs.source('/out')} WITH (format = 'CSV')"))
     (name,) = set(hdfs.files()) - {"out/_SUCCESS"}
@@ -124,6 +146,8 @@ def test_csv(sql, hive, hdfs):
 
 
 def test_columns_where_and_partitions_in_hives_layout(sql, hive, hdfs, tmp_path):
+    if export_is_refused(sql, hdfs):
+        return
     create(
         sql,
         "toInt32(number) AS id, ['a/b: %é', NULL, '{c}'][number % 3 + 1] AS Region, "
@@ -165,6 +189,8 @@ def test_columns_where_and_partitions_in_hives_layout(sql, hive, hdfs, tmp_path)
     ],
 )
 def test_files_are_of_bounded_size(sql, hdfs, tmp_path, select, clause):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, f"toInt32(number) AS id, {select}")
     job = sql.row(f"EXPORT TABLE t TO {hdfs.source('/a')} {clause} WITH (max_file_size = 300000)")
     files = hdfs.files()
@@ -176,6 +202,8 @@ def test_files_are_of_bounded_size(sql, hdfs, tmp_path, select, clause):
 
 
 def test_modes(sql, hdfs, tmp_path):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, "toInt32(number) AS id, number % 2 AS k FROM numbers(4)")
 
     def export(where, mode=None):
@@ -210,6 +238,8 @@ def test_modes(sql, hdfs, tmp_path):
     ],
 )
 def test_failed_replace_leaves_the_destination_as_it_was(sql, hdfs, rest, reason):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, "toInt32(number) AS id FROM numbers(2)")
     sql.text(f"EXPORT TABLE t TO {hdfs.source()}")
     before = set(hdfs.files())
@@ -221,6 +251,8 @@ def test_failed_replace_leaves_the_destination_as_it_was(sql, hdfs, rest, reason
 
 
 def test_what_would_not_read_back_is_refused(sql, hdfs):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, "number AS id, number % 2 AS k, if(id > 0, 'a', NULL) AS s FROM numbers(2)")
     export = f"EXPORT TABLE t TO {hdfs.source()}"
     for columns in ["s", "s, '' AS e"]:
@@ -232,6 +264,8 @@ def test_what_would_not_read_back_is_refused(sql, hdfs):
 
 
 def test_folders_are_made_as_the_locations_user(sql, hdfs, warehouse):
+    if export_is_refused(sql, hdfs):
+        return
     create(sql, "1 AS id")
     sql.text(f"EXPORT TABLE t TO {hdfs.source('/a/b', user='bob')}")
     assert {file["owner"] for file in hdfs.files().values()} == {"bob"}

@@ -6,6 +6,7 @@ import pytest
 
 from harness.mongo import Mongod
 from harness.packages import ROOT
+from tests.hadoop.test_export import export_is_refused
 from tests.mongo.documents import link_is_refused
 
 pytestmark = pytest.mark.xdist_group("hadoop")
@@ -52,7 +53,10 @@ def test_link_and_export(sql, hdfs, name, tmp_path):
         is_refused = link_is_refused(sql, f"mongo '{server.uri('app.users')}'")
         if is_refused:
             names = {"LINK TABLE users .*;": "", **names}
+        if cannot_export := export_is_refused(sql, hdfs):
+            names = {"EXPORT TABLE [^;]*;": "", **names}
         run_examples(sql, "link-and-export.md", hdfs, names)
         assert sql.value("SELECT id FROM events") == 1
         assert is_refused or sql.value("SELECT id FROM users") == 2
-    assert any(path.startswith("export/orders/day=2024-01-01/region=eu/") for path in hdfs.files())
+    folder = "export/orders/day=2024-01-01/region=eu/"
+    assert cannot_export or any(path.startswith(folder) for path in hdfs.files())

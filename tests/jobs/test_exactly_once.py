@@ -178,7 +178,7 @@ def test_the_object_store_goes_away(sql, tmp_path, fault_proxy, new_gateway):
         )
         client = new_gateway(fault_proxy.url, batch_files=2).sql
         client.text(f"IMPORT FROM s3 '{minio.url('*.csv')}' INTO t WITH ({KEYS}) ASYNC")
-        assert "Connection refused" in eventually(lambda: client.row("SHOW JOB t")["error"])
+        eventually(lambda: "Connection refused" in client.row("SHOW JOB t")["error"])
         minio.start()
         assert client.row("WAIT JOB t")["error"] == ""
     assert (ids(sql), staging(sql)) == (ids_of(range(4)), [])

@@ -11,7 +11,7 @@ import urllib.request
 import pytest
 from clickhouse_driver import Client, errors
 
-from harness.clickhouse import ClickHouse, password_of
+from harness.clickhouse import ClickHouse, is_at_least, password_of
 from harness.gateway import Gateway
 from harness.packages import ROOT
 from harness.service import eventually
@@ -236,8 +236,9 @@ def test_another_host_cannot_ride_the_trust_in_localhost(tmp_path):
     done = subprocess.run(
         [*command, tmp_path, repr(requests)], capture_output=True, text=True, cwd=ROOT
     )
+    two_logins = 200 if is_at_least("26.3") else 403  # The server's own answer.
     assert done.stdout.split("\n") == [
         "403 403 403 403 403 200 200 200 516 1 ",
-        "200 200 200 404 200 200 200 200 1 1 ",
+        f"200 200 {two_logins} 404 200 200 200 200 1 1 ",
         "",
     ], done.stderr

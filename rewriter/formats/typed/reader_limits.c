@@ -5,6 +5,8 @@
 #include "parser/options.h"
 #include "rewriter/formats/nested_predicate.h"
 
+#define MAX_SLOW_DEPTH 7
+
 struct options reader_describe_settings(struct arena *arena, struct features features,
                                         const char *format)
 {
@@ -27,6 +29,26 @@ struct fields reader_usable_fields(struct arena *arena, struct features features
         PUSH(arena, usable, (struct field){field->name, type});
     }
     return usable;
+}
+
+static int struct_depth(struct fields fields)
+{
+    int deepest = 0;
+    EACH (field, fields) {
+        int depth = struct_depth(field->type->fields) + (field->type->kind == TYPE_TUPLE);
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return deepest;
+}
+
+enum status reader_check_depth(struct features features, struct fields schema, struct error *err)
+{
+    if (features.has[FEATURE_DEEP_LAMBDAS] || struct_depth(schema) <= MAX_SLOW_DEPTH)
+        return ST_OK;
+    return error_set(err, CH_LIMIT_EXCEEDED,
+                     "This server reads JSON by such a schema only if its records nest at most %d "
+                     "deep. Load Parquet, or use ClickHouse %s",
+                     MAX_SLOW_DEPTH, feature_since(FEATURE_DEEP_LAMBDAS));
 }
 
 /* With required_only, only a struct that has a field which cannot be NULL counts. */

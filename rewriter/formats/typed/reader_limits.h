@@ -16,6 +16,10 @@ struct options reader_describe_settings(struct arena *arena, struct features fea
 struct fields reader_usable_fields(struct arena *arena, struct features features,
                                    struct fields fields);
 
+/* Refuses a schema whose records this server would take minutes to plan the reading of. */
+MUST_CHECK enum status reader_check_depth(struct features features, struct fields schema,
+                                          struct error *err);
+
 /* What DESCRIBE and the footer have shown of a file. */
 struct described_file {
     struct fields fields;
