@@ -149,7 +149,7 @@ def test_use_role_and_readonly_are_honoured(tmp_path, statement):
         assert after("USE elsewhere") == "elsewhere.t"
 
 
-def test_clickhouse_client(command, db, statement):
+def test_clickhouse_client(command, clickhouse, db, statement):
     def run(text, *flags, **options):
         return output(*command, *flags, "--multiquery", "--query", text, **options)
 
@@ -165,6 +165,12 @@ def test_clickhouse_client(command, db, statement):
         "SET max_block_size = 9; SELECT sum(n) FROM t; SELECT count() "
         f"FROM chgate('SHOW JOBS') WHERE target = '{db}.t'"
     )
+    if clickhouse.is_at_least("26.12"):  # The server takes no settings from so old a client.
+        done = subprocess.run(
+            [*command, *flags, "--query", "SELECT 1"], capture_output=True, text=True
+        )
+        assert "sent settings in the binary format" in done.stderr
+        flags, script = ["--compression=0"], script.removeprefix("SET max_block_size = 9; ")
     assert run(script, *flags) == "1500003\n1\n"
     done = subprocess.run(
         [*command, "--query", call("IMPORT FROM")], capture_output=True, text=True
