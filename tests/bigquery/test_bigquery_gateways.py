@@ -13,6 +13,7 @@ def test_two_gateways_load_each_row_once(new_gateway, bq):
     clients = [new_gateway().sql for _ in range(2)]
     for sql in clients:
         sql.row(bq.sync("cursor = 'id', lookback = 1", way="paged"))
+        assert ids(sql) == []  # The emulator's pages are no snapshot, so no round may be running.
     with ThreadPoolExecutor() as pool:
         for top in (3, 6, 9):
             bq.run(f"INSERT @src VALUES ({top - 2}), ({top - 1}), ({top})")
