@@ -3,12 +3,15 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "connectors/clickhouse/exception.h"
 #include "connectors/clickhouse/server.h"
 #include "parser/options.h"
 #include "parser/quote.h"
 #include "rewriter/formats/row_numbers.h"
 
 #include <ctype.h>
+
+const struct read_request listing_request = {.format = "One", .structure = "dummy UInt8"};
 
 struct file_reader reader_numbered(struct arena *arena, const struct file_session *session,
                                    const struct read_request *request, struct file_reader reader)
@@ -20,6 +23,19 @@ struct file_reader reader_numbered(struct arena *arena, const struct file_sessio
     return (struct file_reader){
         (request->spread ? row_numbers_omitted : row_numbers_counted)(arena, reader.table, filter),
         NULL};
+}
+
+struct file_reader reader_guarded(struct arena *arena, const struct read_request *request,
+                                  const char *listing, const char *path, struct file_reader reader)
+{
+    if (request->is_load)
+        reader.filter = arena_printf(
+            arena,
+            "%s AND NOT throwIf((SELECT countIf(%s IN (%s)) FROM %s) < %zu, '" FILE_REMOVED_GUARD
+            "')",
+            reader.filter ? reader.filter : "1", path, sql_strings(arena, request->paths), listing,
+            request->paths.count);
+    return reader;
 }
 
 struct file_reader readers_unite(struct arena *arena, struct file_readers readers)

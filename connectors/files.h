@@ -69,6 +69,7 @@ struct file_session {
     struct fields declared; /* The source's own schema, if it has one. */
     struct table_hints hints;
     const char *pattern;    /* The glob that was listed, written as paths are. May be NULL. */
+    double listing_seconds; /* Set if the server can read the files by listing that glob again. */
     const char *root;       /* What paths have before a relative pattern. May be NULL. */
     bool where_pushed_down; /* WHERE chose whole files, and has nothing to say about their rows. */
     bool knows_rows;        /* Then its Parquet files must hold expected_rows in all. */
@@ -84,13 +85,16 @@ struct read_request {
     const char *structure;
     struct options settings;
     int64_t needed_rows; /* 0: all of them. */
-    bool spread;         /* It is the load itself: worth a cluster's while, and in any order. */
+    bool is_load;        /* It is the load itself, so a file that has gone must be an error. */
+    bool spread;         /* That load may use a cluster, and read in any order. */
     bool stays_compressed;
     bool counts_rows; /* The server gives this format no _row_number, and it is needed. */
 };
 
-/* Up to this many, the server fetches the keys in `_path IN (...)` directly, and a missing one is
- * an error. With more, it lists the whole glob and silently skips a missing one. */
+extern const struct read_request listing_request; /* One row for each file, which is not read. */
+
+/* The server's s3_path_filter_limit. Up to this many, it fetches the keys in `_path IN (...)`
+ * directly, and a missing one is an error. With more, it lists the glob and skips a missing one. */
 #define MAX_PATHS_PER_READ 1000
 
 /* A table with the structure's columns, _path and _row_number. */
@@ -107,6 +111,10 @@ struct file_readers {
  * does so itself, unless the request is spread. */
 struct file_reader reader_numbered(struct arena *arena, const struct file_session *session,
                                    const struct read_request *request, struct file_reader reader);
+/* A glob passes over a file that has gone. This makes the load fail if `listing`, a table of the
+ * files in the format One, lacks one of the request's paths. `path` is the expression for them. */
+struct file_reader reader_guarded(struct arena *arena, const struct read_request *request,
+                                  const char *listing, const char *path, struct file_reader reader);
 struct file_reader readers_unite(struct arena *arena, struct file_readers readers);
 
 /* A request's body, as it arrives. */
@@ -178,6 +186,9 @@ bool has_glob(const char *pattern);
 MUST_CHECK enum status glob_check_size(const char *pattern, struct error *err);
 /* Writes out a pattern's {a,b} and {1..9}. False if that makes more than MAX_PATHS_PER_READ. */
 bool glob_expand(struct arena *arena, const char *pattern, struct strings *expanded);
+/* "folder/{a,b}", which the server reads with no listing. Each path must fit. */
+const char *glob_for_list(struct arena *arena, struct strings paths);
+bool path_fits_in_list(const char *path);
 /* A pattern that matches this path and next to nothing else. */
 const char *glob_for_path(struct arena *arena, const char *path);
 /* As glob_for_path, for use inside a glob, where the server takes $ and ^ for anchors. */

@@ -207,3 +207,17 @@ enum status glob_check_size(const char *pattern, struct error *err)
                      "The braces in the location stand for more than %d names. Use * or ?",
                      MAX_GLOB_NAMES);
 }
+
+bool path_fits_in_list(const char *path)
+{
+    return !strpbrk(path, "*?{},") && !strstr(path, "..");
+}
+
+const char *glob_for_list(struct arena *arena, struct strings paths)
+{
+    const char *folder = common_folder(arena, paths);
+    struct text names = text_new(arena);
+    EACH (path, paths)
+        text_item(&names, ",", "%s", *path + strlen(folder));
+    return arena_printf(arena, "%s{%s}", folder, names.data);
+}

@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "connectors/clickhouse/exception.h"
 #include "connectors/clickhouse/server.h"
 #include "parser/quote.h"
 
@@ -94,20 +93,7 @@ static const char *named_paths(const struct file_session *session, struct arena 
         return arena_printf(arena, "[%s]", sql_strings(arena, request->paths));
     if (request->paths.count == 1)
         return sql_string(arena, request->paths.items[0]);
-    const char *folder = common_folder(arena, request->paths);
-    struct text names = text_new(arena);
-    EACH (path, request->paths)
-        text_item(&names, ",", "%s", *path + strlen(folder));
-    return sql_string(arena, arena_printf(arena, "%s{%s}", folder, names.data));
-}
-
-/* A list, like a glob, passes over a file that has gone since it was listed. */
-static const char *all_are_there(struct arena *arena, const char *paths, struct strings wanted)
-{
-    return arena_printf(arena,
-                        "NOT throwIf((SELECT countIf(" TIDY_PATH " IN (%s)) FROM file(%s, One)) < "
-                        "%zu, '" FILE_REMOVED_GUARD "')",
-                        sql_strings(arena, wanted), paths, wanted.count);
+    return sql_string(arena, glob_for_list(arena, request->paths));
 }
 
 static struct file_reader read_by_glob(const struct file_session *session, struct arena *arena,
@@ -133,12 +119,13 @@ static enum status read_files(struct file_session *session, struct arena *arena,
     *reader =
         paths ? (struct file_reader){table_function(arena, session, "file", paths, request), NULL}
               : read_by_glob(session, arena, request);
-    if (request->spread && !session->cluster &&
-        !server_has(session->clickhouse, FEATURE_FILE_LISTS))
-        reader->filter =
-            arena_printf(arena, "%s AND %s", reader->filter ? reader->filter : "1",
-                         all_are_there(arena, paths ? paths : sql_string(arena, session->state),
-                                       request->paths));
+    /* For local files, a list in braces is a glob like any other. */
+    if (!session->cluster && !server_has(session->clickhouse, FEATURE_FILE_LISTS))
+        *reader = reader_guarded(arena, request,
+                                 table_function(arena, session, "file",
+                                                paths ? paths : sql_string(arena, session->state),
+                                                &listing_request),
+                                 TIDY_PATH, *reader);
     *reader = reader_numbered(arena, session, request, *reader);
     return ST_OK;
 }

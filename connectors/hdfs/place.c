@@ -37,11 +37,6 @@ const char *hdfs_function(struct arena *arena, const struct file_session *sessio
                           request);
 }
 
-static bool fits_in_list(const char *path)
-{
-    return !strpbrk(path, "*?{},") && !strstr(path, "..");
-}
-
 static struct file_reader read_one(struct arena *arena, const struct file_session *session,
                                    const struct hdfs_place *place, const char *path,
                                    const struct read_request *request)
@@ -49,10 +44,14 @@ static struct file_reader read_one(struct arena *arena, const struct file_sessio
     if (!strpbrk(path, "*?{"))
         return (struct file_reader){hdfs_function(arena, session, place, path, request), NULL};
     /* With a glob on HDFS, a plain `_path = ...` finds no file and reports nothing. */
-    return (struct file_reader){
-        hdfs_function(arena, session, place, glob_for_part(arena, path), request),
-        arena_printf(arena, "concat(_path, '/') = %s",
-                     sql_string(arena, arena_printf(arena, "%s/", path)))};
+    const char *glob = glob_for_part(arena, path);
+    struct read_request one = *request;
+    one.paths = (struct strings){&path, 1};
+    struct file_reader reader = {hdfs_function(arena, session, place, glob, request),
+                                 arena_printf(arena, "concat(_path, '/') = %s",
+                                              sql_string(arena, arena_printf(arena, "%s/", path)))};
+    return reader_guarded(arena, &one, hdfs_function(arena, session, place, glob, &listing_request),
+                          RELATIVE_PATH, reader);
 }
 
 /* A {a,b} list takes the server straight to the files, and a missing one is an error. */
@@ -62,7 +61,7 @@ struct file_reader hdfs_reader(struct arena *arena, const struct file_session *s
     struct file_readers readers = {0};
     struct strings listed = {0};
     EACH (path, request->paths) {
-        if (fits_in_list(*path))
+        if (path_fits_in_list(*path))
             PUSH(arena, listed, *path);
         else
             PUSH(arena, readers, read_one(arena, session, place, *path, request));
@@ -70,11 +69,7 @@ struct file_reader hdfs_reader(struct arena *arena, const struct file_session *s
     if (listed.count == 1)
         PUSH(arena, readers, read_one(arena, session, place, listed.items[0], request));
     if (listed.count > 1) {
-        const char *folder = common_folder(arena, listed);
-        EACH (path, listed)
-            *path += strlen(folder);
-        const char *pattern =
-            arena_printf(arena, "%s{%s}", folder, strings_join(arena, listed, ","));
+        const char *pattern = glob_for_list(arena, listed);
         PUSH(arena, readers,
              (struct file_reader){hdfs_function(arena, session, place, pattern, request), NULL});
     }
@@ -89,10 +84,8 @@ struct file_reader hdfs_reader(struct arena *arena, const struct file_session *s
 const char *hdfs_listing_sql(struct arena *arena, const struct file_session *session,
                              const struct hdfs_place *place, const char *pattern)
 {
-    return arena_printf(
-        arena,
-        "SELECT " RELATIVE_PATH
-        ", concat(_size, ' bytes at ', toString(_time, 'UTC')), _size FROM %s",
-        hdfs_function(arena, session, place, pattern,
-                      &(struct read_request){.format = "One", .structure = "dummy UInt8"}));
+    return arena_printf(arena,
+                        "SELECT " RELATIVE_PATH
+                        ", concat(_size, ' bytes at ', toString(_time, 'UTC')), _size FROM %s",
+                        hdfs_function(arena, session, place, pattern, &listing_request));
 }

@@ -152,11 +152,36 @@ const char *bucket_function(struct arena *arena, const struct file_session *sess
                                        arena_printf(arena, "Bearer %s", bucket->bearer_token));
 }
 
+/* For a server that takes `_path IN (...)` only as a filter on its listing. */
+static struct file_reader read_without_lookups(struct arena *arena,
+                                               const struct file_session *session,
+                                               const struct bucket *bucket,
+                                               const struct read_request *request)
+{
+    struct strings keys = {0};
+    EACH (path, request->paths)
+        if (path_fits_in_list(bucket_key_of(*path)))
+            PUSH(arena, keys, bucket_key_of(*path));
+    if (keys.count == request->paths.count)
+        return (struct file_reader){
+            bucket_function(arena, session, bucket, glob_for_list(arena, keys), request), NULL};
+    struct read_request listing = listing_request;
+    listing.paths = request->paths;
+    struct file_reader reader = {bucket_function(arena, session, bucket, bucket->key, request),
+                                 paths_filter(arena, request->paths)};
+    return reader_guarded(arena, request,
+                          bucket_function(arena, session, bucket, bucket->key, &listing), "_path",
+                          reader);
+}
+
 struct file_reader bucket_reader(struct arena *arena, const struct file_session *session,
                                  const struct bucket *bucket, const struct read_request *request)
 {
     const char *only = request->paths.count == 1 ? bucket_key_of(request->paths.items[0]) : NULL;
     bool is_direct = only && (!request->structure || !strpbrk(only, "*?{}"));
+    if (!is_direct && !server_has(session->clickhouse, FEATURE_PATH_LOOKUPS))
+        return reader_numbered(arena, session, request,
+                               read_without_lookups(arena, session, bucket, request));
     const char *key = is_direct ? glob_for_path(arena, only) : bucket->key;
     struct file_reader reader = {bucket_function(arena, session, bucket, key, request),
                                  is_direct ? NULL : paths_filter(arena, request->paths)};
@@ -166,14 +191,13 @@ struct file_reader bucket_reader(struct arena *arena, const struct file_session 
 const char *bucket_listing_sql(struct arena *arena, const struct file_session *session,
                                const struct bucket *bucket, const char *key)
 {
-    struct read_request request = {.format = "One", .structure = "dummy UInt8"};
-    const char *from = bucket_function(arena, session, bucket, key, &request);
+    const char *from = bucket_function(arena, session, bucket, key, &listing_request);
     /* Given a bare `_path IN`, 26.3 opens the blobs by name again, and so loses their ETags. */
     if (bucket->blob_function && !strpbrk(key, "*?") &&
         !server_has(session->clickhouse, FEATURE_BLOB_ETAGS))
-        from = arena_printf(
-            arena, "%s WHERE concat(_path, '') IN (SELECT _path FROM %s)",
-            bucket_function(arena, session, bucket, arena_printf(arena, "%s*", key), &request),
-            from);
+        from = arena_printf(arena, "%s WHERE concat(_path, '') IN (SELECT _path FROM %s)",
+                            bucket_function(arena, session, bucket, arena_printf(arena, "%s*", key),
+                                            &listing_request),
+                            from);
     return arena_printf(arena, "SELECT _path, trimBoth(_etag, '\"'), _size FROM %s", from);
 }

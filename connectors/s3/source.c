@@ -1,5 +1,6 @@
 #include "connectors/s3/source.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "parser/options.h"
@@ -37,8 +38,11 @@ static enum status list_key(struct file_session *session, struct bucket *bucket,
 {
     struct arena *arena = session->arena;
     bucket->key = glob_for_listing(session, key);
-    return files_add_listed(session, listing_sql, arena_printf(arena, "%s/%s", bucket->name, key),
-                            matches, err);
+    double start = clock_steady();
+    TRY(files_add_listed(session, listing_sql, arena_printf(arena, "%s/%s", bucket->name, key),
+                         matches, err));
+    session->listing_seconds = clock_steady() - start;
+    return ST_OK;
 }
 
 static enum status list_folder(struct file_session *session, struct bucket *bucket,

@@ -134,7 +134,7 @@ static enum status find_versions(struct file_session *session, size_t first, str
 {
     TRY(ask_pages(session, first,
                   "concat(_size, ' bytes at ', toString(_time, 'UTC')), _size, _path", 3,
-                  &(struct read_request){.format = "One", .structure = "dummy UInt8"}, err));
+                  &listing_request, err));
     const char *columns = SQL_FILL(session->arena, VERSION_AND_SIZE_SQL, "job", session->job_id);
     return ask_pages(session, first, columns, 2,
                      &(struct read_request){

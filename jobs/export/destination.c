@@ -58,9 +58,8 @@ enum status export_list(struct exporter *exporter, struct contents *contents, st
     const char *function;
     *contents = (struct contents){0};
     TRY(glob_for_tree(&exporter->session, exporter->folder, &listing.pattern, err));
-    TRY(exporter->files->function_for(
-        &exporter->session, arena, listing.pattern,
-        &(struct read_request){.format = "One", .structure = "dummy UInt8"}, &function, err));
+    TRY(exporter->files->function_for(&exporter->session, arena, listing.pattern, &listing_request,
+                                      &function, err));
     struct clickhouse_query query = {
         .sql = arena_printf(arena, "SELECT " RELATIVE_PATH ", _size FROM %s", function),
         .settings = settings_of(arena, exporter->destination->settings),

@@ -75,7 +75,7 @@ static enum status begin(struct file_batch *batch, struct staging_script *script
 /* What may make a failed insert succeed. Each reads the files again, so clean data needs none. */
 enum remedy {
     REMEDY_NONE,
-    REMEDY_READ_CSV,        /* Use the CSV reader, in place of splitting lines. */
+    REMEDY_NO_SHORTCUTS,    /* Use the CSV reader, and look up each file by its name. */
     REMEDY_SCAN_QUOTES,     /* Tell a quote that is never closed from one that only seems so. */
     REMEDY_SCAN_NULL_MARKS, /* Make sure that no \N is in quotes. */
     REMEDY_REFINE,          /* Guess the types from all rows. */
@@ -87,13 +87,17 @@ static bool check_failed(enum status st, const struct error *err)
     return st == ST_FAILED && error_is_guard(err, CHECK_FAILED);
 }
 
-static enum remedy remedy_for(const struct load *load, enum guard guard, enum status st,
+static enum remedy remedy_for(const struct file_batch *batch, enum guard guard, enum status st,
                               const struct error *err)
 {
+    const struct load *load = batch->load;
+    if (st == ST_OK && load->takes_shortcuts && load->counts_footer_rows &&
+        batch->outcome.rows != load->scanned_rows)
+        return REMEDY_NO_SHORTCUTS;
     if (st != ST_FAILED)
         return REMEDY_NONE;
     if (error_is_guard(err, LINE_IS_NOT_SIMPLE))
-        return load->may_split_lines ? REMEDY_READ_CSV : REMEDY_NONE;
+        return load->takes_shortcuts ? REMEDY_NO_SHORTCUTS : REMEDY_NONE;
     if (!load->quotes_are_scanned && error_is_guard(err, QUOTE_SUSPECTED))
         return REMEDY_SCAN_QUOTES;
     if (!load->null_marks_are_scanned && error_is_guard(err, NULL_MARK_SUSPECTED))
@@ -162,10 +166,10 @@ static enum status stage(struct file_batch *batch, struct error *err)
         }
         struct error failure = *err;
         is_worth_trying = true;
-        enum remedy remedy = remedy_for(load, guard, st, err);
-        load->may_split_lines &= st == ST_OK;
+        enum remedy remedy = remedy_for(batch, guard, st, err);
+        load->takes_shortcuts &= st == ST_OK && remedy == REMEDY_NONE;
         switch (remedy) {
-        case REMEDY_READ_CSV:
+        case REMEDY_NO_SHORTCUTS:
             break;
         case REMEDY_SCAN_QUOTES:
             TRY(load_scan_quotes(load, err));
@@ -287,13 +291,22 @@ bool load_empties_target(const struct load *load)
            publish_mode_of(load->job->source.options) == PUBLISH_REPLACE;
 }
 
+static bool yields_footer_rows(const struct load *load, struct pending pending)
+{
+    const struct job *job = load->job;
+    return load->session.listing_seconds > 0 && load->scanned_files == pending.files &&
+           is_one_batch(load, pending) && !job->statement.clauses.where &&
+           !job->statement.clauses.columns && !options_find(job->source.options, "max_rows");
+}
+
 enum status load_batches(struct load *load, struct strings *script, struct error *err)
 {
     struct job *job = load->job;
     struct arena *arena = arena_child(load->arena);
     struct pending pending;
     TRY(load_count(load, "pending", &pending, err));
-    load->may_split_lines = !script;
+    load->takes_shortcuts = !script;
+    load->counts_footer_rows = yields_footer_rows(load, pending);
     load->total_bytes = job->counts.bytes + pending.bytes;
     /* A table that one batch fills appears whole, by a rename. */
     bool created = !load->target.exists &&

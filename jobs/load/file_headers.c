@@ -199,6 +199,8 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
     /* Prefetching downloads a file whole. */
     if (!all_tiny)
         request.settings = settings_of(arena, "remote_filesystem_read_prefetch=0");
+    /* A file without a footer here is described by its name. */
+    request.settings = load_by_listing(page->load, arena, request.settings, request.paths.count);
     const char *from;
     struct rows rows;
     TRY(load_read(page->load, arena, &request, &from, err));
@@ -214,6 +216,7 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
         candidate->signature = row->items[1];
         candidate->odd_columns = row->items[3];
         candidate->leaves = (size_t)integer_of(row->items[4]);
+        page->load->scanned_files++;
         page->load->scanned_rows += integer_of(row->items[2]);
     }
     return ST_OK;

@@ -41,11 +41,10 @@ static struct options insert_settings(struct load *load, struct arena *arena,
                                       const struct chunk *chunk, struct options settings)
 {
     settings = load_overlapping(load, arena, settings, chunk->paths.count, chunk->bytes);
-    if (options_find(load->job->statement.tail.settings, "max_insert_threads") ||
-        options_find(settings, "max_insert_threads"))
-        return settings;
-    return options_with(arena, settings, "max_insert_threads",
-                        string_of_integer(arena, load->insert_threads));
+    settings = load_splitting(load, arena, settings, chunk);
+    if (load->takes_shortcuts && load->counts_footer_rows)
+        settings = load_by_listing(load, arena, settings, chunk->paths.count);
+    return load_tuned(load, arena, settings, "max_insert_threads", load->insert_threads);
 }
 
 /* False once max_rows is reached. */

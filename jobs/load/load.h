@@ -97,14 +97,16 @@ struct load {
         struct group **items; /* job_file.layout is the index. */
         size_t count;
     } groups;
-    int64_t scanned_rows; /* Of the Parquet files. */
-    bool is_refined;      /* The guesses hold for every row. */
+    int64_t scanned_files; /* The Parquet files whose footers were read, and their rows. */
+    int64_t scanned_rows;
+    bool counts_footer_rows; /* The batch must yield just those rows. */
+    bool is_refined;         /* The guesses hold for every row. */
     bool reads_by_line;
     bool parquet_is_bare; /* Though it is named as if it were wrapped in gzip or the like. */
     bool reads_far_times;
     bool quotes_are_scanned; /* In this batch. */
     bool null_marks_are_scanned;
-    bool may_split_lines; /* Until an insert fails. See simple_lines.h. */
+    bool takes_shortcuts; /* Until an insert fails. They are simple_lines.h and load_by_listing. */
 
     bool must_restart; /* The target was rebuilt, or the choice of files is void. */
     bool is_reading;   /* A failure now may be a file's fault. */
@@ -168,15 +170,25 @@ MUST_CHECK enum status load_reader(struct load *load, struct arena *arena,
 MUST_CHECK enum status load_read(struct load *load, struct arena *arena,
                                  const struct read_request *request, const char **from,
                                  struct error *err);
+/* Adds a setting that affects only speed, unless it is there or the statement has it. */
+struct options load_tuned(const struct load *load, struct arena *arena, struct options settings,
+                          const char *name, int64_t value);
+/* Where that is quicker, has the server list the files again in place of looking up each. It then
+ * passes over one that has vanished, which the caller must notice. */
+struct options load_by_listing(const struct load *load, struct arena *arena,
+                               struct options settings, size_t files);
+/* Adds what suits the load itself if it splits the chunk's lines. */
+struct options load_splitting(const struct load *load, struct arena *arena, struct options settings,
+                              const struct chunk *chunk);
 /* Adds the threads that keep many small files from being fetched one or two at a time. */
 struct options load_overlapping(const struct load *load, struct arena *arena,
                                 struct options settings, size_t files, int64_t bytes);
 /* The chunk's rows, with the columns raw_name(i), the plan's checks, HIDDEN_FILE and HIDDEN_ROW.
- * raw_sql is the group's, or empty for the plan's own. spread says that it is the load itself,
+ * raw_sql is the group's, or empty for the plan's own. With is_load it is the load itself,
  * which throws QUOTE_SUSPECTED or NULL_MARK_SUSPECTED if it needs a scan of quotes.c first. */
 MUST_CHECK enum status load_relation(struct load *load, struct arena *arena,
                                      const struct chunk *chunk, struct strings raw_sql,
-                                     int64_t needed_rows, bool spread, const char **relation,
+                                     int64_t needed_rows, bool is_load, const char **relation,
                                      struct error *err);
 
 /* quotes.c: of the 'loading' files. Fails if an open quote takes in other rows. */

@@ -10,9 +10,13 @@
 #include "rewriter/formats/csv/open_quote.h"
 #include "rewriter/formats/csv/simple_lines.h"
 
+#include <sys/param.h>
+
 #define OVERLAPPING_READS 48
 #define MIN_SPLIT_BYTES (1LL << 20) /* Below this, planning the split costs what it saves. */
 #define BRIEF_READ_BYTES (1LL << 20)
+#define LOOKUP_SECONDS 0.0004 /* A file's share of OVERLAPPING_READS requests of 20 ms. */
+#define CELLS_PER_BLOCK (1 << 19)
 
 enum status load_reader(struct load *load, struct arena *arena, struct read_request request,
                         struct file_reader *reader, struct error *err)
@@ -31,6 +35,14 @@ enum status load_read(struct load *load, struct arena *arena, const struct read_
     return ST_OK;
 }
 
+struct options load_tuned(const struct load *load, struct arena *arena, struct options settings,
+                          const char *name, int64_t value)
+{
+    if (options_find(settings, name) || options_find(load->job->statement.tail.settings, name))
+        return settings;
+    return options_with(arena, settings, name, string_of_integer(arena, value));
+}
+
 struct options load_overlapping(const struct load *load, struct arena *arena,
                                 struct options settings, size_t files, int64_t bytes)
 {
@@ -38,12 +50,46 @@ struct options load_overlapping(const struct load *load, struct arena *arena,
         load->server_threads >= OVERLAPPING_READS ||
         options_find(load->job->statement.tail.settings, "max_threads"))
         return settings;
-    const char *reads = string_of_integer(arena, OVERLAPPING_READS);
     /* The Parquet reader fetches through a pool of its own. */
-    if (!options_find(settings, "max_download_threads") &&
-        !options_find(load->job->statement.tail.settings, "max_download_threads"))
-        settings = options_with(arena, settings, "max_download_threads", reads);
-    return options_with(arena, settings, "max_threads", reads);
+    settings = load_tuned(load, arena, settings, "max_download_threads", OVERLAPPING_READS);
+    return options_with(arena, settings, "max_threads",
+                        string_of_integer(arena, OVERLAPPING_READS));
+}
+
+struct options load_by_listing(const struct load *load, struct arena *arena,
+                               struct options settings, size_t files)
+{
+    double seconds = load->session.listing_seconds;
+    return seconds > 0 && seconds < (double)files * LOOKUP_SECONDS
+               ? options_with(arena, settings, "s3_path_filter_limit", "0")
+               : settings;
+}
+
+static bool may_spread(const struct load *load, const struct read_plan *read_plan)
+{
+    return !row_order_needs_counting(load, read_plan->format) &&
+           (server_has(load->job->clickhouse, FEATURE_ROW_NUMBERS) ||
+            !read_plan_uses_row_numbers(read_plan));
+}
+
+static bool can_split_lines(const struct load *load, const struct chunk *chunk)
+{
+    const struct read_plan *read_plan = &chunk->group->read_plan;
+    return load->takes_shortcuts && read_plan->lines.are_simple && may_spread(load, read_plan) &&
+           chunk->bytes >= MIN_SPLIT_BYTES;
+}
+
+/* Finding the ends of lines needs no threads of its own, and splitting them is quickest in blocks
+ * that fit the processor's cache. */
+struct options load_splitting(const struct load *load, struct arena *arena, struct options settings,
+                              const struct chunk *chunk)
+{
+    if (!can_split_lines(load, chunk))
+        return settings;
+    size_t rows = CELLS_PER_BLOCK / chunk->group->read_plan.quoting.width;
+    settings = load_tuned(load, arena, settings, "input_format_parallel_parsing", 0);
+    return load_tuned(load, arena, settings, "max_block_size",
+                      (int64_t)MIN(MAX(rows, 1024), 65536));
 }
 
 /* sql takes the folder's text as $x. The server folds the array to a constant, so that it runs once
@@ -89,22 +135,21 @@ static const char *watch_null_marks(struct arena *arena, const struct group *gro
 }
 
 enum status load_relation(struct load *load, struct arena *arena, const struct chunk *chunk,
-                          struct strings raw_sql, int64_t needed_rows, bool spread,
+                          struct strings raw_sql, int64_t needed_rows, bool is_load,
                           const char **relation, struct error *err)
 {
     const struct read_plan *read_plan = &chunk->group->read_plan;
-    bool can_spread = server_has(load->job->clickhouse, FEATURE_ROW_NUMBERS) ||
-                      !read_plan_uses_row_numbers(read_plan);
-    bool counts_rows = spread && row_order_needs_counting(load, read_plan->format);
+    bool counts_rows = is_load && row_order_needs_counting(load, read_plan->format);
     struct read_request request = {.paths = chunk->paths,
                                    .format = read_plan->format,
                                    .structure = read_plan->structure,
                                    .settings = read_plan->settings,
                                    .needed_rows = needed_rows,
-                                   .spread = spread && can_spread && !counts_rows,
+                                   .is_load = is_load,
+                                   .spread = is_load && may_spread(load, read_plan),
                                    .counts_rows = counts_rows};
-    bool splits_lines = request.spread && load->may_split_lines && read_plan->lines.are_simple &&
-                        chunk->bytes >= MIN_SPLIT_BYTES;
+    bool splits_lines = is_load && can_split_lines(load, chunk);
+    bool watches_cells = is_load && !splits_lines;
     if (splits_lines) {
         request.format = "LineAsString";
         request.structure = "line String";
@@ -131,10 +176,11 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
                     check_sql(arena, chunk->group, i), i, read_plan->checks.items[i].value, i);
     if (read_plan->filter)
         from = arena_printf(arena, "%s AND (%s)", from, read_plan->filter);
-    if (spread && read_plan->quoting.separator && !load->quotes_are_scanned)
+    if (watches_cells && read_plan->quoting.separator && !load->quotes_are_scanned)
         from = arena_printf(arena, "%s AND NOT throwIf(%s, '" QUOTE_SUSPECTED "')", from,
                             open_quote_suspect_sql(arena, read_plan));
-    if (spread && read_plan->null_marks == NULL_MARKS_WATCHED && !load->null_marks_are_scanned)
+    if (watches_cells && read_plan->null_marks == NULL_MARKS_WATCHED &&
+        !load->null_marks_are_scanned)
         from = watch_null_marks(arena, chunk->group, from);
     *relation = arena_printf(
         arena, "(SELECT %s_path AS " HIDDEN_FILE ", _row_number + %zu AS " HIDDEN_ROW " FROM %s)",

@@ -44,6 +44,9 @@ static const struct group {
      "s3_ignore_file_doesnt_exist=0 azure_ignore_file_doesnt_exist=0 "
      "hdfs_ignore_file_doesnt_exist=0 "
      "engine_file_empty_if_not_exists=0 http_skip_not_found_url_for_globs=0"},
+    /* It is MAX_PATHS_PER_READ. Without it, the keys are written into the URL. */
+    {IN_JOBS, SETTING_MAY_BE_ABSENT, "a file that has gone is not passed over",
+     "s3_path_filter_limit=1000"},
     /* These caches go by a file's time in whole seconds. A server without one needs no pin. */
     {IN_JOBS, SETTING_MAY_BE_ABSENT, "a file that has just changed is read anew",
      "use_cache_for_count_from_files=0 schema_inference_use_cache_for_file=0 "

@@ -3,12 +3,14 @@
 import functools
 import http.server
 import io
+import re
 import threading
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from harness.fault_proxy import FaultProxy
 from harness.minio import BUCKET, KEYS
 from harness.sql import quote
 
@@ -132,3 +134,23 @@ def test_parquet_that_is_named_for_its_codec(sql, folder, minio, name, suffix):
     sql.text(f"INSERT INTO FUNCTION file('{folder.path}/wrapped.parquet.{suffix}') SELECT 3 AS n")
     sql.text(folder.into("c", "wrapped*"))
     assert [sql.value(f"SELECT sum(n) FROM {table}") for table in "abc"] == [3, 3, 3]
+
+
+@pytest.mark.parametrize(("extension", "files"), [("parquet", 400), ("csv", 3), ("a,b.csv", 3)])
+def test_a_file_that_is_away_while_it_is_read_is_not_taken_as_loaded(
+    clickhouse, minio, name, new_gateway, extension, files
+):
+    contents = {
+        f"{name}/{n}.{extension}": parquet(n) if extension == "parquet" else f"n\n{n}\n".encode()
+        for n in range(files)
+    }
+    minio.put_all(contents)
+    away, statement = f"{name}/1.{extension}", from_s3(minio, f"{name}/*.{extension}")
+    with FaultProxy(clickhouse.port) as relay:
+        sql = new_gateway(relay.url).sql
+        relay.before = lambda query: "_stage0` (" in query and "s3(" in query and minio.delete(away)
+        assert re.search(f"1.{extension}|was removed", sql.error(statement).message)
+        relay.before = lambda _: False
+        minio.put(away, contents[away])
+        sql.text(statement)
+        assert sql.value("SELECT count() FROM t") == files

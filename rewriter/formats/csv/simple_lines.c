@@ -73,6 +73,7 @@ const char *simple_lines_split(struct arena *arena, const struct read_plan *read
                           : "arrayMap(c -> if(empty(c), NULL, c), cells)",
         "stray_quotes",
         lines.have_quotes ? "(countSubstrings(text, '\"') != 2 * arraySum(c -> startsWith(c, '\"') "
-                            "* endsWith(c, '\"') * (length(c) > 1), cells))"
+                            "* endsWith(c, '\"') * (length(c) > 1), cells)) + "
+                            "position(text, '\"\\\\N\"')"
                           : "position(text, '\"')");
 }

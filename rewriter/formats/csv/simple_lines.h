@@ -1,6 +1,7 @@
 /* rewriter/formats/csv/simple_lines.h: CSV in which each line is a row, each separator ends a cell,
- * and quotes only enclose whole cells. Splitting such lines gives the cells that the server's CSV
- * reader would, in a third of its time. Every line is checked as it is read. No I/O. */
+ * and quotes only enclose whole cells other than \N. Splitting such lines gives the cells that the
+ * server's CSV reader would, in a third of its time. Every line is checked as it is read. No I/O.
+ */
 #ifndef REWRITER_FORMATS_CSV_SIMPLE_LINES_H
 #define REWRITER_FORMATS_CSV_SIMPLE_LINES_H
 #include "rewriter/formats/csv/csv_sniff.h"
