@@ -16,6 +16,8 @@ TABLE = (
     "(id UInt64, at DateTime('UTC'), user_id UInt32, kind LowCardinality(String), url String,"
     " amount Float64, quantity UInt8) ENGINE = MergeTree ORDER BY (kind, at)"
 )
+# What chgate chooses for these rows.
+CREATED_STORAGE = "ENGINE = MergeTree ORDER BY at SETTINGS allow_nullable_key = 1"
 # Wider types than the table's, as other systems write them, so that every check is needed.
 ROWS = (
     "SELECT toInt64(number) AS id, toDateTime64(1700000000 "
@@ -123,9 +125,7 @@ def compare(server: ClickHouse, gateway: Gateway, url: str, work: Workload) -> N
         elapsed = seconds(by_client if work.is_native else partial(send, statement))
         return counted(server.sql, elapsed, work.rows)
 
-    into = (
-        "CREATE TABLE t ENGINE = MergeTree ORDER BY () AS" if work.is_created else "INSERT INTO t"
-    )
+    into = f"CREATE TABLE t {CREATED_STORAGE} AS" if work.is_created else "INSERT INTO t"
     contenders = {
         "chgate": partial(timed, gateway, f"IMPORT FROM s3 '{url}' INTO t WITH ({KEYS})"),
         "hand-written": partial(timed, server, f"{into} SELECT * FROM {function(url, work)}"),

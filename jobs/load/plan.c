@@ -140,6 +140,8 @@ static void check_text(struct load *load, struct group *group, size_t index,
     struct checks *checks = &group->projection.input_checks;
     const char *raw = raw_name(arena, index);
     const char *surprise = inference_surprise_sql(arena, group->inference, index);
+    if (type_is_string(from))
+        PUSH(arena, group->projection.texts, (struct field){raw, from});
     if (surprise && !load->is_refined && load->job->statement.kind != STATEMENT_LINK)
         PUSH(arena, *checks,
              (struct check){surprise, FLAW_INVALID, field->name, raw,

@@ -52,6 +52,7 @@ struct projection {
         size_t count;
     } inputs;
     struct checks input_checks; /* Over the relation. */
+    struct fields texts;        /* Its columns of text, whose checks may be merged. */
     struct strings carried;     /* Columns of the relation that are stored as they are. */
     const char *columns;        /* The statement's COLUMNS and WHERE, or NULL. */
     const char *where;
@@ -62,6 +63,7 @@ struct projection {
     bool names_values; /* projection_select gives each its projection_value_name(). */
 
     /* Set by projection_match. */
+    struct fields outputs;
     struct strings targets;
     struct strings values;
     struct checks checks;

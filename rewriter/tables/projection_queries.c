@@ -5,6 +5,7 @@
 #include "parser/quote.h"
 #include "parser/select_list.h"
 #include "rewriter/sql/template.h"
+#include "rewriter/tables/like_checks.h"
 #include "rewriter/tables/projection_queries.sql.h"
 #include "rewriter/tables/strict_parsing.h"
 #include "rewriter/types/guard.h"
@@ -80,10 +81,34 @@ const char *projection_value_name(struct arena *arena, size_t index)
     return arena_printf(arena, HIDDEN_PREFIX "out%zu", index);
 }
 
+/* `checks` starts with a flag for each of input_checks. */
+static struct projection with_checks_merged(struct projection projection)
+{
+    struct arena *arena = projection.arena;
+    size_t flags = projection.input_checks.count;
+    struct checks own = {0};
+    for (size_t i = flags; i < projection.checks.count; i++)
+        PUSH(arena, own, projection.checks.items[i]);
+    own = like_checks_merge(arena, own, projection.outputs, NULL);
+    projection.input_checks =
+        like_checks_merge(arena, projection.input_checks, projection.texts, projection.where);
+    projection.checks = (struct checks){0};
+    EACH (check, projection.input_checks) {
+        struct check flag = *check;
+        flag.condition = arena_printf(arena, HIDDEN_PREFIX "flaw%zu", projection.checks.count);
+        PUSH(arena, projection.checks, flag);
+    }
+    EACH (check, own)
+        PUSH(arena, projection.checks, *check);
+    return projection;
+}
+
 const char *projection_select(const struct projection *projection, const char *relation,
                               enum guard guard)
 {
     struct arena *arena = projection->arena;
+    struct projection merged = with_checks_merged(*projection);
+    projection = &merged;
     const char *flawed = any_flaw(projection, guard != GUARD_ALL);
     struct text list = text_new(arena);
     for (size_t i = 0; i < projection->values.count; i++) {
