@@ -215,8 +215,14 @@ enum status cursor_more(struct mongo_cursor *cursor, struct arena *arena, int64_
         BCON_NEW("getMore", BCON_INT64(cursor->id), "collection", BCON_UTF8(cursor->collection));
     if (count)
         BSON_APPEND_INT64(command, "batchSize", count);
+    /* The answer must come before the socket gives up. */
+    int32_t patience =
+        mongoc_uri_get_option_as_int32(mongoc_client_get_uri(cursor->mongo->client),
+                                       MONGOC_URI_SOCKETTIMEOUTMS, MONGOC_DEFAULT_SOCKETTIMEOUTMS);
     if (wait_milliseconds)
-        BSON_APPEND_INT32(command, "maxTimeMS", wait_milliseconds);
+        BSON_APPEND_INT32(command, "maxTimeMS",
+                          patience > 1 ? BSON_MIN(wait_milliseconds, patience / 2)
+                                       : wait_milliseconds);
     return fetch(cursor, arena, command, "nextBatch", documents, err);
 }
 

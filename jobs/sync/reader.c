@@ -11,7 +11,8 @@
 #define NAP_SECONDS 0.25
 /* After so long without a change or a WAIT JOB, each read waits at the source for one. */
 #define QUIET_SECONDS 3.0
-#define LONG_POLL_SECONDS 1.0
+/* A wait grows with the quiet, from 1 s to this. A WAIT JOB that comes meanwhile waits with it. */
+#define LONGEST_POLL_SECONDS 2.0
 #define ACKNOWLEDGE_SECONDS 1.0
 #define RETAINED_SECONDS 10.0
 #define DEFAULT_READ_CHANGES 2000 /* About a megabyte, which stays in the caches. */
@@ -145,9 +146,10 @@ static enum status gather(struct reader *reader, struct error *err)
     int64_t count = options_count(sync->job->source.options, "batch_size", DEFAULT_READ_CHANGES);
     if (job_is_awaited(sync->job))
         reader->busy_at = clock_steady();
-    bool is_quiet = clock_steady() - reader->busy_at >= QUIET_SECONDS;
+    double quiet_seconds = clock_steady() - reader->busy_at;
+    bool is_quiet = quiet_seconds >= QUIET_SECONDS;
     if (is_quiet) {
-        read->wait_seconds = LONG_POLL_SECONDS;
+        read->wait_seconds = fmin(quiet_seconds / QUIET_SECONDS, LONGEST_POLL_SECONDS);
         TRY(acknowledge(reader, err));
         TRY(sync->ops->read(reader->source, arena, count, read, err));
         read->wait_seconds = 0;
