@@ -45,7 +45,7 @@ ABOVE_OR_BELOW_CONNECTORS = ("proxy", "jobs", "rewriter", "parser", "base")
 ORDINARY_WORDS = {"file", "url", "upload"}
 # ClickHouse's own settings, as in "s3_retry_attempts=2" and "use_hive_partitioning=0".
 SERVER_SETTING = re.compile(
-    r"use_hive_partitioning|\b(s3|hdfs|azure)_\w+=|_cache_for_(s3|hdfs|azure)\b"
+    r"use_hive_partitioning|s3_path_filter_limit|\b(s3|hdfs|azure)_\w+=|_cache_for_(s3|hdfs|azure)\b"
 )
 
 

@@ -85,11 +85,13 @@ struct checks like_checks_merge(struct arena *arena, struct checks checks, struc
             PUSH(arena, merged, *check);
             continue;
         }
-        if (!json_object_get(index_of, key)) {
-            json_object_set_new_nocheck(index_of, key, json_integer((json_int_t)kinds.count));
+        size_t index =
+            json_object_get(index_of, key) ? (size_t)json_integer_at(index_of, key) : kinds.count;
+        if (index >= kinds.count) {
+            json_object_set_new_nocheck(index_of, key, json_integer((json_int_t)index));
             PUSH(arena, kinds, (struct like_checks){.condition = condition});
         }
-        struct like_checks *like = &kinds.items[json_integer_at(index_of, key)];
+        struct like_checks *like = &kinds.items[index];
         PUSH(arena, like->members, *check);
         PUSH(arena, like->operands, arena_copy(arena, name.text.data, name.text.size));
     }
