@@ -126,7 +126,7 @@ test: tools
 	@$(if $(ONLY)$(SERVER),,$(MAKE) --no-print-directory --output-sync values-25.8 values-26.12)
 
 values-%:
-	SERVER=$* $(VENV)/python -m pytest tests/files/test_values.py \
+	SERVER=$* $(VENV)/python -m pytest --numprocesses=2 tests/files/test_values.py \
 	    tests/files/test_conversions.py::test_dates_and_times
 
 unit: $(UNIT_TESTS)

@@ -12,7 +12,7 @@ def clickhouse(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize("key", ["", ", key = 'id'"])
+@pytest.mark.parametrize("key", [pytest.param("", marks=pytest.mark.slow), ", key = 'id'"])
 def test_a_sync_by_cursor_carries_on(bq, new_gateway, key):
     gateway = new_gateway(program=released_program())
     sql = gateway.sql

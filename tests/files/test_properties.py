@@ -48,6 +48,7 @@ def as_jsonl(rows):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_where_a_value_stands_changes_nothing(sql, folder, new_gateway, suffix, seed):

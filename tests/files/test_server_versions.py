@@ -63,6 +63,7 @@ def written(write, columns, **options):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_one_gateway_follows_upgrades_of_its_server(tmp_path, folder):
     port = free_port()
     folder.parquet("a.parquet", {"at": [datetime(9999, 12, 31, tzinfo=UTC)]})

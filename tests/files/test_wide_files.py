@@ -33,6 +33,7 @@ def test_a_flaw_in_any_column_is_named(sql, folder, extension, column, value):
     assert f"column {column}:" in sql.error(folder.into()).message
 
 
+@pytest.mark.slow
 def test_a_flaw_after_the_sample_is_skipped_alone(sql, folder):
     write(folder, "csv", [*[CLEAN] * 11_000, {**CLEAN, "i41": "7x"}])
     sql.text(folder.into("t WITH (max_bad_records = 1)"))

@@ -48,6 +48,7 @@ def test_postgres(new_group, pg, db):  # noqa: F811
     )
 
 
+@pytest.mark.slow
 def test_bigquery_whose_tables_have_a_job_each(tmp_path, clickhouse, bq, front, db):  # noqa: F811
     settings = front.gateway_settings() | {"lease_seconds": LEASE_SECONDS}
     group = Group(tmp_path, db, [clickhouse.url] * 3, **settings)

@@ -327,6 +327,7 @@ class ChangingFolder(Source):
         assert sql.value("SELECT count() - uniqExact(id) FROM t") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_month_of_files(clickhouse, db, folder, fault_proxy, new_gateway, seed):
     source, gateway = (

@@ -163,6 +163,7 @@ def test_the_rest_streams_while_a_table_is_added(new_gateway, clickhouse, source
         sql.text(f"CANCEL JOB {job}")
 
 
+@pytest.mark.slow
 def test_many_collections_share_one_stream(new_gateway, source, mongo_client):
     count = 60
     for n in range(count):

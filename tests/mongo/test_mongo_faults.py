@@ -53,6 +53,7 @@ def write_at_random(source, seed, done):
             continue
 
 
+@pytest.mark.slow
 def test_random_writes_through_kills_restarts_and_elections(three_members, tmp_path):
     seed = 4
     chance = random.Random(seed)

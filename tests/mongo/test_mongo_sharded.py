@@ -59,6 +59,7 @@ def test_a_chunk_moves_during_copy_and_sync(new_gateway, clickhouse, source):
         sql.text("CANCEL JOB t")
 
 
+@pytest.mark.slow
 def test_equal_ids_and_a_changed_shard_key(sql, source):
     began = source.now()
     source.c.insert_many([{"_id": 1, "key": -1}, {"_id": 1, "key": 1}, {"_id": 2, "key": -2}])

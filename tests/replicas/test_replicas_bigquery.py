@@ -45,6 +45,7 @@ def cancel(sql, cluster, servers):
 QUERY = "SELECT id, seen FROM t ORDER BY id"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "way"), [("", "paged"), (", key = 'id'", "staged")])
 def test_through_the_balancer(cloud, cluster, replicas, everywhere, bq, options, way):
     for wanted in follow(cloud.sql, bq, options, "", way):
@@ -55,6 +56,7 @@ def test_through_the_balancer(cloud, cluster, replicas, everywhere, bq, options,
     assert everywhere(replicas, "SELECT count() FROM u") == [(10,)]
 
 
+@pytest.mark.slow
 def test_a_keyed_sync_on_shards_is_optimized(new_gateway, cluster, shards, everywhere, bq):
     sql, servers = new_gateway().sql, [*shards[0], *shards[1]]
     options = ", key = 'id', optimize_every = 0.001"

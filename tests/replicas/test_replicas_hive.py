@@ -1,5 +1,7 @@
 """Hive imports where tables have replicas."""
 
+import pytest
+
 from tests.hadoop.conftest import hdfs, hive, warehouse  # noqa: F401
 
 QUERY = "SELECT id, k FROM t ORDER BY id"
@@ -25,10 +27,12 @@ def on_all(cluster, name, servers):
     return check
 
 
+@pytest.mark.slow
 def test_on_cluster(sql, hive, cluster, shards, name):  # noqa: F811
     check = on_all(cluster, name, [*shards[0], *shards[1]])
     import_and_reload(sql, hive, "t ON CLUSTER shards", check)
 
 
+@pytest.mark.slow
 def test_through_the_balancer(cloud, hive, cluster, replicas, name):  # noqa: F811
     import_and_reload(cloud.sql, hive, "t", on_all(cluster, name, replicas))

@@ -67,6 +67,7 @@ def run_every_mode(client, folder, stored):
     assert client.row(folder.into("t", "even.csv"))["rows"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "engine",
     [EXPLICIT, "ReplicatedMergeTree", "ReplicatedMergeTree('other:/{database}', '{replica}')"],
@@ -150,6 +151,7 @@ def test_on_cluster_with_a_replica_down(cluster, db, sql, shards, folder):
     assert sorted(stored) == ids_of([0, 1])
 
 
+@pytest.mark.slow
 def test_quorum_and_waiting_for_a_replica_that_is_down(cluster, db, sql, replicas, folder, loader):
     make_table(replicas[0])
     fill(folder, [0])

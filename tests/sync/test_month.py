@@ -124,6 +124,7 @@ class Month:
         assert sql.tuples(recorded) == self.changes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_month(source, clickhouse, new_gateway, seed):
     on_delete = "keep" if isinstance(source, Scripted) == bool(seed % 2) else "delete"

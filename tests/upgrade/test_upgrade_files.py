@@ -28,7 +28,10 @@ def ids(sql, table="t"):
     return sql.value(f"SELECT arraySort(groupArray(id)) FROM {table}")
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize(
+    "scenario",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name == "append")) for name in SCENARIOS],
+)
 def test_an_import_that_was_killed_after_any_step(
     clickhouse, db, folder, fault_proxy, released, scenario
 ):
