@@ -127,6 +127,7 @@ test: tools
 
 values-%:
 	SERVER=$* $(VENV)/python -m pytest --numprocesses=2 tests/files/test_values.py \
+	    -m 'not slow' tests/files/test_wide_files.py tests/files/test_locations.py \
 	    tests/files/test_conversions.py::test_dates_and_times
 
 unit: $(UNIT_TESTS)

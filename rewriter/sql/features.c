@@ -22,6 +22,7 @@ static const struct {
     [FEATURE_USABLE_STRUCT_TYPES] = {.since = "26.7"},
     [FEATURE_WHOLE_WRITES] = {"26.7", "SELECT NOT match(version(), '^26[.][1-6][.]')"},
     [FEATURE_DEEP_LAMBDAS] = {.since = "26.7"},
+    [FEATURE_LINEAR_PLANNING] = {.since = "26.7"},
     [FEATURE_BLOB_ETAGS] = {.since = "26.7"},
     [FEATURE_LAKE_DELETES] = {.since = "26.7"},
     [FEATURE_NULL_EQUALITY] = {.since = "26.12"},

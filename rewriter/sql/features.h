@@ -19,8 +19,9 @@ enum feature {
     FEATURE_ASCII_TEST,            /* isValidASCII, which is four times as quick as isValidUTF8. */
     FEATURE_ABSOLUTE_PATHS,        /* _path keeps its first slash in storage that has no buckets. */
     FEATURE_USABLE_STRUCT_TYPES,   /* A struct is described as Nullable only if that is allowed. */
-    FEATURE_WHOLE_WRITES,  /* No patch release of this version drops the end of a written file. */
-    FEATURE_DEEP_LAMBDAS,  /* The time to plan nested lambdas does not double with each level. */
+    FEATURE_WHOLE_WRITES,    /* No patch release of this version drops the end of a written file. */
+    FEATURE_DEEP_LAMBDAS,    /* The time to plan nested lambdas does not double with each level. */
+    FEATURE_LINEAR_PLANNING, /* Planning a function does not hash the subquery that it reads. */
     FEATURE_BLOB_ETAGS,    /* An Azure blob has an _etag also where it is named, and not listed. */
     FEATURE_LAKE_DELETES,  /* Iceberg's delete files and field ids, and Delta's deletion vectors. */
     FEATURE_NULL_EQUALITY, /* An equality delete of a value leaves the rows that have NULL. */

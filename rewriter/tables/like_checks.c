@@ -5,12 +5,20 @@
 #include "parser/expression.h"
 
 #define MIN_MERGED 64 /* Fewer gain less than it costs to copy their columns into an array. */
+#define MIN_MERGED_IF_SLOW 4
 #define CELL HIDDEN_PREFIX "cell"
 
-struct like_checks {
+/* One for each check. The first of those that are alike gathers them all. */
+struct like {
+    size_t first;
     const char *condition; /* On CELL. */
-    struct checks members;
+    struct strings members;
     struct strings operands;
+};
+
+struct likes {
+    struct like *items;
+    size_t count;
 };
 
 /* Generated SQL quotes every column's name, except our own. */
@@ -40,62 +48,85 @@ static const char *on_cell(struct arena *arena, const char *condition, struct to
     return column->kind == TOKEN_END ? NULL : text.data;
 }
 
-/* Equal for checks that can be merged, and NULL for one that cannot. */
+/* Equal for checks that can be merged, and NULL for one that cannot. Changes are counted one by
+ * one. */
 static const char *likeness(struct arena *arena, const struct check *check, const char *condition,
                             const struct field *column)
 {
-    if (!column || !*check->column ||
+    if (!column || !*check->column || !flaw_is_fatal(check->flaw) ||
         !(type_is_string(column->type) || type_is_number(column->type) ||
           type_is_temporal(column->type)))
         return NULL;
     return arena_printf(arena, "%d %s %s", check->flaw, type_print(arena, column->type), condition);
 }
 
-static void add_merged(struct arena *arena, const struct like_checks *like, struct checks *merged)
+/* checks[0] has the index `base`. Only checks that read one of `columns` and nothing else merge. */
+static struct merged_checks merge(const struct projection *projection, struct checks checks,
+                                  size_t base, struct fields columns, const char *where)
 {
-    if (like->members.count < MIN_MERGED) {
-        EACH (check, like->members)
-            PUSH(arena, *merged, *check);
-        return;
-    }
-    struct check check = like->members.items[0];
-    check.condition = arena_printf(arena, "arrayExists(" CELL " -> %s, [%s])", like->condition,
-                                   strings_join(arena, like->operands, ", "));
-    PUSH(arena, *merged, check);
-}
-
-struct checks like_checks_merge(struct arena *arena, struct checks checks, struct fields columns,
-                                const char *where)
-{
-    if (checks.count < MIN_MERGED)
-        return checks;
-    struct {
-        struct like_checks *items;
-        size_t count;
-    } kinds = {0};
-    struct checks merged = {0};
-    json_t *index_of = json_owned(arena, json_object());
-    EACH (check, checks) {
+    struct arena *arena = projection->arena;
+    size_t fewest = projection->plans_slowly ? MIN_MERGED_IF_SLOW : MIN_MERGED;
+    struct likes likes = {0};
+    json_t *first_of = json_owned(arena, json_object());
+    for (size_t i = 0; i < checks.count; i++) {
+        const struct check *check = &checks.items[i];
         struct token name;
-        const char *condition = on_cell(arena, check->condition, &name), *key = NULL;
+        const char *condition =
+                       checks.count < fewest ? NULL : on_cell(arena, check->condition, &name),
+                   *key = NULL;
         if (condition && !expression_mentions(arena, where, check->column))
             key = likeness(arena, check, condition,
                            fields_find_exact(columns, token_value(arena, name).data));
-        if (!key) {
-            PUSH(arena, merged, *check);
+        if (key && !json_object_get(first_of, key))
+            json_object_set_new_nocheck(first_of, key, json_integer((json_int_t)i));
+        PUSH(arena, likes,
+             (struct like){.first = key ? (size_t)json_integer_at(first_of, key) : i,
+                           .condition = condition});
+        struct like *first = &likes.items[likes.items[i].first];
+        PUSH(arena, first->members, string_of_integer(arena, (int64_t)(base + i)));
+        if (key)
+            PUSH(arena, first->operands, arena_copy(arena, name.text.data, name.text.size));
+    }
+    struct merged_checks merged = {0};
+    for (size_t i = 0; i < likes.count; i++) {
+        const struct like *first = &likes.items[likes.items[i].first];
+        struct merged_check check = {&checks.items[i], .sql = checks.items[i].condition};
+        if (first->members.count < fewest) {
+            PUSH(arena, check.members, string_of_integer(arena, (int64_t)(base + i)));
+        } else if (first == &likes.items[i]) {
+            check.members = first->members;
+            check.sql = arena_printf(arena, "arrayFirstIndex(" CELL " -> %s, [%s])",
+                                     first->condition, strings_join(arena, first->operands, ", "));
+        } else {
             continue;
         }
-        size_t index =
-            json_object_get(index_of, key) ? (size_t)json_integer_at(index_of, key) : kinds.count;
-        if (index >= kinds.count) {
-            json_object_set_new_nocheck(index_of, key, json_integer((json_int_t)index));
-            PUSH(arena, kinds, (struct like_checks){.condition = condition});
-        }
-        struct like_checks *like = &kinds.items[index];
-        PUSH(arena, like->members, *check);
-        PUSH(arena, like->operands, arena_copy(arena, name.text.data, name.text.size));
+        PUSH(arena, merged, check);
     }
-    EACH (like, kinds)
-        add_merged(arena, like, &merged);
     return merged;
+}
+
+struct merged_checks like_checks_of_inputs(const struct projection *projection)
+{
+    return merge(projection, projection->input_checks, 0, projection->texts, projection->where);
+}
+
+struct merged_checks like_checks_of_outputs(const struct projection *projection)
+{
+    struct checks own = {0};
+    for (size_t i = projection->input_checks.count; i < projection->checks.count; i++)
+        PUSH(projection->arena, own, projection->checks.items[i]);
+    return merge(projection, own, projection->input_checks.count, projection->outputs, NULL);
+}
+
+const char *merged_check_condition(struct arena *arena, const struct merged_check *check)
+{
+    return check->members.count == 1 ? check->sql : arena_printf(arena, "%s > 0", check->sql);
+}
+
+const char *merged_check_index(struct arena *arena, const struct merged_check *check)
+{
+    return check->members.count == 1
+               ? check->members.items[0]
+               : arena_printf(arena, "[%s][%s]", strings_join(arena, check->members, ", "),
+                              check->sql);
 }

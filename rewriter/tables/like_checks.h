@@ -1,12 +1,29 @@
 /* rewriter/tables/like_checks.h: one check in place of the same check of many columns. The server
- * spends tens of microseconds on each function of a query, when it plans and again for each block,
- * which in a wide table is more than the checks themselves cost. No I/O. */
+ * spends time on each function of a query, when it plans and again for each block, which in a wide
+ * table is more than the checks themselves cost. No I/O. */
 #ifndef REWRITER_TABLES_LIKE_CHECKS_H
 #define REWRITER_TABLES_LIKE_CHECKS_H
 #include "rewriter/tables/projection.h"
 
-/* Checks that find a flaw in the same rows, but no longer tell its column. Only those that read one
- * of `columns` and nothing else are merged. Those of a column that `where` mentions stay apart. */
-struct checks like_checks_merge(struct arena *arena, struct checks checks, struct fields columns,
-                                const char *where);
+/* One of a projection's checks, or several that differ only in their column. */
+struct merged_check {
+    const struct check *first;
+    struct strings members; /* Their indexes in projection.checks. */
+    const char
+        *sql; /* For one, its condition. For several, the position of the first that holds, or 0. */
+};
+
+struct merged_checks {
+    struct merged_check *items;
+    size_t count;
+};
+
+/* Of the input checks, over the relation. Those of a column that WHERE mentions stay apart. */
+struct merged_checks like_checks_of_inputs(const struct projection *projection);
+/* Of the other checks. */
+struct merged_checks like_checks_of_outputs(const struct projection *projection);
+
+const char *merged_check_condition(struct arena *arena, const struct merged_check *check);
+/* SQL for the index of the member that holds. */
+const char *merged_check_index(struct arena *arena, const struct merged_check *check);
 #endif

@@ -262,6 +262,7 @@ enum status projection_match(struct projection *projection, struct converter *co
     struct strings fed = {0}, names = {0};
     struct select_list list = select_list_parse(arena, projection->columns);
     projection->outputs = outputs;
+    projection->plans_slowly = converter->plans_slowly;
     EACH (column, table)
         if (!column->computed && !strings_contain(projection->carried, column->name))
             PUSH(arena, targets, (struct field){column->name, column->type});

@@ -64,6 +64,7 @@ struct projection {
 
     /* Set by projection_match. */
     struct fields outputs;
+    bool plans_slowly; /* The server lacks FEATURE_LINEAR_PLANNING. */
     struct strings targets;
     struct strings values;
     struct checks checks;

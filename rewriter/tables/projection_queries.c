@@ -12,6 +12,11 @@
 
 #define MAX_SHOWN_VALUE 400
 
+static const char *flag_name(struct arena *arena, const struct merged_check *check)
+{
+    return arena_printf(arena, HIDDEN_PREFIX "flaw%s", check->members.items[0]);
+}
+
 /* The relation after WHERE and COLUMNS, with a flag for each check of the inputs. */
 static const char *filtered_and_selected(const struct projection *projection, const char *relation,
                                          bool explains)
@@ -29,18 +34,20 @@ static const char *filtered_and_selected(const struct projection *projection, co
         text_printf(&list, ", %s", *extra);
         text_printf(&passed, ", %s", *extra);
     }
-    for (size_t i = 0; i < projection->input_checks.count; i++) {
-        const struct check *check = &projection->input_checks.items[i];
-        text_printf(&list, ", (%s) AS " HIDDEN_PREFIX "flaw%zu", check->condition, i);
-        text_printf(&passed, ", " HIDDEN_PREFIX "flaw%zu", i);
-        if (explains) {
-            text_printf(&list, ", toString(%s) AS " HIDDEN_PREFIX "value%zu", check->value, i);
-            text_printf(&passed, ", " HIDDEN_PREFIX "value%zu", i);
-        }
+    struct merged_checks flags = like_checks_of_inputs(projection);
+    EACH (flag, flags) {
+        const struct check *check = flag->first;
+        text_printf(&list, ", (%s) AS %s", flag->sql, flag_name(arena, flag));
+        text_printf(&passed, ", %s", flag_name(arena, flag));
         /* Keep a row that has a flaw in a column that WHERE reads, since WHERE may be wrong. */
         if (flaw_is_fatal(check->flaw) &&
             (!*check->column || expression_mentions(arena, projection->where, check->column)))
-            text_printf(&doubts, " OR " HIDDEN_PREFIX "flaw%zu", i);
+            text_printf(&doubts, " OR %s", flag_name(arena, flag));
+    }
+    for (size_t i = 0; explains && i < projection->input_checks.count; i++) {
+        text_printf(&list, ", toString(%s) AS " HIDDEN_PREFIX "value%zu",
+                    projection->input_checks.items[i].value, i);
+        text_printf(&passed, ", " HIDDEN_PREFIX "value%zu", i);
     }
     const char *sql = arena_printf(arena, "(SELECT %s FROM %s)", list.data, relation);
     if (projection->keeps_unselected) {
@@ -67,12 +74,25 @@ static const char *filtered_and_selected(const struct projection *projection, co
     return sql;
 }
 
+/* All checks, over filtered_and_selected. */
+static struct merged_checks merged_checks(const struct projection *projection)
+{
+    struct merged_checks all = like_checks_of_inputs(projection),
+                         own = like_checks_of_outputs(projection);
+    EACH (flag, all)
+        flag->sql = flag_name(projection->arena, flag);
+    EACH (check, own)
+        PUSH(projection->arena, all, *check);
+    return all;
+}
+
 static const char *any_flaw(const struct projection *projection, bool fatal_only)
 {
     struct text any = text_new(projection->arena);
-    EACH (check, projection->checks)
-        if (!fatal_only || flaw_is_fatal(check->flaw))
-            text_item(&any, " OR ", "(%s)", check->condition);
+    struct merged_checks checks = merged_checks(projection);
+    EACH (check, checks)
+        if (!fatal_only || flaw_is_fatal(check->first->flaw))
+            text_item(&any, " OR ", "(%s)", merged_check_condition(projection->arena, check));
     return any.size ? any.data : NULL;
 }
 
@@ -81,34 +101,10 @@ const char *projection_value_name(struct arena *arena, size_t index)
     return arena_printf(arena, HIDDEN_PREFIX "out%zu", index);
 }
 
-/* `checks` starts with a flag for each of input_checks. */
-static struct projection with_checks_merged(struct projection projection)
-{
-    struct arena *arena = projection.arena;
-    size_t flags = projection.input_checks.count;
-    struct checks own = {0};
-    for (size_t i = flags; i < projection.checks.count; i++)
-        PUSH(arena, own, projection.checks.items[i]);
-    own = like_checks_merge(arena, own, projection.outputs, NULL);
-    projection.input_checks =
-        like_checks_merge(arena, projection.input_checks, projection.texts, projection.where);
-    projection.checks = (struct checks){0};
-    EACH (check, projection.input_checks) {
-        struct check flag = *check;
-        flag.condition = arena_printf(arena, HIDDEN_PREFIX "flaw%zu", projection.checks.count);
-        PUSH(arena, projection.checks, flag);
-    }
-    EACH (check, own)
-        PUSH(arena, projection.checks, *check);
-    return projection;
-}
-
 const char *projection_select(const struct projection *projection, const char *relation,
                               enum guard guard)
 {
     struct arena *arena = projection->arena;
-    struct projection merged = with_checks_merged(*projection);
-    projection = &merged;
     const char *flawed = any_flaw(projection, guard != GUARD_ALL);
     struct text list = text_new(arena);
     for (size_t i = 0; i < projection->values.count; i++) {
@@ -144,12 +140,23 @@ const char *projection_find(const struct projection *projection, const char *rel
 {
     struct arena *arena = projection->arena;
     struct text which = text_new(arena), value = text_new(arena);
-    for (size_t i = 0; i < projection->checks.count; i++) {
-        const struct check *check = &projection->checks.items[i];
-        if (!flaw_is_fatal(check->flaw))
+    struct merged_checks checks = merged_checks(projection);
+    EACH (check, checks) {
+        if (!flaw_is_fatal(check->first->flaw))
             continue;
-        text_printf(&which, "%s, %zu, ", check->condition, i);
-        text_printf(&value, HIDDEN_PREFIX "check = %zu, toString(%s), ", i, check->value);
+        struct text values = text_new(arena);
+        EACH (member, check->members)
+            text_item(&values, ", ", "%s", projection->checks.items[integer_of(*member)].value);
+        const char *members = strings_join(arena, check->members, ", ");
+        text_printf(&which, "%s, %s, ", merged_check_condition(arena, check),
+                    merged_check_index(arena, check));
+        if (check->members.count == 1)
+            text_printf(&value, HIDDEN_PREFIX "check = %s, toString(%s), ", members, values.data);
+        else
+            text_printf(&value,
+                        "has([%s], " HIDDEN_PREFIX
+                        "check), toString([%s][indexOf([%s], " HIDDEN_PREFIX "check)]), ",
+                        members, values.data, members);
     }
     return SQL_FILL(arena, FLAWED_ROWS_SQL, "which", which.data, "value", value.data, "shown",
                     string_of_integer(arena, MAX_SHOWN_VALUE), "relation",

@@ -23,6 +23,7 @@ struct converter converter_of(struct arena *arena, struct options options, const
 
 void converter_fit(struct converter *converter, struct features features)
 {
+    converter->plans_slowly = !features.has[FEATURE_LINEAR_PLANNING];
     converter->lacks_far_times = !features.has[FEATURE_FAR_TIMES];
     converter->far_times = converter->out_of_range;
 }

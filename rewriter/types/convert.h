@@ -28,6 +28,7 @@ struct converter {
     int depth;
     bool counts_dropped; /* Gives FLAW_DROPPED. */
     enum year_check year_check;
+    bool plans_slowly;
     bool lacks_far_times;        /* See far_times.h. */
     enum range_policy far_times; /* Stands in for out_of_range where a DateTime64 is then made. */
 };

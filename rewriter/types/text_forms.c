@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "rewriter/sql/template.h"
+#include "rewriter/types/convert_scalar.h"
 
 #include <regex.h>
 
@@ -134,7 +135,9 @@ const char *text_traits_sql(struct arena *arena, const char *text)
     text_item(&bits, " + ", "%llu * (position($x, ',') = 0)", NO_COMMA_BIT);
     text_item(&bits, " + ", "%llu * " LIST_TEST, LIST_BIT);
     text_item(&bits, " + ", "%llu * isIPv4String($x)", ADDRESS_BIT);
-    return sql_fill(arena, arena_printf(arena, "toUInt64(%s)", bits.data), text);
+    /* In a lambda, the tests are planned quickly also without FEATURE_LINEAR_PLANNING. */
+    return arena_printf(arena, LET("tested", "%s", "toUInt64(%s)"),
+                        sql_fill(arena, bits.data, "tested"), text);
 }
 
 text_traits text_traits_of_anything(void)

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-WIDTH = 70
+from harness.clickhouse import LTS, SERVER
+
+WIDTH = 5 if SERVER == LTS else 70  # Just enough columns of each kind to be merged.
 KINDS = {"i": ("UInt8", 7), "f": ("Float32", 0.5), "d": ("Date", "2024-01-02")}
 CLEAN = {f"{kind}{n}": value for kind, (_, value) in KINDS.items() for n in range(WIDTH)}
 
@@ -26,16 +28,18 @@ def table(sql):
 
 @pytest.mark.parametrize(
     ("extension", "column", "value"),
-    [("csv", "i69", 256), ("jsonl", "i0", None), ("jsonl", "d33", "1960-01-01")],
+    [("csv", f"i{WIDTH - 1}", 256), ("jsonl", "i0", None), ("jsonl", "d3", "1960-01-01")],
 )
 def test_a_flaw_in_any_column_is_named(sql, folder, extension, column, value):
     write(folder, extension, [CLEAN, {**CLEAN, column: value}])
-    assert f"column {column}:" in sql.error(folder.into()).message
+    message = sql.error(folder.into()).message
+    assert f"column {column}:" in message
+    assert str(value or "NULL") in message
 
 
 @pytest.mark.slow
 def test_a_flaw_after_the_sample_is_skipped_alone(sql, folder):
-    write(folder, "csv", [*[CLEAN] * 11_000, {**CLEAN, "i41": "7x"}])
+    write(folder, "csv", [*[CLEAN] * 11_000, {**CLEAN, "i2": "7x"}])
     sql.text(folder.into("t WITH (max_bad_records = 1)"))
     assert sql.rows("SELECT DISTINCT * FROM t") == [CLEAN]
     assert sql.value("SELECT count() FROM t") == 11_000
