@@ -87,14 +87,15 @@ struct read_request {
     int64_t needed_rows; /* 0: all of them. */
     bool is_load;        /* It is the load itself, so a file that has gone must be an error. */
     bool spread;         /* That load may use a cluster, and read in any order. */
+    bool
+        by_listing; /* The caller notices a file that has gone, and has the server list them all. */
     bool stays_compressed;
     bool counts_rows; /* The server gives this format no _row_number, and it is needed. */
 };
 
 extern const struct read_request listing_request; /* One row for each file, which is not read. */
 
-/* The server's s3_path_filter_limit. Up to this many, it fetches the keys in `_path IN (...)`
- * directly, and a missing one is an error. With more, it lists the glob and skips a missing one. */
+/* It is also the most keys that the server looks up for `_path IN (...)` without a listing. */
 #define MAX_PATHS_PER_READ 1000
 
 /* A table with the structure's columns, _path and _row_number. */

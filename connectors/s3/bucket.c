@@ -152,39 +152,35 @@ const char *bucket_function(struct arena *arena, const struct file_session *sess
                                        arena_printf(arena, "Bearer %s", bucket->bearer_token));
 }
 
-/* For a server that takes `_path IN (...)` only as a filter on its listing. */
-static struct file_reader read_without_lookups(struct arena *arena,
-                                               const struct file_session *session,
-                                               const struct bucket *bucket,
-                                               const struct read_request *request)
+/* The key or the list in braces that names just these files. NULL if there is none. */
+static const char *named_keys(struct arena *arena, const struct read_request *request)
 {
     struct strings keys = {0};
     EACH (path, request->paths)
-        if (path_fits_in_list(bucket_key_of(*path)))
-            PUSH(arena, keys, bucket_key_of(*path));
-    if (keys.count == request->paths.count)
-        return (struct file_reader){
-            bucket_function(arena, session, bucket, glob_for_list(arena, keys), request), NULL};
-    struct read_request listing = listing_request;
-    listing.paths = request->paths;
-    struct file_reader reader = {bucket_function(arena, session, bucket, bucket->key, request),
-                                 paths_filter(arena, request->paths)};
-    return reader_guarded(arena, request,
-                          bucket_function(arena, session, bucket, bucket->key, &listing), "_path",
-                          reader);
+        PUSH(arena, keys, bucket_key_of(*path));
+    if (keys.count == 1 && (!request->structure || !strpbrk(keys.items[0], "*?{}")))
+        return glob_for_path(arena, keys.items[0]);
+    EACH (key, keys)
+        if (!path_fits_in_list(*key))
+            return NULL;
+    return glob_for_list(arena, keys);
 }
 
+/* A missing key is an error if the URL names it. With `_path IN`, most servers pass over it. */
 struct file_reader bucket_reader(struct arena *arena, const struct file_session *session,
                                  const struct bucket *bucket, const struct read_request *request)
 {
-    const char *only = request->paths.count == 1 ? bucket_key_of(request->paths.items[0]) : NULL;
-    bool is_direct = only && (!request->structure || !strpbrk(only, "*?{}"));
-    if (!is_direct && !server_has(session->clickhouse, FEATURE_PATH_LOOKUPS))
-        return reader_numbered(arena, session, request,
-                               read_without_lookups(arena, session, bucket, request));
-    const char *key = is_direct ? glob_for_path(arena, only) : bucket->key;
-    struct file_reader reader = {bucket_function(arena, session, bucket, key, request),
-                                 is_direct ? NULL : paths_filter(arena, request->paths)};
+    const char *keys = request->by_listing ? NULL : named_keys(arena, request);
+    struct file_reader reader = {
+        bucket_function(arena, session, bucket, keys ? keys : bucket->key, request),
+        keys ? NULL : paths_filter(arena, request->paths)};
+    if (!keys && !request->by_listing) {
+        struct read_request listing = listing_request;
+        listing.paths = request->paths;
+        reader = reader_guarded(arena, request,
+                                bucket_function(arena, session, bucket, bucket->key, &listing),
+                                "_path", reader);
+    }
     return reader_numbered(arena, session, request, reader);
 }
 

@@ -200,7 +200,9 @@ static enum status read_parquet_footers(struct page *page, struct error *err)
     if (!all_tiny)
         request.settings = settings_of(arena, "remote_filesystem_read_prefetch=0");
     /* A file without a footer here is described by its name. */
-    request.settings = load_by_listing(page->load, arena, request.settings, request.paths.count);
+    request.by_listing = load_listing_is_quicker(page->load, request.paths.count);
+    if (request.by_listing)
+        request.settings = settings_for_listing(arena, request.settings);
     const char *from;
     struct rows rows;
     TRY(load_read(page->load, arena, &request, &from, err));

@@ -42,8 +42,8 @@ static struct options insert_settings(struct load *load, struct arena *arena,
 {
     settings = load_overlapping(load, arena, settings, chunk->paths.count, chunk->bytes);
     settings = load_splitting(load, arena, settings, chunk);
-    if (load->takes_shortcuts && load->counts_footer_rows)
-        settings = load_by_listing(load, arena, settings, chunk->paths.count);
+    if (load_inserts_by_listing(load, chunk))
+        settings = settings_for_listing(arena, settings);
     return load_tuned(load, arena, settings, "max_insert_threads", load->insert_threads);
 }
 

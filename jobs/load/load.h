@@ -106,7 +106,7 @@ struct load {
     bool reads_far_times;
     bool quotes_are_scanned; /* In this batch. */
     bool null_marks_are_scanned;
-    bool takes_shortcuts; /* Until an insert fails. They are simple_lines.h and load_by_listing. */
+    bool takes_shortcuts; /* Until an insert fails. They are simple_lines.h and by_listing. */
 
     bool must_restart; /* The target was rebuilt, or the choice of files is void. */
     bool is_reading;   /* A failure now may be a file's fault. */
@@ -173,10 +173,11 @@ MUST_CHECK enum status load_read(struct load *load, struct arena *arena,
 /* Adds a setting that affects only speed, unless it is there or the statement has it. */
 struct options load_tuned(const struct load *load, struct arena *arena, struct options settings,
                           const char *name, int64_t value);
-/* Where that is quicker, has the server list the files again in place of looking up each. It then
- * passes over one that has vanished, which the caller must notice. */
-struct options load_by_listing(const struct load *load, struct arena *arena,
-                               struct options settings, size_t files);
+/* Whether the server should list the files again in place of looking up each. That takes the
+ * request's by_listing, and settings_for_listing. */
+bool load_listing_is_quicker(const struct load *load, size_t files);
+bool load_inserts_by_listing(const struct load *load, const struct chunk *chunk);
+struct options settings_for_listing(struct arena *arena, struct options settings);
 /* Adds what suits the load itself if it splits the chunk's lines. */
 struct options load_splitting(const struct load *load, struct arena *arena, struct options settings,
                               const struct chunk *chunk);

@@ -56,13 +56,21 @@ struct options load_overlapping(const struct load *load, struct arena *arena,
                         string_of_integer(arena, OVERLAPPING_READS));
 }
 
-struct options load_by_listing(const struct load *load, struct arena *arena,
-                               struct options settings, size_t files)
+bool load_listing_is_quicker(const struct load *load, size_t files)
 {
     double seconds = load->session.listing_seconds;
-    return seconds > 0 && seconds < (double)files * LOOKUP_SECONDS
-               ? options_with(arena, settings, "s3_path_filter_limit", "0")
-               : settings;
+    return files > 1 && seconds > 0 && seconds < (double)files * LOOKUP_SECONDS;
+}
+
+struct options settings_for_listing(struct arena *arena, struct options settings)
+{
+    return options_with(arena, settings, "s3_path_filter_limit", "0");
+}
+
+bool load_inserts_by_listing(const struct load *load, const struct chunk *chunk)
+{
+    return load->takes_shortcuts && load->counts_footer_rows &&
+           load_listing_is_quicker(load, chunk->paths.count);
 }
 
 static bool may_spread(const struct load *load, const struct read_plan *read_plan)
@@ -146,6 +154,7 @@ enum status load_relation(struct load *load, struct arena *arena, const struct c
                                    .settings = read_plan->settings,
                                    .needed_rows = needed_rows,
                                    .is_load = is_load,
+                                   .by_listing = is_load && load_inserts_by_listing(load, chunk),
                                    .spread = is_load && may_spread(load, read_plan),
                                    .counts_rows = counts_rows};
     bool splits_lines = is_load && can_split_lines(load, chunk);

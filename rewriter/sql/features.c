@@ -6,8 +6,6 @@ static const struct {
 } features[FEATURE_COUNT] = {
     [FEATURE_ROW_NUMBERS] = {.since = "26.3"},
     [FEATURE_FILE_LISTS] = {.since = "26.7"},
-    [FEATURE_PATH_LOOKUPS] = {"26.3", "SELECT count() FROM system.settings WHERE name = "
-                                      "'s3_path_filter_limit'"},
     [FEATURE_ANY_DEPTH_GLOBS] = {.since = "26.7"},
     [FEATURE_FAR_TIMES] = {"26.7", "SELECT toYear(toDateTime64('9999-12-31', 3, 'UTC')) = 9999 AND "
                                    "toYear(toDateTime64('0001-01-01', 3, 'UTC')) = 1"},

@@ -7,7 +7,6 @@
 enum feature {
     FEATURE_ROW_NUMBERS,     /* _row_number counts the rows of each file. */
     FEATURE_FILE_LISTS,      /* file() takes an array of paths. */
-    FEATURE_PATH_LOOKUPS,    /* A bucket's keys in `_path IN (...)` are fetched with no listing. */
     FEATURE_ANY_DEPTH_GLOBS, /* Two stars and a slash also match no folder at all. */
     FEATURE_FAR_TIMES,       /* A DateTime64 works in the years 1 to 9999, not only 1900 to 2299. */
     FEATURE_NULLABLE_SCHEMAS, /* ORC columns and Arrow dictionaries are described as Nullable. */

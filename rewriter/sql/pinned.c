@@ -44,9 +44,6 @@ static const struct group {
      "s3_ignore_file_doesnt_exist=0 azure_ignore_file_doesnt_exist=0 "
      "hdfs_ignore_file_doesnt_exist=0 "
      "engine_file_empty_if_not_exists=0 http_skip_not_found_url_for_globs=0"},
-    /* It is MAX_PATHS_PER_READ. Without it, the keys are written into the URL. */
-    {IN_JOBS, SETTING_MAY_BE_ABSENT, "a file that has gone is not passed over",
-     "s3_path_filter_limit=1000"},
     /* These caches go by a file's time in whole seconds. A server without one needs no pin. */
     {IN_JOBS, SETTING_MAY_BE_ABSENT, "a file that has just changed is read anew",
      "use_cache_for_count_from_files=0 schema_inference_use_cache_for_file=0 "
@@ -83,6 +80,8 @@ static const struct group {
     /* Without it, that is always allowed. */
     {IN_PLACES, SETTING_MAY_BE_ABSENT, "a partition that is replaced by no rows is emptied",
      "allow_replace_partition_from_empty_source"},
+    /* Without it, the server always lists. */
+    {IN_PLACES, SETTING_MAY_BE_ABSENT, "many small files are read quickly", "s3_path_filter_limit"},
     {AS_DEFAULT, SETTING_TUNES, "a source that is away is noticed soon",
      "s3_retry_attempts=2 http_max_tries=2 azure_sdk_max_retries=2"},
     /* It copies and compares the operands of each AND, which takes longer than all other planning.
