@@ -119,7 +119,7 @@ class Bench:
             "chgate": seconds(lambda: self.gateway.text(f"{start}' INTO DATABASE whole {end}")),
             "one after another": seconds(lambda: list(map(self.gateway.text, one_by_one))),
         }
-        assert self.server.value("SELECT count() FROM merge('whole', '')") == TABLES * 100_000
+        assert self.server.value("SELECT count() FROM merge('whole', '^t')") == TABLES * 100_000
         work = f"A dataset of {TABLES} tables, {EXPORT_SECONDS} s for each export"
         report(work, "s", figures, "at most 0.5")
 
