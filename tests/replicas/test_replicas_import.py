@@ -174,6 +174,9 @@ def test_nothing_is_published_below_the_quorum(cluster, sql, replicas, folder):
     make_table(replicas[0])
     fill(folder, [0])
     cluster.replicas[1].shut_down()
+    # Its session in ZooKeeper can outlast it.
+    active = "SELECT active_replicas FROM system.replicas WHERE database = currentDatabase()"
+    eventually(lambda: replicas[0].value(f"{active} AND table = 't'") == 1)
     for quorum in ("'auto'", "2"):
         job = sql.row(folder.into() + f" ASYNC SETTINGS insert_quorum = {quorum}")["job_id"]
         wait_for_error(sql, job, "insert_quorum asks for 2 replicas")
